@@ -76,13 +76,13 @@ def test_a_thread_whose_start_was_interrupted_takes_no_job(monkeypatch):
 
 
 def test_a_failed_jobs_stack_outlives_the_threads_that_help_with_it(monkeypatch):
-    schedule = Schedule(np.array([-1, -1]), np.array([2, 2]), np.array([1e9, 1e9]), share=1.0)
+    schedule = Schedule(np.array([-1, -1]), np.array([1e9, 1e9]), share=1.0)
     both, arrays, alive, empty = threading.Barrier(2, timeout=30), [], [], np.empty
     slots, serve = schedule.plan(np.array([8, 8])), Team._serve
 
     def allocate(size):
         array = empty(size)
-        if size:
+        if size > 7:  # more than the slack for alignment
             arrays.append(weakref.ref(array))
         return array
 

@@ -15,7 +15,7 @@ from threadpoolctl import ThreadpoolController
 from .._locks import after_fork
 from .block import BLOCK, call_llvm
 
-PLAIN, TRANSPOSED, LOWER = ord("N"), ord("T"), ord("L")
+PLAIN, TRANSPOSED = ord("N"), ord("T")
 
 
 def _routine(name: str, flags: int) -> Any:
@@ -50,7 +50,6 @@ def _routine(name: str, flags: int) -> Any:
 
 
 dgemm = _routine("dgemm", flags=2)
-dsyrk = _routine("dsyrk", flags=2)
 
 
 class _Hold:

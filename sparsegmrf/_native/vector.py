@@ -26,7 +26,7 @@ LANES, TILE_REGISTERS = (8, 4) if "+avx512f" in _features else (4, 3)
 _MASKED_STORES = LANES == 8
 
 _INT32 = ir.IntType(32)
-_REGISTER = ir.VectorType(ir.DoubleType(), LANES)
+REGISTER = ir.VectorType(ir.DoubleType(), LANES)
 
 
 class VectorType(types.Type):
@@ -40,22 +40,22 @@ class VectorType(types.Type):
 @register_model(VectorType)
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, vector: VectorType) -> None:
-        super().__init__(manager, vector, ir.ArrayType(_REGISTER, vector.registers))
+        super().__init__(manager, vector, ir.ArrayType(REGISTER, vector.registers))
 
 
-def _repeat(builder: Any, scalar: Any) -> Any:
+def repeat(builder: Any, scalar: Any) -> Any:
     single = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, LANES), None), scalar, _INT32(0))
     return builder.shuffle_vector(single, single, ir.Constant(ir.VectorType(_INT32, LANES), None))
 
 
 def _mask(builder: Any, count: Any) -> Any:
     lanes = ir.Constant(ir.VectorType(count.type, LANES), list(range(LANES)))
-    return builder.icmp_signed("<", lanes, _repeat(builder, count))
+    return builder.icmp_signed("<", lanes, repeat(builder, count))
 
 
 def _places(builder: Any, vector: VectorType, args: Any) -> tuple[list[Any], Any]:
     """For the arguments of `load` and `store`: each register's address, and how many numbers are left for the last."""
-    first = builder.bitcast(element_pointer(builder, *args[1:4]), _REGISTER.as_pointer())
+    first = builder.bitcast(element_pointer(builder, *args[1:4]), REGISTER.as_pointer())
     left = builder.sub(args[4], args[4].type(LANES * (vector.registers - 1)))
     return [builder.gep(first, [_INT32(k)]) for k in range(vector.registers)], left
 
@@ -75,8 +75,8 @@ def load(_: Any, like: Any, x: Any, row: Any, column: Any, count: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         (*whole, last), left = _places(builder, like, args)
-        options = [last, _INT32(8), _mask(builder, left), ir.Constant(_REGISTER, None)]
-        end = call_llvm(builder, f"llvm.masked.load.v{LANES}f64.p0", _REGISTER, options)
+        options = [last, _INT32(8), _mask(builder, left), ir.Constant(REGISTER, None)]
+        end = call_llvm(builder, f"llvm.masked.load.v{LANES}f64.p0", REGISTER, options)
         return cgutils.pack_array(builder, [*(builder.load(place, align=8) for place in whole), end])
 
     return like(like, BLOCK, types.int64, types.int64, types.int64), generate
@@ -114,6 +114,45 @@ def _store_part(builder: Any, register: Any, place: Any, count: Any) -> None:
 
 
 @intrinsic
+def spread(_: Any, pair: Any, first: Any, lanes: Any) -> Any:
+    """Two registers' numbers, from lane `first` on, dealt out to the lanes whose bits are set. The others are zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        upper, lower = (builder.extract_value(args[0], [k, 0]) for k in (0, 1))
+        # No more than a register's worth is wanted, so the numbers have different lanes and fit into one.
+        both = builder.select(_mask(builder, args[1]), lower, upper)
+        ranks = [[(bits % 2**lane).bit_count() for lane in range(LANES)] for bits in range(2**LANES)]
+        narrow, wide = ir.VectorType(ir.IntType(8), LANES), ir.VectorType(args[1].type, LANES)
+        name, values = "sparsegmrf_ranks", ir.Constant.literal_array([ir.Constant(narrow, row) for row in ranks])
+        table = builder.module.globals.get(name) or cgutils.global_constant(builder.module, name, values)
+        rank = builder.zext(builder.load(builder.gep(table, [_INT32(0), args[2]])), wide)
+        sources = builder.and_(builder.add(rank, repeat(builder, args[1])), ir.Constant(wide, [LANES - 1] * LANES))
+        bits = builder.and_(repeat(builder, args[2]), ir.Constant(wide, [2**lane for lane in range(LANES)]))
+        wanted = builder.icmp_signed("!=", bits, ir.Constant(wide, None))
+        dealt = builder.select(wanted, _permute(builder, both, sources), ir.Constant(REGISTER, None))
+        return cgutils.pack_array(builder, [dealt])
+
+    return pair.dtype(pair, types.int64, types.int64), generate
+
+
+def _permute(builder: Any, register: Any, sources: Any) -> Any:
+    """register[sources]. LLVM has no portable form of the one instruction that does this."""
+    if LANES == 8:
+        return call_llvm(builder, "llvm.x86.avx512.permvar.df.512", REGISTER, [register, sources])
+    if "+avx2" in _features:
+        # It moves halves of numbers: 2s and 2s + 1 for the number s.
+        step, odd = (ir.Constant(sources.type, [value] * LANES) for value in (2 + 2**33, 2**32))
+        halves = builder.bitcast(builder.add(builder.mul(sources, step), odd), ir.VectorType(_INT32, 8))
+        singles = builder.bitcast(register, ir.VectorType(ir.FloatType(), 8))
+        return builder.bitcast(call_llvm(builder, "llvm.x86.avx2.permps", singles.type, [singles, halves]), REGISTER)
+    result = register
+    for lane in map(_INT32, range(LANES)):
+        number = builder.extract_element(register, builder.extract_element(sources, lane))
+        result = builder.insert_element(result, number, lane)
+    return result
+
+
+@intrinsic
 def total(_: Any, vector: Any) -> Any:
     """The sum of a vector's numbers."""
 
@@ -136,7 +175,7 @@ def _define(operation: Any, instruction: str) -> None:
     @lower_builtin(operation, VectorType, types.Float)
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         left, scalar = cgutils.unpack_tuple(builder, args[0]), signature.args[1] == types.float64
-        right = [_repeat(builder, args[1])] * len(left) if scalar else cgutils.unpack_tuple(builder, args[1])
+        right = [repeat(builder, args[1])] * len(left) if scalar else cgutils.unpack_tuple(builder, args[1])
         # Fusing a multiply with an add is the only liberty: NaN and the order of sums are respected.
         apply = partial(getattr(builder, instruction), flags=["contract"])
         return cgutils.pack_array(builder, list(map(apply, left, right)))

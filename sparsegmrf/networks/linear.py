@@ -104,7 +104,7 @@ class System:
             self._engine = pattern, Analysis(pattern)._allocate_fronts()
         matrix, factor = embedded(matrix, self._engine[0]), self._engine[1]
         try:
-            error = decompose_definite(matrix, factor, safe=is_safely_dominant(matrix))
+            error = decompose_definite(matrix, factor, is_safely_dominant)
         except NotPositiveDefiniteError as failure:
             if small:
                 return None

@@ -7,7 +7,7 @@ least eigenvalue λ of Ĵ, which is J scaled to a unit diagonal, and so doesn't 
 import sys
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -33,6 +33,7 @@ class Decomposition(ABC):
     """The storage and arithmetic of J[nodes][:, nodes] = L Lᵀ, for one pattern. It checks nothing."""
 
     nodes: Integers
+    probes_for_free = False
 
     @abstractmethod
     def decompose(self, values: Floats) -> int:
@@ -53,26 +54,33 @@ class Decomposition(ABC):
             self.sweep(x.reshape(len(x), -1), lower=lower, upper=upper)
         return self.unpermuted(x)
 
+    def probe(self, matrix: Symmetric) -> bool:
+        """Whether λ looks to be above SAFE, for the matrix that was just factored.
+
+        For white noise z, ‖L̂⁻¹z‖² estimates trace(Ĵ⁻¹) ≥ 1/λ in half a solve. A tiny pivot also bounds 1/λ.
+        """
+        root = np.sqrt(matrix.diagonal())[self.nodes]
+        x = root * fixed_noise(matrix.n)
+        self.sweep(x[:, None], lower=True, upper=False)
+        return bool(inner(x, x) < 1 / SAFE and (self.pivots() / root).min() ** 2 > SAFE)
+
     def unpermuted(self, x: Floats) -> Floats:
         result = np.empty_like(x)
         result[self.nodes] = x
         return result
 
 
-def decompose_definite(matrix: Symmetric, decomposition: Decomposition, *, safe: bool = False) -> float:
-    """Factor J or raise. Returns an estimate of the answers' relative error. `safe` vouches for λ ≥ SAFE."""
+def decompose_definite(
+    matrix: Symmetric, decomposition: Decomposition, proof: Callable[[Symmetric], bool] = lambda _: False
+) -> float:
+    """Factor J or raise. Returns an estimate of the answers' relative error. `proof` may vouch for λ ≥ SAFE."""
     if decomposition.decompose(matrix.data) >= 0:
         raise diagnose(matrix, decomposition)
-    if safe or matrix.n == 0:
-        return 0.0
-    root = np.sqrt(matrix.diagonal())
+    tests = (decomposition.probe, proof) if decomposition.probes_for_free else (proof, decomposition.probe)
     with np.errstate(all="ignore"):
-        # For white noise z, ‖L̂⁻¹z‖² estimates trace(Ĵ⁻¹) ≥ 1/λ in half a solve. A tiny pivot also bounds 1/λ.
-        ordered = root[decomposition.nodes]
-        probe = ordered * fixed_noise(matrix.n)
-        decomposition.sweep(probe[:, None], lower=True, upper=False)
-        if inner(probe, probe) < 1 / SAFE and (decomposition.pivots() / ordered).min() ** 2 > SAFE:
+        if matrix.n == 0 or any(test(matrix) for test in tests):
             return 0.0
+        root = np.sqrt(matrix.diagonal())
         direction = _inverse_iteration(decomposition, root, steps=2)
         curvature, rounding = curvature_of(matrix, direction)
         if not curvature > rounding:

@@ -11,25 +11,26 @@ from ..._buffers import buffer_for
 from ..._matrix import Symmetric
 from ..._memory import require_memory
 from ..._native.graphs import Graph
-from ..verdict import Decomposition
-from .fronts import Entries, fill_panels, lay_out, locate
+from ..verdict import SAFE, Decomposition
+from .fronts import Entries, fill_panels, lay_out, locate, panel_length
 from .inverse import invert, invert_wholly
 from .numeric import factorize
 from .schedule import SHARED_FRONT, Schedule, Slots
 from .supernodes import Supernodes, front_time
-from .triangular import Transfer, multiply_upper, solve, sweep_time
+from .sweeps import Move, Sweeps
+from .tiles import triangle_length
+from .triangular import multiply_upper
 
 
 def bytes_to_factor(supernodes: Supernodes) -> int:
     """L, its index arrays and the workspace of a factorisation."""
     _, width, size, parent, entries = supernodes
-    panels = np.multiply(width, size, dtype=float).sum()
-    return int(8 * (panels + _waiting(parent, size - width) + (size - width).sum()) + 12 * entries.sum())
+    panels = panel_length(width, size).sum(dtype=float)
+    return int(8 * (panels + _waiting(parent, triangle_length(size + 1.0)) + size.sum()) + 12 * entries.sum())
 
 
-def _waiting(parent: Integers, sides: Integers) -> float:
-    """The most numbers that squares of these sides hold at once, as they pass up the tree, with threads' slack."""
-    areas = np.square(sides, dtype=float)
+def _waiting(parent: Integers, areas: Floats) -> float:
+    """The most numbers that fronts of these areas hold at once, as they pass up the tree, with threads' slack."""
     consumed = np.bincount(parent + 1, areas, len(parent) + 1)[1:]
     return 1.5 * float((np.cumsum(areas - consumed) + consumed).max(initial=0.0))
 
@@ -41,10 +42,15 @@ class Structure:
         self.nodes, self._parent = supernodes.nodes.astype(np.intp), supernodes.parent
         self.fronts, self.entries = lay_out(graph, supernodes)
         width, size = self.fronts.width, self.fronts.size
-        self.schedule = Schedule(self._parent, size, front_time(1.0 * width, 1.0 * size), SHARED_FRONT)
-        self.update_slots = self.schedule.plan((size - width) ** 2)
-        self.sweep_schedule = Schedule(self._parent, size, sweep_time(width, size), np.inf)
-        self.sweep_slots = self.sweep_schedule.plan(size)
+        self.schedule = Schedule(self._parent, front_time(1.0 * width, 1.0 * size), SHARED_FRONT)
+
+    @cached_property
+    def sweeps(self) -> Sweeps:
+        return Sweeps(self.fronts, self._parent)
+
+    @cached_property
+    def front_slots(self) -> Slots:
+        return self.schedule.plan(triangle_length(self.fronts.size + 1))
 
     @cached_property
     def inverse_slots(self) -> Slots:
@@ -52,7 +58,7 @@ class Structure:
 
     @cached_property
     def bytes_to_invert(self) -> float:
-        return 8 * _waiting(self._parent, self.fronts.size)
+        return 8 * _waiting(self._parent, np.square(self.fronts.size, dtype=float))
 
     @cached_property
     def column_of(self) -> Integers:
@@ -63,9 +69,8 @@ class Structure:
     @cached_property
     def pivot_offsets(self) -> Integers:
         fronts = self.fronts
-        step = fronts.size + 1
-        start = fronts.panel_start[:-1] - fronts.first[:-1] * step
-        return np.repeat(start, fronts.width) + np.repeat(step, fronts.width) * np.arange(len(self.nodes))
+        front = np.repeat(np.arange(len(fronts.width)), fronts.width)
+        return fronts.panel_start[front] + panel_length(np.arange(len(front)) - fronts.first[front], fronts.size[front])
 
     def select(self, rows: Integers, columns: Integers) -> tuple[Entries, Integers]:
         """The entries at these pairs of nodes that L stores, and which of the pairs those are."""
@@ -99,15 +104,19 @@ class Invertible(Decomposition):
 
 
 class Supernodal(Invertible):
+    probes_for_free = True
+
     def __init__(self, structure: Structure) -> None:
         self.structure, self.nodes = structure, structure.nodes
         self._panels = buffer_for(self, int(structure.fronts.panel_start[-1]))
+        self._bound = np.inf  # on 1/λ, as the last factorisation estimated it
 
     def decompose(self, values: Floats) -> int:
         if not self._panels.flags.writeable:  # unpickled from a read-only memory map
             self._panels = np.empty(len(self._panels))
         s = self.structure
-        return factorize(s.fronts, s.entries, s.schedule, s.update_slots, values, self._panels)
+        failed, self._bound = factorize(s.fronts, s.entries, s.schedule, s.front_slots, values, self._panels)
+        return failed
 
     def supernodal(self) -> "Supernodal":
         return self
@@ -127,23 +136,22 @@ class Supernodal(Invertible):
     def pivots(self) -> Floats:
         return self._panels[self.structure.pivot_offsets]
 
+    def probe(self, matrix: Symmetric) -> bool:
+        return self._bound < 1 / SAFE
+
     def sweep(self, x: Floats, *, lower: bool, upper: bool) -> None:
-        s = self.structure
-        for transposed in [False] * lower + [True] * upper:
-            solve(s.fronts, s.sweep_schedule, s.sweep_slots, self._panels, x, transposed)
+        self.structure.sweeps.run(self._panels, x, lower, upper)
 
     def apply(self, b: Floats, *, lower: bool = True, upper: bool = True) -> Floats:
-        if not (lower and upper and b.size):
-            return super().apply(b, lower=lower, upper=upper)
         if b.shape[1:] == (2,):
             # Two columns leave most of a vector's lanes empty.
-            return np.column_stack([self.apply(column) for column in b.T])
-        s, given = self.structure, np.require(b, requirements=["C", "A", "W"]).reshape(len(b), -1)
-        x, result = np.empty(given.shape), np.empty(given.shape)
-        for transposed, values in enumerate((given, result)):
-            transfer = Transfer(values, self.nodes)
-            solve(s.fronts, s.sweep_schedule, s.sweep_slots, self._panels, x, bool(transposed), transfer)
-        return result.reshape(b.shape)
+            return np.column_stack([self.apply(column, lower=lower, upper=upper) for column in b.T])
+        s, result = self.structure, np.empty(b.shape)
+        if b.size:
+            x = np.empty(b.shape)
+            moves = Move(x, np.ascontiguousarray(b), s.nodes), Move(result, x, s.column_of)
+            s.sweeps.run(self._panels, x.reshape(len(x), -1), lower, upper, moves)
+        return result
 
     def multiply_upper(self, x: Floats) -> Floats:
         """Lᵀx, in the caller's order."""

@@ -51,7 +51,8 @@ class Analysis:
         self.shape, self.nnz, self.flops = (matrix.n, matrix.n), tree.nnz, tree.flops
         self._permutation, self._supernodes = tree.permutation, find_supernodes(tree)
         self._width = band_width(matrix) if self.ordering == "natural" else None
-        self.memory = bytes_to_factor(self._supernodes) if self._width is None else 8 * matrix.n * (self._width + 2)
+        self._front_bytes = bytes_to_factor(self._supernodes)
+        self.memory = self._front_bytes if self._width is None else 8 * matrix.n * (self._width + 2)
         # Its arrays grow with the factor, so they wait until the factor is known to fit.
         self._structure: Once[Structure] = Once()
 
@@ -91,7 +92,7 @@ class Analysis:
         return Band(self._pattern, self._width, self._allocate_fronts)
 
     def _allocate_fronts(self) -> Supernodal:
-        self._require_room(self.memory if self._width is None else bytes_to_factor(self._supernodes))
+        self._require_room(self._front_bytes)
         return Supernodal(self._structure.get(lambda: Structure(graph_of(self._pattern), self._supernodes)))
 
 
@@ -127,10 +128,9 @@ class CholeskyFactor(Factor):
         every query raises until a `refactor` succeeds.
         """
         matrix = self.analysis._check(J)
-        safe = is_safely_dominant(matrix)
         with self._lock.writing():
             self._matrix = None
-            error = decompose_definite(matrix, self._decomposition, safe=safe)
+            error = decompose_definite(matrix, self._decomposition, is_safely_dominant)
             self._matrix, self._warned = matrix, False
         self._warn(error)
 

@@ -1,12 +1,14 @@
 """The rows of every front, and the maps that leave the numerical phase with nothing to search for."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._arrays import Floats, Integers, offsets
+from ..._native.block import Block, block
 from ..._native.graphs import Graph, look_ahead
-from ..._native.jit import kernel, signed
+from ..._native.jit import kernel, routine, signed
+from ..._native.vector import LANES, load, store, zeros
 from .supernodes import Supernodes
 
 
@@ -14,7 +16,7 @@ class Fronts(NamedTuple):
     """The structure of L, by front in postorder.
 
     Front f is a square whose rows are its own `width` columns and then the later rows that they touch.
-    Its *panel*, the first `width` columns, is stored in L, column-major with stride `size`. The square
+    Its *panel*, the first `width` columns, is stored in L, each column from the diagonal down. The square
     below and to the right of the panel is its *update*, which is added into its parent.
     """
 
@@ -26,8 +28,9 @@ class Fronts(NamedTuple):
     panel_start: Integers
     row_start: Integers  # into `rows`, `places` and `runs`
     rows: Integers  # the update's rows, ascending
-    places: Integers  # where each of them lies in the parent's square
+    places: Integers  # where each of them lies in the parent's square, and lastly that square's size
     runs: Integers  # how many places are consecutive from each one on, up to 255
+    diagonal: Integers  # for each column, where its diagonal entry lies among J's values
 
 
 class Entries(NamedTuple):
@@ -35,13 +38,38 @@ class Entries(NamedTuple):
 
     start: Integers
     source: Integers  # in the caller's array of values
-    offset: Integers  # in the panel
+    offset: Integers  # in the front's square, by columns
+
+
+@routine
+def panel_length(width: Any, size: Any) -> Any:
+    """The numbers in a panel's first `width` columns, for one front or for arrays of them."""
+    return width * size - (width * (width - 1) >> 1)
+
+
+@routine
+def column_start(fronts: Fronts, f: int, column: int) -> int:
+    """Where a panel's column would start in L, if it didn't leave out the rows above the diagonal."""
+    return fronts.panel_start[f] + panel_length(column, fronts.size[f]) - column
+
+
+@routine
+def unpack(fronts: Fronts, factor: Floats, f: int, left: int, right: int, space: Floats) -> Block:
+    """Copy these columns of a panel to `space`, and return a block that is indexed like the whole panel."""
+    size, zero = fronts.size[f], zeros(LANES)
+    panel = block(space, -left * size, size)
+    for column in range(left, right):
+        source, row = block(factor, column_start(fronts, f, column), 0), column
+        while row < size:
+            store(load(zero, source, row, 0, size - row), panel, row, column, size - row)
+            row += LANES
+    return panel
 
 
 def lay_out(graph: Graph, supernodes: Supernodes) -> tuple[Fronts, Entries]:
     """The fronts, and the places of the lower triangle of the matrix whose graph this is."""
     nodes, width, size, _, entry_counts = supernodes
-    row_start, entry_start = offsets(size - width), offsets(entry_counts)
+    row_start, entry_start = offsets(size - width + 1), offsets(entry_counts)
     count, row_count, entry_count = len(width), row_start[-1], entry_start[-1]
     fronts = Fronts(
         offsets(width),
@@ -49,11 +77,12 @@ def lay_out(graph: Graph, supernodes: Supernodes) -> tuple[Fronts, Entries]:
         size.copy(),
         np.full(count, -1),
         np.full(count, -1),
-        offsets(width * size),
+        offsets(panel_length(width, size)),
         row_start,
         np.empty(row_count, np.uint32),
         np.empty(row_count, np.uint32),
         np.empty(row_count, np.uint8),
+        np.empty(len(nodes), np.uint32),
     )
     entries = Entries(entry_start, np.empty(entry_count, np.uint32), np.empty(entry_count, np.uint64))
     _trace_rows(graph, supernodes, fronts, entries, np.empty((len(nodes), 2), np.int32), np.empty(count, _STATE))
@@ -101,6 +130,8 @@ def _trace_rows(
             column = homes[graph.neighbours[entry], 0]
             if column > row:
                 continue
+            if column == row:
+                fronts.diagonal[row] = entry
             f = homes[graph.neighbours[entry], 1]
             origin = state = states[f]
             while state.latest != row:
@@ -117,6 +148,7 @@ def _trace_rows(
             origin.entry_slot += 1
     for f in range(len(states)):
         fronts.size[f] = states[f].filled
+        fronts.places[states[f].row_slot + states[f].filled] = states[max(states[f].parent, 0)].filled
         run = following = 0
         for slot in range(states[f].row_slot + states[f].filled - 1, fronts.row_start[f] - 1, -1):
             place = signed(fronts.places[slot])
@@ -161,4 +193,4 @@ def fill_panels(
         for j in range(width):
             for k in range(start[theirs[first + j]], start[theirs[first + j] + 1]):
                 if values[k] != 0.0:
-                    panels[fronts.panel_start[f] + j * size + place[ours[rows[k]]]] = values[k]
+                    panels[column_start(fronts, f, j) + place[ours[rows[k]]]] = values[k]

@@ -19,13 +19,16 @@ from ..._native.graphs import row_spans
 from ..._native.jit import kernel, routine, signed
 from ..._native.vector import LANES, load, store, zeros
 from ..._team import Team, parallel_map
-from .fronts import Entries, Fronts
-from .numeric import ALL_COLUMNS, PIECE
+from .fronts import Entries, Fronts, unpack
+from .numeric import ALL_COLUMNS
 from .panels import STRIP, copy, divide, substitute
 from .products import OVERWRITE, TILE_COLUMNS, TRIANGLE, subtract_product
 from .schedule import Job, Memory, Schedule, Slots, slot
 
-_BELOW, _CROSS, _DIAGONAL = 1, 2, 4
+# The side of the pieces in which threads share a large front. On cube50, 192 and 384 were no better.
+PIECE = 256
+
+_UNPACK, _BELOW, _CROSS, _DIAGONAL = 1, 2, 4, 8
 
 
 class _Problem(NamedTuple):
@@ -39,14 +42,16 @@ class _Problem(NamedTuple):
 def invert(fronts: Fronts, schedule: Schedule, slots: Slots, factor: Floats, wanted: Entries, values: Floats) -> Floats:
     """Σ's diagonal, by column of L. The wanted entries are written to `values`."""
     problem = _Problem(fronts, factor, wanted, values, np.empty(fronts.first[-1]))
+    widest = int(fronts.size.max(initial=0))
 
     def work(job: Job, memory: Memory, team: Team) -> None:
         if job.shared:
             _invert_together(problem, memory, job.low, team)
         else:
-            _work_on(problem, memory, job.low, job.high, True, 0, ALL_COLUMNS)
+            _work_on(problem, memory, job.low, job.high, np.empty(STRIP * widest), 0, ALL_COLUMNS)
 
-    schedule.run(slots, work, upward=False)
+    with single_threaded_blas():
+        schedule.run(slots, work, upward=False)
     return problem.diagonal
 
 
@@ -54,16 +59,17 @@ def invert_wholly(fronts: Fronts, factor: Floats, columns: Integers) -> Floats:
     """Σ on all pairs of these columns of L. It goes through all of Σ, for callers who want most of that."""
     n, result = int(fronts.first[-1]), np.empty((len(columns), len(columns)))
     sigma, work = np.empty(n * n), np.empty(n * (fronts.size - fronts.width).max(initial=0))
+    space = np.empty((fronts.width * fronts.size).max(initial=0))
     with single_threaded_blas():
         # In runs of fronts, between which Ctrl-C is seen.
         for high in range(len(fronts.width), 0, -256):
-            _fill(fronts, factor, max(high - 256, 0), high, sigma, work)
+            _fill(fronts, factor, max(high - 256, 0), high, sigma, work, space)
     parallel_map(lambda span: _pick(sigma.reshape(n, n), columns, result, *span), row_spans(len(columns), result.size))
     return result
 
 
 @kernel
-def _fill(fronts: Fronts, factor: Floats, low: int, high: int, values: Floats, work: Floats) -> None:
+def _fill(fronts: Fronts, factor: Floats, low: int, high: int, values: Floats, work: Floats, space: Floats) -> None:
     """The same recurrence, on all the later rows instead of the front's own."""
     n = fronts.first[-1]
     sigma = block(values, 0, n)
@@ -74,7 +80,7 @@ def _fill(fronts: Fronts, factor: Floats, low: int, high: int, values: Floats, w
             fronts.first[f + 1],
             fronts.size[f] - fronts.width[f],
         )
-        panel, rows = block(factor, fronts.panel_start[f], fronts.size[f]), fronts.rows[fronts.row_start[f] :]
+        panel, rows = unpack(fronts, factor, f, 0, width, space), fronts.rows[fronts.row_start[f] :]
         for top, bottom in (end, n), (first, end):
             known, target = block(work, 0, bottom - top), part(sigma, top, first)
             for k in range(count):
@@ -97,32 +103,35 @@ def _pick(sigma: Floats, columns: Integers, result: Floats, low: int, high: int)
 def _invert_together(problem: _Problem, memory: Memory, f: int, team: Team) -> None:
     """One large front, in pieces."""
     width, size = int(problem.fronts.width[f]), int(problem.fronts.size[f])
+    space = np.empty(PIECE * size)
 
     def in_pieces(step: int, left: int, right: int, starts: range) -> None:
         def piece(k: int) -> None:
-            _strip_piece(problem, memory, f, step, left, right, starts[k], min(starts[k] + starts.step, starts.stop))
+            low, high = starts[k], min(starts[k] + starts.step, starts.stop)
+            _strip_piece(problem, memory, f, space, step, left, right, low, high)
 
         team.share(piece, len(starts))
 
     for left in reversed(range(0, width, PIECE)):
         right = min(left + PIECE, width)
+        _strip_piece(problem, memory, f, space, _UNPACK, left, right, 0, 0)
         in_pieces(_BELOW, left, right, range(right, size, PIECE))
         in_pieces(_CROSS, left, right, range(left, right, PIECE // 4))
-        _strip_piece(problem, memory, f, _DIAGONAL, left, right, 0, 0)
+        _strip_piece(problem, memory, f, space, _DIAGONAL, left, right, 0, 0)
     starts = range(0, size, PIECE)
-    team.share(lambda k: _work_on(problem, memory, f, f + 1, False, starts[k], starts[k] + PIECE), len(starts))
+    team.share(lambda k: _work_on(problem, memory, f, f + 1, space[:0], starts[k], starts[k] + PIECE), len(starts))
 
 
 @kernel
-def _work_on(problem: _Problem, memory: Memory, low: int, high: int, compute: bool, left: int, right: int) -> None:
-    """Go down a run of fronts, and hand out their columns from `left` up to `right`."""
+def _work_on(problem: _Problem, memory: Memory, low: int, high: int, space: Floats, left: int, right: int) -> None:
+    """Go down a run of fronts, and hand out their columns from `left` up to `right`. Without `space`, only that."""
     fronts, wanted = problem.fronts, problem.wanted
     for f in range(high - 1, low - 1, -1):
         width, size = fronts.width[f], fronts.size[f]
-        sigma, panel = slot(memory, f, size), block(problem.factor, fronts.panel_start[f], size)
-        end = width if compute else 0
+        sigma, end = slot(memory, f, size), width if len(space) else 0
         while end > 0:
             start = (end - 1) // STRIP * STRIP
+            panel = unpack(fronts, problem.factor, f, start, end, space)
             _strip(sigma, panel, size, _BELOW | _CROSS | _DIAGONAL, start, end, 0, size)
             end = start
         for j in range(left, min(right, width)):
@@ -155,10 +164,10 @@ def _hand_down(fronts: Fronts, memory: Memory, child: int, sigma: Block, left: i
 
 @kernel
 def _strip_piece(
-    problem: _Problem, memory: Memory, f: int, steps: int, left: int, right: int, low: int, high: int
+    problem: _Problem, memory: Memory, f: int, space: Floats, steps: int, left: int, right: int, low: int, high: int
 ) -> None:
     size = problem.fronts.size[f]
-    panel = block(problem.factor, problem.fronts.panel_start[f], size)
+    panel = unpack(problem.fronts, problem.factor, f, left, right if steps & _UNPACK else left, space)
     _strip(slot(memory, f, size), panel, size, steps, left, right, low, high)
 
 

@@ -1,31 +1,32 @@
 """The multifrontal factorisation (Duff and Reid, 1983; Liu, 1992).
 
-Each front gathers J's entries and its children's updates in its panel, factors the panel, and leaves the
-update −L₂₁L₂₁ᵀ, plus what its children sent beyond the panel, for its parent.
+Each front gathers J's entries and its children's updates, eliminates its own columns and copies them to its
+panel. What is left beyond them is the update for its parent.
+
+Every front has one more row, which usually fits into its padding. It brings in white noise z, scaled like J, and
+so the roots' last corners end up with −‖L̂⁻¹z‖²: the probe of definiteness, without another pass over L.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats
-from ..._native.block import Block, block, part, prefetch
+from ..._arrays import Floats, Integers
+from ..._native.block import Block, block, prefetch
 from ..._native.jit import kernel, routine, signed
-from ..._native.vector import LANES, load, store, zeros
+from ..._native.vector import LANES, load, spread, store, zeros
 from ..._team import Team
-from .fronts import Entries, Fronts
-from .panels import clear, eliminate
-from .products import OVERWRITE, TRANSPOSE, TRIANGLE, subtract_product
+from .fronts import Entries, Fronts, column_start
 from .schedule import Job, Memory, Schedule, Slots, slot
+from .tiles import apply_pivots, slab
 
-# The side of the pieces in which threads share a large front. On cube50, 192 and 384 were no better.
-PIECE = 256
+# A large front is worked on in squares of this side, a multiple of 8. Three fit the cache, and threads share them.
+PIECE = 192
+ALL_COLUMNS = 2**31
 
 # J's entries lie scattered, so they are asked for a front or two early.
 _AHEAD = 48
-
-_ASSEMBLE, _FACTOR, _UPDATE = 1, 2, 4
-ALL_COLUMNS = 2**31
 
 
 class _Problem(NamedTuple):
@@ -33,13 +34,16 @@ class _Problem(NamedTuple):
     entries: Entries
     values: Floats  # J's
     factor: Floats
+    shrinkage: Floats  # for each front, its largest Jᵢᵢ / Lᵢᵢ², which also bounds 1/λ
+    probes: Floats  # for each root, its part of ‖L̂⁻¹z‖²
+    piece: int
 
 
 def factorize(
     fronts: Fronts, entries: Entries, schedule: Schedule, slots: Slots, values: Floats, factor: Floats
-) -> int:
-    """Fill `factor` with the panels. Returns the first column whose pivot isn't positive, or −1."""
-    problem = _Problem(fronts, entries, values, factor)
+) -> tuple[int, float]:
+    """Fill `factor` with the panels. Returns the first column whose pivot isn't positive, or −1, and about 1/λ."""
+    problem = _Problem(fronts, entries, values, factor, np.zeros(len(fronts.size)), np.zeros(len(fronts.size)), PIECE)
     failures: list[int] = []
 
     def work(job: Job, memory: Memory, team: Team) -> None:
@@ -49,110 +53,178 @@ def factorize(
         if job.shared:
             failed = _factor_together(problem, memory, job.low, team)
         else:
-            failed = _work_on(problem, memory, job.low, job.high, _ASSEMBLE | _FACTOR | _UPDATE, 0, ALL_COLUMNS)
+            failed = _work_on(problem, memory, job.low, job.high, 0, ALL_COLUMNS, 0, ALL_COLUMNS)
         if failed >= 0:
             failures.append(failed)
 
     schedule.run(slots, work, upward=True)
-    return min(failures, default=-1)
+    if failures:
+        return min(failures), math.inf
+    return -1, max(float(problem.probes.sum()), float(problem.shrinkage.max(initial=0.0)))
 
 
 def _factor_together(problem: _Problem, memory: Memory, f: int, team: Team) -> int:
     """One large front, in pieces."""
-    width, size = int(problem.fronts.width[f]), int(problem.fronts.size[f])
+    width, size = int(problem.fronts.width[f]), int(problem.fronts.size[f]) + 1
 
-    def by_columns(step: int, low: int, high: int) -> None:
-        starts = range(low, high, PIECE)
-        team.share(
-            lambda k: _work_on(problem, memory, f, f + 1, step, starts[k], min(starts[k] + PIECE, high)), len(starts)
-        )
+    def squares(top: int, left: int, right: int) -> int:
+        return _work_on(problem, memory, f, f + 1, top, top + PIECE, left, right)
 
-    by_columns(_ASSEMBLE, 0, width)
-    panel = problem.factor[problem.fronts.panel_start[f] :]
-    cuts = [*range(0, width, PIECE), *range(width, size, PIECE), size]
-    failed = [_factor_piece(panel, size, 0, 0, 0, cuts[1], True) if width else -1]
-    for strip in range(-(-width // PIECE)):
-        if failed[0] >= 0:
-            break
+    failed, strips = squares(0, 0, PIECE) if width else -1, range(0, width, PIECE)
+    for left in strips:
 
-        def piece(k: int, strip: int = strip) -> None:
-            top, bottom = cuts[strip + 1 + k : strip + 3 + k]
-            # The first piece goes on to the next diagonal block, which keeps that off the critical path.
-            ahead = k == 0 and top < width
-            result = _factor_piece(panel, size, cuts[strip], cuts[strip + 1], top, bottom, ahead)
-            if ahead:
-                failed[0] = result
+        def piece(k: int, left: int = left) -> None:
+            nonlocal failed
+            top = left + (k + 1) * PIECE
+            if k == 0 and top < width:
+                # The first piece goes on to the next diagonal square, which keeps that off the critical path.
+                failed = squares(top, left, top + PIECE)
+            else:
+                squares(top, left, left + PIECE)
 
-        team.share(piece, len(cuts) - strip - 2)
-    if failed[0] >= 0:
-        return int(problem.fronts.first[f]) + failed[0]
-    by_columns(_UPDATE, width, size)
+        if failed >= 0:
+            return failed
+        team.share(piece, (size - left - 1) // PIECE)
+    longest_first = range(len(strips) * PIECE, size, PIECE)[::-1]
+    team.share(lambda k: squares(longest_first[k], longest_first[-1], size), len(longest_first))
     return -1
 
 
 @kernel
-def _work_on(problem: _Problem, memory: Memory, low: int, high: int, steps: int, left: int, right: int) -> int:
-    """Take these steps on a run of fronts, in their columns from `left` up to `right`."""
-    fronts, entries = problem.fronts, problem.entries
+def _work_on(
+    problem: _Problem, memory: Memory, low: int, high: int, top: int, bottom: int, left: int, right: int
+) -> int:
+    """Do a run of fronts, within these rows and columns. The squares above and to the left must be done."""
+    fronts, piece = problem.fronts, problem.piece
     for f in range(low, high):
-        width, size = fronts.width[f], fronts.size[f]
-        panel = block(problem.factor, fronts.panel_start[f], size)
-        if steps & _ASSEMBLE:
-            stop = min(right, width)
-            clear(part(panel, 0, left), (stop - left) * size)
-            for k in range(entries.start[f], entries.start[f + 1]):
-                prefetch(problem.values, entries.source[min(k + _AHEAD, len(entries.source) - 1)])
-                offset = signed(entries.offset[k])
-                if left * size <= offset < stop * size:
-                    panel[offset, 0] = problem.values[entries.source[k]]
-            _add_children(fronts, memory, f, panel, left, stop)
-        if steps & _FACTOR:
-            failed = eliminate(panel, size, panel, width, True)
-            if failed >= 0:
-                return fronts.first[f] + failed
-        if steps & _UPDATE:
-            # Shifted, so that it is indexed like the whole front.
-            update = part(slot(memory, f, size - width), -width, -width)
-            start, stop = max(left, width), min(right, size)
-            rows = part(panel, start, 0)
-            flags = OVERWRITE | TRANSPOSE | TRIANGLE
-            subtract_product(part(update, start, start), rows, rows, size - start, stop - start, width, flags)
-            _add_children(fronts, memory, f, update, start, stop)
+        width, size, front, row = fronts.width[f], fronts.size[f], slot(memory, f, 0), top
+        while row < min(bottom, size + 1):
+            end, first = min(row + piece, size + 1), left
+            while first < min(right, end):
+                last = reach = min(first + piece, end)
+                # J's entries come row by row, so all the squares that can hold any are assembled with the first.
+                if first == 0 or first >= width:
+                    while reach < min(width, end):
+                        reach += piece
+                    _clear(front, row, end, first, reach)
+                    if first == 0:
+                        _add_entries(problem, f, front, row, end)
+                    _add_children(fronts, memory, f, row, end, first, reach)
+                failed = _eliminate(problem, f, front, row, end, first, last)
+                if failed >= 0:
+                    return fronts.first[f] + failed
+                if last > width == size:
+                    problem.probes[f] = -slab(front, size & -LANES)[size & LANES - 1, size]
+                first += piece
+            row += piece
     return -1
 
 
 @routine
-def _add_children(fronts: Fronts, memory: Memory, f: int, front: Block, left: int, right: int) -> None:
-    """Add the lower triangles of the children's updates to these columns of the front."""
-    child, zero = fronts.last_child[f], zeros(LANES)
+def _eliminate(problem: _Problem, f: int, front: Block, top: int, bottom: int, left: int, right: int) -> int:
+    """Finish an assembled square, and copy its part of L to the panel. Returns a bad pivot's column, or −1."""
+    fronts, start, zero = problem.fronts, 0, zeros(LANES)
+    width, size, diagonal = fronts.width[f], fronts.size[f], fronts.diagonal[fronts.first[f] :]
+    while start < min(width, right):
+        stop = min(start + problem.piece, width)
+        for first in range(left, right, LANES):
+            apply_pivots(front, max(top, first), bottom, first, start, stop)
+            for column in range(first, min(first + LANES, stop)):
+                if first >= top:
+                    pivot = slab(front, first)[column - first, column]
+                    if not pivot > 0.0:
+                        return column
+                    ratio = problem.values[diagonal[np.uint64(column)]] / (pivot * pivot)
+                    problem.shrinkage[f] = max(problem.shrinkage[f], ratio)
+                target = block(problem.factor, column_start(fronts, f, column), 0)
+                row, end = max(top, column), min(bottom, size)
+                while row < end:
+                    count = min(LANES - (row & LANES - 1), end - row)
+                    store(load(zero, slab(front, row & -LANES), row & LANES - 1, column, count), target, row, 0, count)
+                    row += count
+        start += problem.piece
+    return -1
+
+
+@routine
+def _clear(front: Block, top: int, bottom: int, left: int, right: int) -> None:
+    # The compiler would call memset for a zero that it can see, which costs more than a small front's stores.
+    zero = zeros(LANES) * float(top)
+    for row in range(top, bottom, LANES):
+        target = slab(front, row)
+        for column in range(left, min((right + LANES - 1) & -LANES, row + LANES)):
+            store(zero, target, 0, column, LANES)
+
+
+@routine
+def _add_entries(problem: _Problem, f: int, front: Block, top: int, bottom: int) -> None:
+    """Put J's entries, and the probe's noise, into these rows."""
+    fronts, entries, size = problem.fronts, problem.entries, problem.fronts.size[f]
+    k, end, inverse = entries.start[f], entries.start[f + 1], 1.0 / size
+    beyond = end if top else k
+    while k < beyond:
+        middle = (k + beyond) >> 1
+        if signed(entries.offset[middle]) % size < top:
+            k = middle + 1
+        else:
+            beyond = middle
+    while k < end:
+        prefetch(problem.values, entries.source[np.uint64(min(k + _AHEAD, len(entries.source) - 1))])
+        offset = signed(entries.offset[np.uint64(k)])
+        column = signed((offset + 0.5) * inverse)
+        row = offset - column * size
+        if row >= bottom:
+            break
+        slab(front, row & -LANES)[row & LANES - 1, column] = problem.values[entries.source[np.uint64(k)]]
+        k += 1
+    for column in range(fronts.width[f] if bottom > size else 0):
+        root = math.sqrt(problem.values[fronts.diagonal[np.uint64(fronts.first[f] + column)]])
+        slab(front, size & -LANES)[size & LANES - 1, column] = root * _noise(fronts.first[f] + column)
+
+
+@routine
+def _noise(column: int) -> float:
+    """A hash of the number, uniform with mean 0 and variance 1."""
+    bits = np.uint64(column + 1)
+    for _ in range(3):
+        bits *= np.uint64(0x9E3779B97F4A7C15)
+        bits ^= bits >> np.uint64(29)
+    return signed(bits) * (math.sqrt(3.0) / 2.0**63)
+
+
+@routine
+def _add_children(fronts: Fronts, memory: Memory, f: int, top: int, bottom: int, left: int, right: int) -> None:
+    """Add the children's updates, as far as they lie in these rows and columns."""
+    child, front, zero = fronts.last_child[f], slot(memory, f, 0), zeros(LANES)
     while child >= 0:
-        count = fronts.size[child] - fronts.width[child]
-        update, start = slot(memory, child, count), fronts.row_start[child]
-        places, runs = fronts.places[start:], fronts.runs[start:]
-        for j in range(count):
-            column = signed(places[j])
-            if column >= right:
-                break
-            i = j if column >= left else count
-            while i < count:
-                row, run = signed(places[np.uint64(i)]), signed(runs[np.uint64(i)])
-                for k in range(0, run, LANES):
-                    added = load(zero, front, row + k, column, run - k) + load(zero, update, i + k, j, run - k)
-                    store(added, front, row + k, column, run - k)
-                i += run
+        own, count = fronts.width[child], fronts.size[child] - fronts.width[child] + 1
+        update, places = slot(memory, child, 0), fronts.places[fronts.row_start[child] :]
+        i, first, last = _rank(places, count, top), _rank(places, count, left), _rank(places, count, right)
+        while i < count and places[np.uint64(i)] < bottom:
+            # The child's next few rows all go to one slab. They lie in at most two of its own.
+            row, source, lanes = signed(places[np.uint64(i)]) & -LANES, own + i, 0
+            while i < count and places[np.uint64(i)] < row + LANES:
+                lanes |= 1 << signed(places[np.uint64(i)]) - row
+                i += 1
+            upper, lower, target = slab(update, source & -LANES), slab(update, own + i - 1 & -LANES), slab(front, row)
+            for j in range(first, min(last, i)):
+                column = signed(places[np.uint64(j)])
+                pair = load(zero, upper, 0, own + j, LANES), load(zero, lower, 0, own + j, LANES)
+                added = load(zero, target, 0, column, LANES) + spread(pair, source & LANES - 1, lanes)
+                store(added, target, 0, column, LANES)
         child = fronts.sibling[child]
 
 
-@kernel
-def _factor_piece(values: Floats, size: int, left: int, right: int, top: int, bottom: int, ahead: bool) -> int:
-    """Finish a block of a panel whose earlier columns are done, and if `ahead` the diagonal block beside it."""
-    panel = block(values, 0, size)
-    rows, target = part(panel, top, 0), part(panel, top, left)
-    subtract_product(target, rows, part(panel, left, 0), bottom - top, right - left, left, TRANSPOSE)
-    eliminate(target, bottom - top, part(panel, left, left), right - left, False)
-    if not ahead:
-        return -1
-    diagonal = part(panel, top, top)
-    subtract_product(diagonal, rows, rows, bottom - top, bottom - top, top, TRANSPOSE | TRIANGLE)
-    failed = eliminate(diagonal, bottom - top, diagonal, bottom - top, True)
-    return top + failed if failed >= 0 else -1
+@routine
+def _rank(places: Integers, count: int, place: int) -> int:
+    """How many of the first `count` places lie before this one."""
+    if place == 0:
+        return 0
+    low = count if places[np.uint64(count - 1)] < place else 0
+    while low < count:
+        middle = (low + count) >> 1
+        if places[np.uint64(middle)] < place:
+            low = middle + 1
+        else:
+            count = middle
+    return low

@@ -1,11 +1,9 @@
-"""Dense Cholesky and triangular division on blocks, four columns at a time."""
-
-import math
+"""Triangular division on blocks, four columns at a time."""
 
 from ..._native.block import Block, part, with_stride
 from ..._native.jit import routine
 from ..._native.vector import LANES, load, store, zeros
-from .products import TILE_COLUMNS, TRANSPOSE, TRIANGLE, subtract_product
+from .products import TILE_COLUMNS, TRANSPOSE, subtract_product
 
 # Columns are taken in strips, so that most of a wide panel's work is one large product for each strip.
 STRIP = 48
@@ -56,38 +54,13 @@ def substitute(x: Block, rows: int, triangle: Block, columns: int, transposed: b
 
 
 @routine
-def eliminate(x: Block, rows: int, lower: Block, columns: int, factorize: bool) -> int:
-    """x ← x L⁻ᵀ. With `factorize`, x is `lower` itself, and L is found in its top square on the way.
-
-    Returns the first column whose pivot isn't positive, or −1. The square's upper triangle is scratch.
-    """
-    flags = TRANSPOSE | TRIANGLE if factorize else TRANSPOSE
-    j = 0
-    while j < columns:
-        top = j if factorize else 0
-        target, width = part(x, top, j), min(TILE_COLUMNS, columns - j)
+def divide_transposed(x: Block, rows: int, lower: Block, columns: int) -> None:
+    """x ← x L⁻ᵀ, for a lower triangle L no wider than a strip."""
+    for j in range(0, columns, TILE_COLUMNS):
+        target, width = part(x, 0, j), min(TILE_COLUMNS, columns - j)
         if j > 0:
-            # A strip's first step brings in all earlier strips; its other steps need the strip alone.
-            since = j - j % STRIP if j % STRIP else 0
-            reach = width if j % STRIP else min(STRIP, columns - j)
-            subtract_product(target, part(x, top, since), part(lower, j, since), rows - top, reach, j - since, flags)
-        if factorize:
-            for c in range(width):
-                pivot = target[c, c]
-                if not pivot > 0.0:
-                    return j + c
-                # Dividing by the pivot keeps the slow square root off the path to the next pivot.
-                inverse, root = 1.0 / pivot, math.sqrt(pivot)
-                for later in range(c + 1, width):
-                    ratio = target[later, c] * inverse
-                    for i in range(later, width):
-                        target[i, later] -= target[i, c] * ratio
-                    target[later, c] = ratio * root
-                target[c, c] = root
-            top += width
-        substitute(part(x, top, j), rows - top, part(lower, j, j), width, True)
-        j += TILE_COLUMNS
-    return -1
+            subtract_product(target, x, part(lower, j, 0), rows, width, j, TRANSPOSE)
+        substitute(target, rows, part(lower, j, j), width, True)
 
 
 @routine
@@ -98,7 +71,7 @@ def divide(x: Block, rows: int, lower: Block, columns: int) -> None:
         j = (end - 1) // TILE_COLUMNS * TILE_COLUMNS
         strip = j - j % STRIP
         if end < columns:
-            # The mirror image of `eliminate`: a strip's first step brings in all later strips.
+            # A strip's first step brings in all later strips; its other steps need the strip alone.
             start = j if end % STRIP else strip
             until = min(strip + STRIP, columns) if end % STRIP else columns
             subtract_product(

@@ -1,8 +1,8 @@
-"""The dense product in which the factorisation, the solves and the inverse spend their flops."""
+"""The dense product in which the inverse and the solves for many right-hand sides spend their flops."""
 
 from collections.abc import Callable
 
-from ..._native.blas import LOWER, PLAIN, TRANSPOSED, dgemm, dsyrk
+from ..._native.blas import PLAIN, TRANSPOSED, dgemm
 from ..._native.block import Block, part
 from ..._native.jit import routine
 from ..._native.vector import LANES, TILE_REGISTERS, load, store, zeros
@@ -10,7 +10,7 @@ from ..._native.vector import LANES, TILE_REGISTERS, load, store, zeros
 # Flags of `subtract_product`.
 TRANSPOSE = 1  # b is given as its transpose
 OVERWRITE = 2  # c counts as zero and isn't read
-TRIANGLE = 4  # only c's lower triangle is wanted; with TRANSPOSE, b must be a
+TRIANGLE = 4  # only c's lower triangle is wanted
 
 TILE_COLUMNS = 4
 _TALL = TILE_REGISTERS * LANES
@@ -59,12 +59,7 @@ def subtract_product(c: Block, a: Block, b: Block, rows: int, columns: int, dept
     """c −= a b, where c is rows × columns and a is rows × depth."""
     if rows * depth >= BLAS_MIN_ENTRIES and min(columns, depth) >= _BLAS_MIN_SIDE:
         kept = 0.0 if flags & OVERWRITE else 1.0
-        done = 0
-        if flags & TRIANGLE and flags & TRANSPOSE:
-            dsyrk((LOWER, PLAIN, columns, depth, -1.0, a, kept, c))
-            done = columns
-        form = TRANSPOSED if flags & TRANSPOSE else PLAIN
-        dgemm((PLAIN, form, rows - done, columns, depth, -1.0, part(a, done, 0), b, kept, part(c, done, 0)))
+        dgemm((PLAIN, TRANSPOSED if flags & TRANSPOSE else PLAIN, rows, columns, depth, -1.0, a, b, kept, c))
         return
     j = 0
     while j < columns:

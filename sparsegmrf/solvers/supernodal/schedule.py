@@ -9,11 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._arrays import Floats, Integers
-from ..._native.blas import single_threaded_blas
 from ..._native.block import Block, block
 from ..._native.jit import kernel, routine
 from ..._team import Team
-from .products import BLAS_MIN_ENTRIES
 
 # Predicted nanoseconds. A job must outlast the 20 µs that Python takes to start it, yet end soon after Ctrl-C.
 SHORTEST_JOB, _LONGEST_JOB = 4e5, 5e7
@@ -64,27 +62,26 @@ class Job(NamedTuple):
 class Schedule:
     """Jobs, each a run of fronts in postorder, and the jobs to which each hands its results."""
 
-    def __init__(self, parent: Integers, size: Integers, times: Floats, share: float) -> None:
+    def __init__(self, parent: Integers, times: Floats, share: float, jobs: int = _JOBS) -> None:
         """`times` are the fronts' predicted nanoseconds. A front that takes `share` or more stands alone."""
         total = float(times.sum())
-        limit = min(max(total / _JOBS, SHORTEST_JOB), _LONGEST_JOB)
+        limit = min(max(total / jobs, SHORTEST_JOB), _LONGEST_JOB)
         self._parent, self._job_of = parent, np.empty(len(parent), np.int64)
         _assign_jobs(parent, times, np.zeros(len(parent)), limit, share, self._job_of)
         starts = np.flatnonzero(np.diff(self._job_of, prepend=-1))
         bounds = [*starts.tolist(), len(parent)]
         self.jobs = [Job(*job) for job in zip(bounds, bounds[1:], (times[starts] >= share).tolist(), strict=False)]
-        self._most_threads = int(total / (2 * SHORTEST_JOB))
-        # Holding BLAS's threads takes about as long as a small solve.
-        self._widest = int(size.max(initial=0))
+        self.times: list[float] = np.bincount(self._job_of, times).tolist()
+        self.most_threads = int(total / (2 * SHORTEST_JOB))
 
         count = len(self.jobs)
         receiver = np.where(parent >= 0, self._job_of[parent], self._job_of)
         crossing = receiver != self._job_of
-        self._above: list[list[int]] = [[] for _ in range(count)]
-        self._below: list[list[int]] = [[] for _ in range(count)]
+        self.above: list[list[int]] = [[] for _ in range(count)]
+        self.below: list[list[int]] = [[] for _ in range(count)]
         for link in np.unique(self._job_of[crossing] * count + receiver[crossing]).tolist():
-            self._above[link // count].append(link % count)
-            self._below[link % count].append(link // count)
+            self.above[link // count].append(link % count)
+            self.below[link % count].append(link // count)
 
     def plan(self, lengths: Integers) -> Slots:
         """Slots of these lengths, one for each front."""
@@ -93,8 +90,8 @@ class Schedule:
         _place(self._parent, self._job_of, lengths, slots, np.zeros((count, 2), np.int64))
         return slots
 
-    def run(self, slots: Slots, work: Callable[[Job, Memory, Team], object], *, upward: bool, scale: int = 1) -> None:
-        """Call `work` on every job, children first or parents first, with slots `scale` times as long."""
+    def run(self, slots: Slots, work: Callable[[Job, Memory, Team], object], *, upward: bool) -> None:
+        """Call `work` on every job, children first or parents first."""
         last = len(self.jobs) - 1
         outboxes: dict[int, Floats] = {}
         # Kept here, because threads that help with a job go on writing to its stack after it has raised.
@@ -102,29 +99,30 @@ class Schedule:
         addresses = np.zeros(last + 1, np.int64)
         # An outbox lives while some job that reads it has yet to finish.
         claims: list[list[Floats]] = [[] for _ in self.jobs]
-        followers = self._above if upward else [[last - job for job in below] for below in self._below[::-1]]
-        team = Team(followers, self._most_threads)
+        followers = self.above if upward else [[last - job for job in below] for below in self.below[::-1]]
+        team = Team(followers, self.most_threads)
 
         def run_job(turn: int) -> None:
             job = turn if upward else last - turn
-            for owner in [job] if upward else self._below[job]:
+            for owner in [job] if upward else self.below[job]:
                 # On the way down several jobs may fill one outbox. `setdefault` lets just one make it.
-                outbox = outboxes.setdefault(owner, np.empty(slots.outbox_size[owner] * scale))
-                addresses[owner] = outbox.ctypes.data
-            stack = stacks[job] = np.empty(slots.stack_size[job] * scale)
-            work(self.jobs[job], Memory(slots.offset, slots.outbox, addresses, stack.ctypes.data, scale), team)
+                outbox = outboxes.setdefault(owner, np.empty(slots.outbox_size[owner] + 7))
+                addresses[owner] = aligned(outbox)
+            stack = stacks[job] = np.empty(slots.stack_size[job] + 7)
+            work(self.jobs[job], Memory(slots.offset, slots.outbox, addresses, aligned(stack), 1), team)
             if upward:
-                for reader in self._above[job]:
+                for reader in self.above[job]:
                     claims[reader].append(outboxes[job])
                 claims[job].clear()
             outboxes.pop(job, None)
             del stacks[job]
 
-        if self._widest * max(self._widest, scale) >= BLAS_MIN_ENTRIES:
-            with single_threaded_blas():
-                team.run(run_job)
-        else:
-            team.run(run_job)
+        team.run(run_job)
+
+
+def aligned(array: Floats) -> int:
+    """The address of the first cache line that starts in the array."""
+    return array.ctypes.data + 63 & -64
 
 
 @kernel

@@ -109,11 +109,13 @@ def _is_sound(graph: Graph, values: Floats, unmatched: Integers) -> bool:
 @kernel
 def _copy(given: Floats, mirror: Integers, result: Floats, low: int, high: int) -> bool:
     """Whether the values are finite and exactly symmetric, which takes half the scattered reads of `_average`."""
-    sound = True
-    for k in range(np.uint64(low), np.uint64(high)):
-        result[k] = value = given[k]
-        sound &= value - given[np.uint64(min(signed(mirror[k]), signed(k)))] == 0.0
-    return sound
+    for k in range(low, high):
+        coming = min(k + 64, high - 1)
+        prefetch(given, min(signed(mirror[np.uint64(coming)]), coming))
+        result[np.uint64(k)] = value = given[np.uint64(k)]
+        if value - given[np.uint64(min(signed(mirror[np.uint64(k)]), k))] != 0.0:
+            return False
+    return True
 
 
 @kernel

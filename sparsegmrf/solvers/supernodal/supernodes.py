@@ -7,15 +7,16 @@ import numpy as np
 from ..._arrays import Integers
 from ..._native.jit import kernel, routine
 from .elimination import EliminationTree
+from .tiles import triangle_length
 
 # A front's time in nanoseconds: once, for each stored entry, each entry of its update, and each flop.
-# On grid1000, a model that stored 15% fewer numbers took 40% longer to factor.
+# The optimum is flat: from 60 to 300 for a front and from 1.5 to 4 for an entry, no time changed beyond its noise.
 _PER_FRONT, _PER_ENTRY, _PER_UPDATE_ENTRY, _PER_FLOP = 120.0, 1.5, 0.3, 0.022
 
 # A parent this many times narrower than its child saves less than a whole front by joining it.
 _NARROW = 3.0
 
-# The children of a front may keep this many times its own area waiting, or this many numbers.
+# The children of a front may keep this many times its square waiting, or this many numbers.
 _WAITING_AREAS, _WAITING_NUMBERS = 4, 2**15
 
 
@@ -38,16 +39,18 @@ def front_time(width: Any, size: Any) -> Any:
     """Predicted nanoseconds, for one front or for arrays of them."""
     below = size - width
     flops = width * (below * size + width * width / 3.0)
-    return _PER_FRONT + _PER_ENTRY * width * size + _PER_UPDATE_ENTRY * below * below + _PER_FLOP * flops
+    return (
+        _PER_FRONT + _PER_ENTRY * width * (size - 0.5 * width) + _PER_UPDATE_ENTRY * below * below + _PER_FLOP * flops
+    )
 
 
 def find_supernodes(tree: EliminationTree) -> Supernodes:
     n = len(tree.nodes)
     top, width = np.empty(n, np.int32), np.ones(n, np.int32)
     count = _merge_columns(tree.parent, tree.counts, top, width)
-    # There is at most one collector for every two children.
-    fronts = Supernodes(np.empty(n, np.uint32), *(np.zeros(count + count // 2, np.int64) for _ in range(4)))
-    total = _list_fronts(tree, top, width, fronts, np.zeros((count + count // 2, 2), np.int64), np.empty(n, np.int32))
+    # There is at most one collector for every child.
+    fronts = Supernodes(np.empty(n, np.uint32), *(np.zeros(2 * count, np.int64) for _ in range(4)))
+    total = _list_fronts(tree, top, width, fronts, np.zeros((2 * count, 2), np.int64), np.empty(n, np.int32))
     return Supernodes(fronts.nodes, *(array[:total] for array in fronts[1:]))
 
 
@@ -108,7 +111,7 @@ def _list_fronts(
             count += 1
             if above < 0:
                 break
-            area, siblings = (size - own) ** 2, depth > 0 and fronts.parent[waiting[depth - 1, 0]] == above
+            area, siblings = triangle_length(size + 1), depth > 0 and fronts.parent[waiting[depth - 1, 0]] == above
             waiting[depth, 0], waiting[depth, 1] = (count - 1, area + (waiting[depth - 1, 1] if siblings else 0))
             depth += 1
             own, size, adopted = 0, width[above] + tree.counts[above] - 1, above

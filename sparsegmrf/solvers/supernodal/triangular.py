@@ -4,69 +4,34 @@ Seen as a column-major block that array is k × n, with the right-hand sides alo
 solves are the panel's own divisions. A single right-hand side takes its vectors along L's columns.
 """
 
-from typing import NamedTuple
+import numpy as np
 
 from ..._arrays import Floats, Integers
 from ..._native.block import Block, block, part, prefetch
 from ..._native.jit import kernel, routine
 from ..._native.vector import LANES, load, store, total, zeros
-from ..._team import Team
-from .fronts import Fronts
-from .panels import clear, copy, divide, eliminate
+from .fronts import Fronts, column_start, unpack
+from .panels import STRIP, clear, copy, divide, divide_transposed
 from .products import TRANSPOSE, subtract_product
-from .schedule import Job, Memory, Schedule, Slots, slot
+from .schedule import Memory, slot
 
-# L is read in four short streams, which the processor doesn't foresee. Asking for it this many numbers ahead
+# L is read in short streams, which the processor doesn't foresee. Asking for it this many numbers ahead
 # halves a solve's time.
 _AHEAD = 1024
 
 
 def sweep_time(width: Integers, size: Integers) -> Floats:
     """Predicted nanoseconds for each front's part in one sweep."""
-    return 60.0 + 0.6 * width * size
+    return 100.0 + 0.8 * width * (size - 0.5 * width)
 
 
-class Transfer(NamedTuple):
-    """An array like x, in the caller's order."""
-
-    values: Floats
-    nodes: Integers
-
-
-def solve(
-    fronts: Fronts,
-    schedule: Schedule,
-    slots: Slots,
-    factor: Floats,
-    x: Floats,
-    transposed: bool,
-    transfer: Transfer | None = None,
-) -> None:
-    """x ← L⁻¹x, or L⁻ᵀx. Each job first reads its rows from `transfer`, or with Lᵀ writes them there afterwards."""
-    one, many = (_backward_one, _backward_many) if transposed else (_forward_one, _forward_many)
-    sweep = one if x.shape[1] == 1 else many
-
-    def work(job: Job, memory: Memory, _: Team) -> None:
-        if transfer and not transposed:
-            _move(x, transfer, fronts.first[job.low], fronts.first[job.high], False)
-        sweep(fronts, memory, job.low, job.high, factor, x)
-        if transfer and transposed:
-            _move(x, transfer, fronts.first[job.low], fronts.first[job.high], True)
-
-    schedule.run(slots, work, upward=not transposed, scale=x.shape[1])
-
-
-@kernel
-def _move(x: Floats, transfer: Transfer, low: int, high: int, outward: bool) -> None:
-    count = x.shape[1]
-    ours, theirs = block(x, 0, count), block(transfer.values, 0, count)
-    for column in range(low, high):
-        prefetch(transfer.values, transfer.nodes[min(column + 32, high - 1)] * count)
-        own, other = part(ours, 0, column), part(theirs, 0, transfer.nodes[column])
-        target, source = (other, own) if outward else (own, other)
-        target[0, 0] = source[0, 0]
-        if count > 1:
-            copy(target, source, count)
+def sweep(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, x: Floats, transposed: bool) -> None:
+    """A run of fronts' part in x ← L⁻¹x, or L⁻ᵀx."""
+    if x.shape[1] == 1:
+        (_backward_one if transposed else _forward_one)(fronts, memory, low, high, factor, x)
+    else:
+        space = np.empty(STRIP * fronts.size[low:high].max(initial=0))
+        (_backward_many if transposed else _forward_many)(fronts, memory, low, high, factor, x, space)
 
 
 @kernel
@@ -74,14 +39,14 @@ def multiply_upper(fronts: Fronts, factor: Floats, x: Floats) -> None:
     """x ← Lᵀ x."""
     for f in range(len(fronts.width)):
         first, width, size = fronts.first[f], fronts.width[f], fronts.size[f]
-        panel = block(factor, fronts.panel_start[f], size)
         for j in range(width):
+            column = block(factor, column_start(fronts, f, j), 0)
             for k in range(x.shape[1]):
-                x[first + j, k] *= panel[j, j]
+                x[first + j, k] *= column[j, 0]
             for i in range(j + 1, size):
                 row = first + i if i < width else fronts.rows[fronts.row_start[f] + i - width]
                 for k in range(x.shape[1]):
-                    x[first + j, k] += panel[i, j] * x[row, k]
+                    x[first + j, k] += column[i, 0] * x[row, k]
 
 
 @routine
@@ -95,38 +60,44 @@ def _collect(fronts: Fronts, memory: Memory, f: int, own: Block, count: int) -> 
         passed = part(slot(memory, child, count), 0, fronts.width[child])
         places = fronts.places[fronts.row_start[child] :]
         for i in range(fronts.size[child] - fronts.width[child]):
-            if count == 1:
-                work[places[i], 0] += passed[i, 0]
-            else:
-                for k in range(count):
-                    work[k, places[i]] += passed[k, i]
+            for k in range(count):
+                work[k, places[i]] += passed[k, i]
         child = fronts.sibling[child]
     return work
 
 
 @kernel
 def _forward_one(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, x: Floats) -> None:
-    zero = zeros(LANES)
+    zero, L = zeros(LANES), block(factor, 0, 0)
     for f in range(low, high):
         width, size, own = fronts.width[f], fronts.size[f], block(x, fronts.first[f], 1)
-        panel, work = block(factor, fronts.panel_start[f], size), _collect(fronts, memory, f, own, 1)
-        for j in range(0, width, 4):
-            end = min(j + 4, width)
+        work = slot(memory, f, 1)
+        for i in range(0, size, LANES):
+            store(load(zero, own, i, 0, width - i), work, i, 0, LANES)
+        child = fronts.last_child[f]
+        while child >= 0:
+            passed, first = part(slot(memory, child, 1), fronts.width[child], 0), fronts.row_start[child]
+            for i in range(fronts.size[child] - fronts.width[child]):
+                work[fronts.places[np.uint64(first + i)], 0] += passed[i, 0]
+            child = fronts.sibling[child]
+        for j in range(0, width, LANES):
+            end, left = min(j + LANES, width), load(zero, work, j, 0, LANES)
+            start = at = column_start(fronts, f, j)
+            ahead = max(_AHEAD, LANES * (size - j))
+            # What is read above the diagonal reaches only lanes that are done with.
             for column in range(j, end):
-                value = work[column, 0]
-                for k in range(j, column):
-                    value -= panel[column, k] * own[k, 0]
-                own[column, 0] = value * (1.0 / panel[column, column])
-            j1, j2, j3 = min(j + 1, end - 1), min(j + 2, end - 1), end - 1
-            x0, x1 = own[j, 0], own[j1, 0] if j + 1 < end else 0.0
-            x2, x3 = own[j2, 0] if j + 2 < end else 0.0, own[j3, 0] if j + 3 < end else 0.0
-            for i in range(end, size, LANES):
-                count, ahead = size - i, j * size + 4 * (i - end) + _AHEAD
-                for line in range(0, 4 * LANES, 8):
-                    prefetch(factor, fronts.panel_start[f] + ahead + line)
-                known = load(zero, panel, i, j, count) * x0 + load(zero, panel, i, j1, count) * x1
-                known += load(zero, panel, i, j2, count) * x2 + load(zero, panel, i, j3, count) * x3
-                store(load(zero, work, i, 0, count) - known, work, i, 0, count)
+                prefetch(factor, at + j + ahead)
+                own[column, 0] = value = work[column, 0] * (1.0 / L[at + column, 0])
+                left -= load(zero, L, at + j, 0, size - j) * value
+                store(left, work, j, 0, LANES)
+                at += size - column - 1
+            for i in range(j + LANES, size, LANES):
+                left, at = load(zero, work, i, 0, LANES), start + i
+                for column in range(j, end):
+                    prefetch(factor, at + ahead)
+                    left -= load(zero, L, at, 0, size - i) * own[column, 0]
+                    at += size - column - 1
+                store(left, work, i, 0, LANES)
 
 
 @kernel
@@ -134,51 +105,68 @@ def _backward_one(fronts: Fronts, memory: Memory, low: int, high: int, factor: F
     zero, solution = zeros(LANES), block(x, 0, 1)
     for f in range(high - 1, low - 1, -1):
         width, size, own = fronts.width[f], fronts.size[f], block(x, fronts.first[f], 1)
-        panel, work = block(factor, fronts.panel_start[f], size), slot(memory, f, 1)
-        rows = fronts.rows[fronts.row_start[f] :]
+        work, first = slot(memory, f, 1), fronts.row_start[f]
         for i in range(size - width):
-            work[width + i, 0] = solution[rows[i], 0]
-        for j in range((width - 1) // 4 * 4, -1, -4):
+            work[width + i, 0] = solution[fronts.rows[np.uint64(first + i)], 0]
+        for j in range((width - 1) & -4, -1, -4):
+            # Missing columns repeat the last one.
             end = min(j + 4, width)
             j1, j2, j3 = min(j + 1, end - 1), min(j + 2, end - 1), end - 1
+            c0, c1 = block(factor, column_start(fronts, f, j), 0), block(factor, column_start(fronts, f, j1), 0)
+            c2, c3 = block(factor, column_start(fronts, f, j2), 0), block(factor, column_start(fronts, f, j3), 0)
             s0 = s1 = s2 = s3 = zero
-            for i in range(end, size, LANES):
-                count, ahead = size - i, j * size - 4 * (i - end) - _AHEAD
-                for line in range(0, 4 * LANES, 8):
-                    prefetch(factor, fronts.panel_start[f] + ahead - line)
-                known = load(zero, work, i, 0, count)
-                s0 += load(zero, panel, i, j, count) * known
-                s1 += load(zero, panel, i, j1, count) * known
-                s2 += load(zero, panel, i, j2, count) * known
-                s3 += load(zero, panel, i, j3, count) * known
-            work[j3, 0], work[j2, 0], work[j1, 0], work[j, 0] = total(s3), total(s2), total(s1), total(s0)
-            for column in range(end - 1, j - 1, -1):
-                value = own[column, 0] - work[column, 0]
-                for k in range(column + 1, end):
-                    value -= panel[k, column] * work[k, 0]
-                work[column, 0] = own[column, 0] = value * (1.0 / panel[column, column])
+            i, wanted = end, column_start(fronts, f, end) + end - max(_AHEAD, 8 * (size - j))
+            while i < size:
+                for _ in range(LANES // 2):
+                    prefetch(factor, wanted)
+                    wanted -= 8
+                known = load(zero, work, i, 0, size - i)
+                s0 += load(zero, c0, i, 0, size - i) * known
+                s1 += load(zero, c1, i, 0, size - i) * known
+                s2 += load(zero, c2, i, 0, size - i) * known
+                s3 += load(zero, c3, i, 0, size - i) * known
+                i += LANES
+            x3 = (own[j3, 0] - total(s3)) * (1.0 / c3[j3, 0])
+            y3 = x3 if j3 > j2 else 0.0
+            x2 = (own[j2, 0] - total(s2) - c2[j3, 0] * y3) * (1.0 / c2[j2, 0])
+            y2 = x2 if j2 > j1 else 0.0
+            x1 = (own[j1, 0] - total(s1) - c1[j3, 0] * y3 - c1[j2, 0] * y2) * (1.0 / c1[j1, 0])
+            y1 = x1 if j1 > j else 0.0
+            x0 = (own[j, 0] - total(s0) - c0[j3, 0] * y3 - c0[j2, 0] * y2 - c0[j1, 0] * y1) * (1.0 / c0[j, 0])
+            work[j3, 0], work[j2, 0], work[j1, 0], work[j, 0] = x3, x2, x1, x0
+            own[j3, 0], own[j2, 0], own[j1, 0], own[j, 0] = x3, x2, x1, x0
 
 
 @kernel
-def _forward_many(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, x: Floats) -> None:
+def _forward_many(
+    fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, x: Floats, space: Floats
+) -> None:
     count = x.shape[1]
     for f in range(low, high):
         width, size, own = fronts.width[f], fronts.size[f], block(x, fronts.first[f] * count, count)
-        panel, work = block(factor, fronts.panel_start[f], size), _collect(fronts, memory, f, own, count)
-        eliminate(work, count, panel, width, False)
-        subtract_product(part(work, 0, width), work, part(panel, width, 0), count, size - width, width, TRANSPOSE)
+        work = _collect(fronts, memory, f, own, count)
+        for j in range(0, width, STRIP):
+            end, strip = min(j + STRIP, width), part(work, 0, j)
+            panel = unpack(fronts, factor, f, j, end, space)
+            divide_transposed(strip, count, part(panel, j, j), end - j)
+            subtract_product(part(work, 0, end), strip, part(panel, end, j), count, size - end, end - j, TRANSPOSE)
         copy(own, work, width * count)
 
 
 @kernel
-def _backward_many(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, x: Floats) -> None:
+def _backward_many(
+    fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, x: Floats, space: Floats
+) -> None:
     count = x.shape[1]
     solution = block(x, 0, count)
     for f in range(high - 1, low - 1, -1):
         width, size, own = fronts.width[f], fronts.size[f], part(solution, 0, fronts.first[f])
-        panel, known = block(factor, fronts.panel_start[f], size), slot(memory, f, count)
-        rows = fronts.rows[fronts.row_start[f] :]
+        work, rows = slot(memory, f, count), fronts.rows[fronts.row_start[f] :]
         for i in range(size - width):
-            copy(part(known, 0, i), part(solution, 0, rows[i]), count)
-        subtract_product(own, known, part(panel, width, 0), count, width, size - width, 0)
-        divide(own, count, panel, width)
+            copy(part(work, 0, width + i), part(solution, 0, rows[i]), count)
+        for j in range((width - 1) // STRIP * STRIP, -1, -STRIP):
+            end, strip = min(j + STRIP, width), part(own, 0, j)
+            panel = unpack(fronts, factor, f, j, end, space)
+            subtract_product(strip, part(work, 0, end), part(panel, end, j), count, end - j, size - end, 0)
+            divide(strip, count, part(panel, j, j), end - j)
+            copy(part(work, 0, j), strip, (end - j) * count if j else 0)

@@ -20,7 +20,7 @@ ORDERINGS = ["auto", "amd", "dissection", "metis", "natural"]
 
 
 @contextmanager
-def tiny_jobs(piece=12):
+def tiny_jobs(piece=16):
     """Send small matrices down the paths of large ones: many jobs, and fronts that the threads share."""
     settings = [(schedule, "SHORTEST_JOB", 1.0), (decomposition, "SHARED_FRONT", 900.0)]
     with ExitStack() as stack:
@@ -50,7 +50,7 @@ def test_random_patterns_agree_with_dense_algebra(J, ordering, threads, columns)
         check_against_dense(J, sg.solvers.cholesky(J, ordering), columns)
 
 
-@given(definite_matrices(), st.sampled_from(ORDERINGS), st.integers(1, 4), st.integers(4, 60))
+@given(definite_matrices(), st.sampled_from(ORDERINGS), st.integers(1, 4), st.sampled_from([8, 16, 24, 40]))
 def test_random_patterns_agree_when_cut_into_many_jobs_and_pieces(J, ordering, threads, piece):
     with sg.threads(threads), tiny_jobs(piece):
         check_against_dense(J, sg.solvers.cholesky(J, ordering))
@@ -115,7 +115,7 @@ def test_many_leaves_under_a_few_covariates_do_not_all_wait_in_memory(jobs):
         check_against_dense(J, factor)
     structure = factor._decomposition.structure
     assert (structure.fronts.width == 0).any()
-    assert structure.update_slots.stack_size.max() < 1200 * 24**2 / 8
+    assert structure.front_slots.stack_size.max() < 1200 * 24**2 / 8
 
 
 @pytest.mark.parametrize("ordering", [*ORDERINGS, [2, 0, 3, 1]])

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import sparsegmrf as sg
 from sparsegmrf.solvers.supernodal import linear_var
 from sparsegmrf.solvers.supernodal.decomposition import Supernodal
+from sparsegmrf.solvers.supernodal.sweeps import Sweeps
 from tests.matrices import P3, grid
 
 J = grid(40, 40)
@@ -23,10 +24,10 @@ def check(A):
     factor = sg.solvers.cholesky(J)
     with (
         patch.object(Supernodal, "invert", autospec=True, side_effect=Supernodal.invert) as invert,
-        patch.object(Supernodal, "sweep", autospec=True, side_effect=Supernodal.sweep) as sweep,
+        patch.object(Sweeps, "run", autospec=True, side_effect=Sweeps.run) as sweep,
     ):
         assert_allclose(factor.linear_var(A), (A @ COVARIANCE * A.toarray()).sum(axis=1), rtol=1e-11)
-    return invert.call_count, sum(call.args[1].shape[1] for call in sweep.call_args_list)
+    return invert.call_count, sum(call.args[2].shape[1] for call in sweep.call_args_list)
 
 
 def test_rows_on_the_pattern_share_one_inverse():

@@ -7,7 +7,7 @@ from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsegmrf._native.block import block
-from sparsegmrf.solvers.supernodal.panels import divide, eliminate
+from sparsegmrf.solvers.supernodal.panels import divide, divide_transposed
 from sparsegmrf.solvers.supernodal.products import OVERWRITE, TRANSPOSE, TRIANGLE, subtract_product
 
 FRAME = 9
@@ -36,8 +36,7 @@ def run(kind, x, a, b, rows, columns, depth, flags):
     elif kind == 1:
         divide(inside(x), rows, inside(a), columns)
     else:
-        return eliminate(inside(x), rows, inside(a), columns, kind == 3)
-    return -1
+        divide_transposed(inside(x), rows, inside(a), columns)
 
 
 @given(sides, sides, sides, st.integers(0, 7))
@@ -56,18 +55,13 @@ def test_products_match_numpy(rows, columns, depth, flags):
     assert_allclose(wanted(target.result()), wanted(expected), atol=1e-12)
 
 
-@given(sides, sides, st.sampled_from([1, 2, 3]))
+@given(sides, sides, st.sampled_from([1, 2]))
 @example(500, 200, 1)
 @example(500, 200, 2)
-@example(500, 200, 3)
-def test_divisions_and_factors_ignore_the_upper_triangle(rows, columns, kind):
+def test_divisions_ignore_the_upper_triangle(rows, columns, kind):
     rng = np.random.default_rng(0)
     lower = np.tril(rng.standard_normal((columns, columns))) / 20 + np.eye(columns)
     answer, poison = rng.standard_normal((rows, columns)), np.triu(np.full((columns, columns), np.nan), 1)
-    if kind == 3:
-        x = triangle = Framed(np.vstack([lower @ lower.T + poison, answer @ lower.T]))
-        answer, wanted = np.vstack([lower, answer]), np.tril
-    else:
-        x, triangle, wanted = Framed(answer @ (lower if kind == 1 else lower.T)), Framed(lower + poison), np.asarray
-    assert run(kind, x.whole, triangle.whole, triangle.whole, len(answer), columns, 0, 0) == -1
-    assert_allclose(wanted(x.result()), answer, atol=1e-11)
+    x, triangle = Framed(answer @ (lower if kind == 1 else lower.T)), Framed(lower + poison)
+    run(kind, x.whole, triangle.whole, triangle.whole, rows, columns, 0, 0)
+    assert_allclose(x.result(), answer, atol=1e-11)
