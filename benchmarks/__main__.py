@@ -13,12 +13,15 @@ import scipy.sparse as sp
 
 from . import large
 from .contenders import CONTENDERS, ITERATIVE, NETWORK_CONTENDERS
-from .report import report
+from .report import FACTORING, OURS, report
 from .workloads import ITERATED, LARGE, NETWORKS, STANDARD, SUITES, WORKLOADS, build
 
 ROOT = Path(__file__).parent.parent
 # These two pin OpenBLAS to an older processor's kernels, which would slow every contender.
 ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")}
+
+# Seconds for all the jobs of a peer with one setting. Minimum degree on dense rows would take far longer.
+PATIENCE = 150
 
 FIRST_ANSWER = """
 import sys, scipy.sparse, sparsegmrf as sg
@@ -47,12 +50,16 @@ def interpreter(name, module, peers):
 
 def run(python, name, setting, variables, workload, matrix):
     """The least time of each job, the peak memory and the BLAS kernels; None if an answer was wrong."""
+    limit = PATIENCE if name in FACTORING else None
     output, jobs = matrix.with_suffix(".json"), (SUITES | {NETWORKS: "network_jobs.py"}).get(workload, "jobs.py")
     chosen = {"MATRIX": str(matrix), "CONTENDER": name, "SETTING": setting, "WORKLOAD": workload}
     variables = ENVIRONMENT | variables | {f"BENCHMARK_{key}": value for key, value in chosen.items()}
     options = ["-q", "-p", "no:cacheprovider", "-W", "default", f"--benchmark-json={output}"]
     command = [python, "-m", "pytest", f"benchmarks/{jobs}", *options]
-    done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True)
+    try:
+        done = subprocess.run(command, cwd=ROOT, env=variables, capture_output=True, text=True, timeout=limit)
+    except subprocess.TimeoutExpired:
+        return {"stopped": f"{name} with {setting} on {workload} was stopped after {limit} s."}
     if done.returncode:
         print(done.stdout, done.stderr, file=sys.stderr)
         return None
@@ -62,6 +69,29 @@ def run(python, name, setting, variables, workload, matrix):
     named = {job["name"].removeprefix("test_"): job for job in timed}
     extras = {f"{name} {key}": value for name, job in named.items() for key, value in job["extra_info"].items()}
     return {name: job["stats"]["min"] for name, job in named.items()} | extras | timed[0]["extra_info"]
+
+
+def compete(contenders, pythons, workload, matrix):
+    """Each contender's runs. Ours and the settings that hold a record run twice, as a shared host's speed drifts."""
+    results, finalists = {name: [] for name in contenders}, {}
+
+    def enter(name, setting, variables):
+        results[name].append(found := run(pythons[name], name, setting, variables, workload, matrix))
+        print(workload, name, setting, json.dumps(found), file=sys.stderr, flush=True)
+        return found or {}
+
+    for name, contender in contenders.items():
+        once = {"BENCHMARK_ONCE": "1"} if contender.context and workload not in ("grid64", "grid300") else {}
+        for setting, variables in contender.settings:
+            found = enter(name, setting, variables | once)
+            for job in {"refactor", "solve", "mean"} & set(found) if name in FACTORING else ():
+                if job not in finalists or found[job] < finalists[job][0]:
+                    finalists[job] = found[job], (name, setting, tuple(variables.items()))
+    if finalists:
+        enter(OURS, *contenders[OURS].settings[0])
+    for name, setting, variables in sorted({entry for _, entry in finalists.values()}):
+        enter(name, setting, dict(variables))
+    return results
 
 
 def start_up(folder):
@@ -92,7 +122,7 @@ def main():
     with tempfile.TemporaryDirectory() as temporary:
         matrix = Path(temporary, "matrix.npz")
         for workload in (workload for workload in workloads if workload not in LARGE):
-            results[workload], contenders = {}, NETWORK_CONTENDERS
+            contenders, pythons = NETWORK_CONTENDERS, {}
             if workload in SUITES:
                 contenders = {"sparsegmrf": CONTENDERS["sparsegmrf"]}
             elif workload != NETWORKS:
@@ -104,10 +134,9 @@ def main():
                 python = interpreter(name, contender.module, arguments.peers) if name in peers else sys.executable
                 if python is None:
                     absent[name] = "missing"
-                    continue
-                runs = [run(python, name, *setting, workload, matrix) for setting in contender.settings]
-                print(workload, name, json.dumps(runs), file=sys.stderr, flush=True)
-                results[workload][name] = runs
+                else:
+                    pythons[name] = python
+            results[workload] = compete({name: contenders[name] for name in pythons}, pythons, workload, matrix)
         start = None if "start-up" in arguments.skip else start_up(Path(temporary))
         tables = [
             large.tables(Path(temporary), arguments.peers, ENVIRONMENT, name) for name in LARGE if name in workloads

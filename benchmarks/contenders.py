@@ -114,6 +114,7 @@ class Contender(NamedTuple):
     adapter: type
     module: str
     settings: list  # of (setting, environment variables)
+    context: bool = False  # it enters no ratio and takes long, so on a large J one call is timed
 
 
 CONTENDERS = {
@@ -128,12 +129,12 @@ CONTENDERS = {
         ],
     ),
     "PARDISO": Contender(Pardiso, "pypardiso", [("metis", {}), ("mmd", {})]),
-    "SelInv": Contender(SelInv, "selinv", [("mmd", {})]),
+    "SelInv": Contender(SelInv, "selinv", [("mmd", {})], context=True),
 }
 # These run in our own environment, on the workloads in `ITERATED`.
 ITERATIVE = {
     "gabp": Contender(Propagation, "sparsegmrf", [("auto", {})]),
-    **{name: Contender(Propagation, "sparsegmrf", [(name, {})]) for name in ("sequential", "synchronous")},
+    **{name: Contender(Propagation, "sparsegmrf", [(name, {})], True) for name in ("sequential", "synchronous")},
     "SciPy's CG": Contender(ConjugateGradients, "scipy", [("", {}), ("", {"OPENBLAS_NUM_THREADS": "1"})]),
 }
 # network_jobs.py holds their adapters.

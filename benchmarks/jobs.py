@@ -28,13 +28,18 @@ def h(J):
     return potential(J.shape[0])
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def solver(J):
-    contender = (CONTENDERS | ITERATIVE)[os.environ["BENCHMARK_CONTENDER"]]
-    adapter = contender.adapter(J, os.environ["BENCHMARK_SETTING"])
-    yield adapter
-    if hasattr(adapter, "release"):
-        adapter.release()
+    return (CONTENDERS | ITERATIVE)[os.environ["BENCHMARK_CONTENDER"]].adapter(J, os.environ["BENCHMARK_SETTING"])
+
+
+@pytest.fixture(scope="module")
+def factored(solver):
+    """A first factorisation, which the solve and then the refactorisation use."""
+    needs(solver, "factor")
+    solver.release()
+    solver.factor()
+    return solver
 
 
 def peak_bytes():
@@ -45,16 +50,22 @@ def peak_bytes():
 
 
 def measure(benchmark, job, setup=None):
-    """After one untimed call, at least three rounds; one, if that call took over ten seconds."""
+    """After one untimed call, at least three rounds; one, if that call took over five seconds."""
+
+    def describe():
+        libraries = (info for info in threadpool_info() if info["user_api"] == "blas")
+        kernels = {info.get("architecture") or info["internal_api"] for info in libraries}
+        benchmark.extra_info.update(peak_bytes=peak_bytes(), blas=sorted(kernels))
+
+    if os.environ.get("BENCHMARK_ONCE"):
+        result = benchmark.pedantic(job)
+        describe()
+        return result
     start = time.perf_counter()
     job()
     once = time.perf_counter() - start
-    peak = peak_bytes()
-    kernels = {
-        info.get("architecture") or info["internal_api"] for info in threadpool_info() if info["user_api"] == "blas"
-    }
-    benchmark.extra_info.update(peak_bytes=peak, blas=sorted(kernels))
-    rounds = 1 if once > 10 else int(np.clip(SECONDS_FOR_A_JOB / once, 3, 200))
+    describe()
+    rounds = 1 if once > 5 else int(np.clip(SECONDS_FOR_A_JOB / once, 3, 200))
     return benchmark.pedantic(job, setup=setup, rounds=rounds)
 
 
@@ -99,19 +110,15 @@ def test_mean(benchmark, solver, J, h):
     check_mean(J, h, measure(benchmark, first_mean, solver.release))
 
 
-def test_refactor(benchmark, solver, J, h):
-    needs(solver, "factor")
-    solver.factor()
-    measure(benchmark, solver.refactor(2.0))
-    if analysis := getattr(getattr(solver, "state", None), "analysis", None):
+def test_solve(benchmark, factored, J, h):
+    check_mean(J, h, measure(benchmark, lambda: factored.solve(h)))
+
+
+def test_refactor(benchmark, factored, J, h):
+    measure(benchmark, factored.refactor(2.0))
+    if analysis := getattr(getattr(factored, "state", None), "analysis", None):
         benchmark.extra_info.update(flops=analysis.flops, entries=analysis.nnz)
-    check_mean(2.0 * J, h, solver.solve(h))
-
-
-def test_solve(benchmark, solver, J, h):
-    needs(solver, "factor")
-    solver.factor()
-    check_mean(J, h, measure(benchmark, lambda: solver.solve(h)))
+    check_mean(2.0 * J, h, factored.solve(h))
 
 
 def test_iterate(benchmark, solver, J, h):

@@ -108,44 +108,37 @@ def ranks():
     return found if field.labels[0] == 0 else None
 
 
-def tables(folder, peers, environment, group):
-    path = folder / "large.npz"
+def cells(found):
+    return [f"{found['seconds']:.3g} s", f"{found['bytes'] / 1e9:.2f} GB"]
 
-    def run(*arguments, python=(sys.executable,), variables=None):
-        command = [*python, "-m", "benchmarks.large", *map(str, arguments)]
-        options = {"cwd": Path(__file__).parent.parent, "env": environment | (variables or {}), "text": True}
-        found = json.loads(subprocess.check_output(command, **options))
-        print(*arguments, found, file=sys.stderr, flush=True)
-        return found
 
-    def cells(found):
-        return [f"{found['seconds']:.3g} s", f"{found['bytes'] / 1e9:.2f} GB"]
+def table(title, columns, rows):
+    return markdown(title, [columns, ["---", *["---:"] * (len(columns) - 1)], *rows])
 
-    def table(title, columns, rows):
-        return markdown(title, [columns, ["---", *["---:"] * (len(columns) - 1)], *rows])
 
-    if group == "estimates":
-        sp.save_npz(path, build("cube50"), compressed=False)
-        found = {solver: run("variances", path, solver) for solver in ("cholesky", "cg")}
-        error = np.sqrt(np.mean((np.load(f"{path}.cg.npy") / np.load(f"{path}.cholesky.npy") - 1) ** 2))
-        rows = [["exact", *cells(found["cholesky"]), ""], [f"{SAMPLES} samples", *cells(found["cg"]), f"{error:.2%}"]]
-        return table("Variances of cube50", ["method", "time", "peak memory", "root mean square error"], rows)
+def estimates_table(run, path):
+    sp.save_npz(path, build("cube50"), compressed=False)
+    found = {solver: run("variances", path, solver) for solver in ("cholesky", "cg")}
+    error = np.sqrt(np.mean((np.load(f"{path}.cg.npy") / np.load(f"{path}.cholesky.npy") - 1) ** 2))
+    rows = [["exact", *cells(found["cholesky"]), ""], [f"{SAMPLES} samples", *cells(found["cg"]), f"{error:.2%}"]]
+    return table("Variances of cube50", ["method", "time", "peak memory", "root mean square error"], rows)
 
-    if group == "growth":
-        small, big = (run("growth", side) for side in (1000, 3200))
-        rows = [
-            [name, f"{one['flops']:.3g}", f"{one['entries']:.3g}", *cells(one)]
-            for name, one in (("1000²", small), ("3200²", big))
-        ]
-        rows.append(
-            ["ratio", *(f"**{big[key] / small[key]:.1f}**" for key in ("flops", "entries", "seconds", "bytes"))]
-        )
-        return table(
-            "From a grid's J to the mean and all variances",
-            ["grid", "flops", "entries of L", "time", "peak memory"],
-            rows,
-        )
 
+def growth_table(run):
+    small, big = (run("growth", side) for side in (1000, 3200))
+    rows = [
+        [name, f"{one['flops']:.3g}", f"{one['entries']:.3g}", *cells(one)]
+        for name, one in (("1000²", small), ("3200²", big))
+    ]
+    rows.append(["ratio", *(f"**{big[key] / small[key]:.1f}**" for key in ("flops", "entries", "seconds", "bytes"))])
+    return table(
+        "From a grid's J to the mean and all variances",
+        ["grid", "flops", "entries of L", "time", "peak memory"],
+        rows,
+    )
+
+
+def mean_tables(run, path, peers):
     rows = []
     for label, make in ("L + 0.001 I", lambda side: shifted(lattice(side, side, side), 1e-3)), ("rough", rough):
         for side in SIDES:
@@ -165,6 +158,21 @@ def tables(folder, peers, environment, group):
     rows = [[str(k), *cells(one), f"**{found[0]['seconds'] / one['seconds']:.2f}**"] for k, one in enumerate(found, 1)]
     title = f"PETSc with hypre: building L + 0.001 I on {RANKS_SIDE}³, and its mean"
     return "\n\n".join([*parts, table(title, ["ranks", "time", "peak memory of a rank", "times as fast"], rows)])
+
+
+def tables(folder, peers, environment, group):
+    path = folder / "large.npz"
+
+    def run(*arguments, python=(sys.executable,), variables=None):
+        command = [*python, "-m", "benchmarks.large", *map(str, arguments)]
+        options = {"cwd": Path(__file__).parent.parent, "env": environment | (variables or {}), "text": True}
+        found = json.loads(subprocess.check_output(command, **options))
+        print(*arguments, found, file=sys.stderr, flush=True)
+        return found
+
+    if group == "growth":
+        return growth_table(run)
+    return estimates_table(run, path) if group == "estimates" else mean_tables(run, path, peers)
 
 
 if __name__ == "__main__":

@@ -72,7 +72,8 @@ def report(results, absent, start_up, peaks=None):
     def cell(workload, name, job):
         value = best(workload, name, job)
         if value is None:
-            return absent.get(name, "failed" if name in results[workload] else "not run")
+            runs = results[workload].get(name)
+            return absent.get(name, "not run" if not runs else "failed" if None in runs else "stopped")
         if job.endswith("peak_bytes"):
             return f"{value / 1e9:.2f} GB"
         if job == "iterations":
@@ -133,12 +134,14 @@ def report(results, absent, start_up, peaks=None):
         for row in results.values()
         for name, runs in row.items()
         for run in runs
-        if run and name not in ITERATIVE
+        if run and "blas" in run and name not in ITERATIVE
     }
     notes = [f"{os.cpu_count()} cores."]
     if kernels:
         notes.append("BLAS: " + "; ".join(f"{name} {', '.join(k)}" for name, k in kernels.items()) + ".")
     notes += [f"{name} is {why}." for name, why in absent.items()]
+    every_run = (run for row in results.values() for runs in row.values() for run in runs)
+    notes += dict.fromkeys(run["stopped"] for run in every_run if run and "stopped" in run)
     if start_up:
         notes.append(
             f"From a process's start to the mean and variances of grid64: {start_up[0]:.1f} s with an empty "

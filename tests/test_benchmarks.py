@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from benchmarks import __main__ as harness
 from benchmarks import jobs
+from benchmarks.contenders import CONTENDERS
 from benchmarks.report import report
 from tests.matrices import grid
 
@@ -25,6 +27,20 @@ def test_ratios_are_against_the_best_setting_of_the_best_peer():
     printed = report(results, {"SelInv": "missing"}, None)
     assert "| grid64 | 2 s | 5 s | 6 s | **2.50** |" in printed
     assert "| missing | **0.40** |" in printed
+
+
+def test_the_best_peer_gets_as_many_runs_as_we_do_and_a_stopped_one_is_named(monkeypatch):
+    def run(python, name, setting, variables, workload, matrix):
+        seconds = {"sparsegmrf": 1.0, "PARDISO": 2.0 if setting == "metis" else 3.0}.get(name)
+        return dict.fromkeys(["refactor", "mean", "solve"], seconds) if seconds else {"stopped": "It was stopped."}
+
+    monkeypatch.setattr(harness, "run", run)
+    contenders = {name: CONTENDERS[name] for name in ("sparsegmrf", "CHOLMOD", "PARDISO")}
+    results = harness.compete(contenders, dict.fromkeys(contenders), "grid64", None)
+    assert [[run["mean"] for run in results[name]] for name in ("sparsegmrf", "PARDISO")] == [[1, 1], [2, 3, 2]]
+    printed = report({"grid64": results}, {}, None)
+    assert "| grid64 | 1 s | stopped | 2 s | **2.00** |" in printed
+    assert printed.count("It was stopped.") == 1
 
 
 def test_wrong_answers_fail_the_checks():
