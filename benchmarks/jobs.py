@@ -74,13 +74,13 @@ def check_mean(J, h, mean):
     assert backward_error < 1e-12
 
 
-def check_variances(J, variances):
-    """Three of them, against conjugate gradients."""
+def check_variances(J, variances, guess=None):
+    """Three of them, against conjugate gradients. `guess` may give them a start, which they hold to its residual."""
     assert (variances > 0).all()
     for node in np.random.default_rng(1).integers(J.shape[0], size=3):
         unit = np.zeros(J.shape[0])
         unit[node] = 1.0
-        column, status = cg(J, unit, rtol=1e-7, M=sp.diags_array(1 / J.diagonal()))
+        column, status = cg(J, unit, guess and guess(unit), rtol=1e-7, M=sp.diags_array(1 / J.diagonal()))
         assert status == 0
         # This form's error is of second order in the residual.
         assert variances[node] == pytest.approx(2 * column[node] - column @ (J @ column), rel=1e-8)
@@ -95,7 +95,7 @@ def needs(solver, method):
 def test_variances(benchmark, solver, J, h):
     needs(solver, "mean_and_variances")
     mean, variances = measure(benchmark, lambda: solver.mean_and_variances(h), getattr(solver, "release", None))
-    check_variances(J, variances)
+    check_variances(J, variances, getattr(solver, "solve", None))
     if mean is not None:
         check_mean(J, h, mean)
 

@@ -41,7 +41,8 @@ class Symmetric(NamedTuple):
         return np.repeat(np.arange(self.n, dtype=np.int32), np.diff(self.indptr))
 
     def diagonal(self) -> Floats:
-        return self.csr().diagonal()
+        # Up to about this size, making SciPy's matrix takes longer than reading every entry.
+        return self.data[self.indices == self.rows()] if len(self.data) < 30_000 else self.csr().diagonal()
 
     def with_data(self, data: Floats) -> "Symmetric":
         return self._replace(data=data)

@@ -25,6 +25,7 @@ from ..errors import GMRFError, InvalidInputError
 from .interface import Solver
 from .supernodal.decomposition import Invertible, Supernodal
 from .supernodal.factor import Analysis, CholeskyFactor
+from .verdict import Sweeping
 
 _ORDERINGS = ("auto", "amd", "metis", "nesdis", "natural")
 
@@ -89,7 +90,7 @@ class _Analysis(Analysis):
         return native
 
 
-class _Decomposition(Invertible):
+class _Decomposition(Sweeping, Invertible):
     """It pickles as J's values, which are factored again when first needed."""
 
     def __init__(self, analysis: _Analysis, values: Floats | None = None) -> None:

@@ -7,13 +7,13 @@ from scipy.linalg import lapack, solve_triangular
 from .._arrays import EPSILON, Floats, as_columns, inner
 from .._matrix import Symmetric
 from .interface import Factor
-from .verdict import Decomposition, decompose_definite, warn_if_inaccurate
+from .verdict import Sweeping, decompose_definite, warn_if_inaccurate
 
 # "auto" goes dense up to this many nodes, where that is as quick.
 DENSE_LIMIT = 64
 
 
-class DenseDecomposition(Decomposition):
+class DenseDecomposition(Sweeping):
     def __init__(self, pattern: Symmetric) -> None:
         self.nodes, self._pattern = np.arange(pattern.n), pattern
 

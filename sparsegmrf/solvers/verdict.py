@@ -44,30 +44,36 @@ class Decomposition(ABC):
         """L's diagonal."""
 
     @abstractmethod
-    def sweep(self, x: Floats, *, lower: bool, upper: bool) -> None:
-        """x ← L⁻¹x if `lower`, and then x ← L⁻ᵀx if `upper`, on a C-ordered (n, k) array."""
-
     def apply(self, b: Floats, *, lower: bool = True, upper: bool = True) -> Floats:
-        """`sweep` on a copy of b, of shape (n,) or (n, k), in the caller's order. By default that is J⁻¹b."""
-        x = np.ascontiguousarray(b.take(self.nodes, axis=0))
-        if x.size:
-            self.sweep(x.reshape(len(x), -1), lower=lower, upper=upper)
-        return self.unpermuted(x)
+        """L⁻¹ if `lower`, and then L⁻ᵀ if `upper`, on a copy of b, of shape (n,) or (n, k), in the caller's order."""
 
     def probe(self, matrix: Symmetric) -> bool:
         """Whether λ looks to be above SAFE, for the matrix that was just factored.
 
         For white noise z, ‖L̂⁻¹z‖² estimates trace(Ĵ⁻¹) ≥ 1/λ in half a solve. A tiny pivot also bounds 1/λ.
         """
-        root = np.sqrt(matrix.diagonal())[self.nodes]
-        x = root * fixed_noise(matrix.n)
-        self.sweep(x[:, None], lower=True, upper=False)
-        return bool(inner(x, x) < 1 / SAFE and (self.pivots() / root).min() ** 2 > SAFE)
+        root = np.sqrt(matrix.diagonal())
+        x = self.apply(root * fixed_noise(matrix.n), upper=False)
+        return bool(inner(x, x) < 1 / SAFE and (self.pivots() / root[self.nodes]).min() ** 2 > SAFE)
 
     def unpermuted(self, x: Floats) -> Floats:
         result = np.empty_like(x)
         result[self.nodes] = x
         return result
+
+
+class Sweeping(Decomposition):
+    """A decomposition that solves in place, in the order of L's columns."""
+
+    @abstractmethod
+    def sweep(self, x: Floats, *, lower: bool, upper: bool) -> None:
+        """x ← L⁻¹x if `lower`, and then x ← L⁻ᵀx if `upper`, on a C-ordered (n, k) array."""
+
+    def apply(self, b: Floats, *, lower: bool = True, upper: bool = True) -> Floats:
+        x = np.ascontiguousarray(b.take(self.nodes, axis=0))
+        if x.size:
+            self.sweep(x.reshape(len(x), -1), lower=lower, upper=upper)
+        return self.unpermuted(x)
 
 
 def decompose_definite(

@@ -9,11 +9,11 @@ import numpy as np
 from ..._arrays import Floats, Integers
 from ..._matrix import Symmetric
 from ..._native.jit import kernel
-from ..verdict import Decomposition
+from ..verdict import Sweeping
 from .edges import Pruning
 
 
-class Forest(Decomposition):
+class Forest(Sweeping):
     def __init__(self, matrix: Symmetric, pruning: Pruning) -> None:
         self.nodes = pruning.order.astype(np.intp)
         column_of = np.empty(matrix.n, np.int64)

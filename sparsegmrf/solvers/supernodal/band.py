@@ -41,13 +41,10 @@ class Band(Invertible):
     def pivots(self) -> Floats:
         return self._rows[:, 0] ** -0.5
 
-    def sweep(self, x: Floats, *, lower: bool, upper: bool) -> None:
-        _sweep(self._rows, x, lower, upper)
-
     def apply(self, b: Floats, *, lower: bool = True, upper: bool = True) -> Floats:
         x = np.array(b, order="C")
         if x.size:
-            self.sweep(x.reshape(len(x), -1), lower=lower, upper=upper)
+            _sweep(self._rows, x.reshape(len(x), -1), lower, upper)
         return x
 
     def variances(self) -> Floats:

@@ -17,7 +17,7 @@ from .inverse import invert, invert_wholly
 from .numeric import factorize
 from .schedule import SHARED_FRONT, Schedule, Slots
 from .supernodes import Supernodes, front_time
-from .sweeps import Move, Sweeps
+from .sweeps import Sweeps
 from .tiles import triangle_length
 from .triangular import multiply_upper
 
@@ -39,14 +39,14 @@ class Structure:
     """All that the numerical phases need to know of a pattern. Factors share it, and never change it."""
 
     def __init__(self, graph: Graph, supernodes: Supernodes) -> None:
-        self.nodes, self._parent = supernodes.nodes.astype(np.intp), supernodes.parent
+        self.nodes, self._parent = supernodes.nodes, supernodes.parent
         self.fronts, self.entries = lay_out(graph, supernodes)
         width, size = self.fronts.width, self.fronts.size
         self.schedule = Schedule(self._parent, front_time(1.0 * width, 1.0 * size), SHARED_FRONT)
 
     @cached_property
     def sweeps(self) -> Sweeps:
-        return Sweeps(self.fronts, self._parent)
+        return Sweeps(self.fronts, self._parent, self.nodes, self.column_of)
 
     @cached_property
     def front_slots(self) -> Slots:
@@ -63,7 +63,7 @@ class Structure:
     @cached_property
     def column_of(self) -> Integers:
         columns = np.empty_like(self.nodes)
-        columns[self.nodes] = np.arange(len(self.nodes))
+        columns[self.nodes] = np.arange(len(self.nodes), dtype=columns.dtype)
         return columns
 
     @cached_property
@@ -139,19 +139,17 @@ class Supernodal(Invertible):
     def probe(self, matrix: Symmetric) -> bool:
         return self._bound < 1 / SAFE
 
-    def sweep(self, x: Floats, *, lower: bool, upper: bool) -> None:
-        self.structure.sweeps.run(self._panels, x, lower, upper)
-
     def apply(self, b: Floats, *, lower: bool = True, upper: bool = True) -> Floats:
         if b.shape[1:] == (2,):
             # Two columns leave most of a vector's lanes empty.
             return np.column_stack([self.apply(column, lower=lower, upper=upper) for column in b.T])
-        s, result = self.structure, np.empty(b.shape)
-        if b.size:
-            x = np.empty(b.shape)
-            moves = Move(x, np.ascontiguousarray(b), s.nodes), Move(result, x, s.column_of)
-            s.sweeps.run(self._panels, x.reshape(len(x), -1), lower, upper, moves)
-        return result
+        if not b.size:
+            return np.empty(b.shape)
+        columns = np.require(b, requirements=["C", "A", "W"]).reshape(len(b), -1)
+        return self.structure.sweeps.run(self._panels, columns, lower, upper).reshape(b.shape)
+
+    def unpermuted(self, x: Floats) -> Floats:
+        return x.take(self.structure.column_of, axis=0)
 
     def multiply_upper(self, x: Floats) -> Floats:
         """Lᵀx, in the caller's order."""

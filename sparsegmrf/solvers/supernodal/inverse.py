@@ -22,7 +22,7 @@ from ..._team import Team, parallel_map
 from .fronts import Entries, Fronts, unpack
 from .numeric import ALL_COLUMNS
 from .panels import STRIP, copy, divide, substitute
-from .products import OVERWRITE, TILE_COLUMNS, TRIANGLE, subtract_product
+from .products import BLAS_MIN_ENTRIES, OVERWRITE, TILE_COLUMNS, TRIANGLE, subtract_product
 from .schedule import Job, Memory, Schedule, Slots, slot
 
 # The side of the pieces in which threads share a large front. On cube50, 192 and 384 were no better.
@@ -50,7 +50,7 @@ def invert(fronts: Fronts, schedule: Schedule, slots: Slots, factor: Floats, wan
         else:
             _work_on(problem, memory, job.low, job.high, np.empty(STRIP * widest), 0, ALL_COLUMNS)
 
-    with single_threaded_blas():
+    with single_threaded_blas(widest**2 >= BLAS_MIN_ENTRIES):
         schedule.run(slots, work, upward=False)
     return problem.diagonal
 

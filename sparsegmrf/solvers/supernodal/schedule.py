@@ -65,20 +65,24 @@ class Schedule:
     def __init__(self, parent: Integers, times: Floats, share: float, jobs: int = _JOBS) -> None:
         """`times` are the fronts' predicted nanoseconds. A front that takes `share` or more stands alone."""
         total = float(times.sum())
-        limit = min(max(total / jobs, SHORTEST_JOB), _LONGEST_JOB)
-        self._parent, self._job_of = parent, np.empty(len(parent), np.int64)
+        self.most_threads = int(total / (2 * SHORTEST_JOB))
+        self._parent, self._job_of = parent, np.zeros(len(parent), np.int64)
+        self.jobs, self.times = [Job(0, len(parent), False)], [total]
+        self.above: list[list[int]] = [[]]
+        self.below: list[list[int]] = [[]]
+        if self.most_threads > 1:
+            self._cut(times, min(max(total / jobs, SHORTEST_JOB), _LONGEST_JOB), share)
+
+    def _cut(self, times: Floats, limit: float, share: float) -> None:
+        parent = self._parent
         _assign_jobs(parent, times, np.zeros(len(parent)), limit, share, self._job_of)
         starts = np.flatnonzero(np.diff(self._job_of, prepend=-1))
-        bounds = [*starts.tolist(), len(parent)]
+        bounds, count = [*starts.tolist(), len(parent)], len(starts)
         self.jobs = [Job(*job) for job in zip(bounds, bounds[1:], (times[starts] >= share).tolist(), strict=False)]
-        self.times: list[float] = np.bincount(self._job_of, times).tolist()
-        self.most_threads = int(total / (2 * SHORTEST_JOB))
-
-        count = len(self.jobs)
+        self.times = np.add.reduceat(times, starts).tolist()
         receiver = np.where(parent >= 0, self._job_of[parent], self._job_of)
         crossing = receiver != self._job_of
-        self.above: list[list[int]] = [[] for _ in range(count)]
-        self.below: list[list[int]] = [[] for _ in range(count)]
+        self.above, self.below = [[] for _ in range(count)], [[] for _ in range(count)]
         for link in np.unique(self._job_of[crossing] * count + receiver[crossing]).tolist():
             self.above[link // count].append(link % count)
             self.below[link % count].append(link // count)

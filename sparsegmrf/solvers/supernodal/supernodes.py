@@ -16,8 +16,11 @@ _PER_FRONT, _PER_ENTRY, _PER_UPDATE_ENTRY, _PER_FLOP = 120.0, 1.5, 0.3, 0.022
 # A parent this many times narrower than its child saves less than a whole front by joining it.
 _NARROW = 3.0
 
+# A panel this large stays apart from a parent that has another large subtree, so that a solve does the two at once.
+_LARGE_PANEL = 2**17
+
 # The children of a front may keep this many times its square waiting, or this many numbers.
-_WAITING_AREAS, _WAITING_NUMBERS = 4, 2**15
+_WAITING_AREAS, _WAITING_NUMBERS = 4, 2**14
 
 
 class Supernodes(NamedTuple):
@@ -47,30 +50,33 @@ def front_time(width: Any, size: Any) -> Any:
 def find_supernodes(tree: EliminationTree) -> Supernodes:
     n = len(tree.nodes)
     top, width = np.empty(n, np.int32), np.ones(n, np.int32)
-    count = _merge_columns(tree.parent, tree.counts, top, width)
+    count = _merge_columns(tree.parent, tree.counts, top, width, scratch := np.ones(n, np.int32))
     # There is at most one collector for every child.
     fronts = Supernodes(np.empty(n, np.uint32), *(np.zeros(2 * count, np.int64) for _ in range(4)))
-    total = _list_fronts(tree, top, width, fronts, np.zeros((2 * count, 2), np.int64), np.empty(n, np.int32))
+    total = _list_fronts(tree, top, width, fronts, np.zeros((2 * count, 2), np.int64), scratch)
     return Supernodes(fronts.nodes, *(array[:total] for array in fronts[1:]))
 
 
 @kernel
-def _merge_columns(parent: Integers, counts: Integers, top: Integers, width: Integers) -> int:
+def _merge_columns(parent: Integers, counts: Integers, top: Integers, width: Integers, subtree: Integers) -> int:
     """Set `top` to the last column of each column's supernode, and `width` there. Returns their number."""
     n = len(parent)
     for column in range(n):
         top[column] = column
+        if parent[column] >= 0:
+            subtree[parent[column]] += subtree[column]
     # Columns that share their rows come first, since merging them stores no zeros.
     for column in range(n):
         above = parent[column]
-        if above >= 0 and counts[column] == counts[above] + 1 and width[above] == 1:
+        alone = _stays_apart(parent, counts, width, subtree, column)
+        if above >= 0 and counts[column] == counts[above] + 1 and width[above] == 1 and not alone:
             top[column] = above
             width[above] += width[column]
     count = 0
     for column in range(n):
         if top[column] == column:
             above = parent[column]
-            if above >= 0:
+            if above >= 0 and not _stays_apart(parent, counts, width, subtree, column):
                 while top[above] != above:
                     top[above] = top[top[above]]
                     above = top[above]
@@ -87,6 +93,11 @@ def _merge_columns(parent: Integers, counts: Integers, top: Integers, width: Int
     for column in range(n - 1, -1, -1):
         top[column] = top[top[column]]
     return count
+
+
+@routine
+def _stays_apart(parent: Integers, counts: Integers, width: Integers, subtree: Integers, column: int) -> bool:
+    return width[column] * counts[column] > _LARGE_PANEL and 4 * subtree[parent[column]] > 5 * subtree[column]
 
 
 @kernel

@@ -1,8 +1,10 @@
-"""Solves with L and Lᵀ, and products with Lᵀ, on a C-ordered (n, k) array in the order of L's columns.
+"""Solves with L and Lᵀ, and products with Lᵀ, on C-ordered (n, k) arrays.
 
-Seen as a column-major block that array is k × n, with the right-hand sides along the vectors, and the
+Seen as a column-major block such an array is k × n, with the right-hand sides along the vectors, and the
 solves are the panel's own divisions. A single right-hand side takes its vectors along L's columns.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +20,7 @@ from .schedule import Memory, slot
 # L is read in short streams, which the processor doesn't foresee. Asking for it this many numbers ahead
 # halves a solve's time.
 _AHEAD = 1024
+_ROWS_AHEAD = 32  # the same for the caller's rows, which lie scattered
 
 
 def sweep_time(width: Integers, size: Integers) -> Floats:
@@ -25,13 +28,33 @@ def sweep_time(width: Integers, size: Integers) -> Floats:
     return 100.0 + 0.8 * width * (size - 0.5 * width)
 
 
-def sweep(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, x: Floats, transposed: bool) -> None:
-    """A run of fronts' part in x ← L⁻¹x, or L⁻ᵀx."""
-    if x.shape[1] == 1:
-        (_backward_one if transposed else _forward_one)(fronts, memory, low, high, factor, x)
+class Sides(NamedTuple):
+    """Right-hand sides, as C-ordered (n, k) arrays."""
+
+    given: Floats  # in the caller's order
+    nodes: Integers  # for each column of L, its row in `given`
+    x: Floats  # in the order of L's columns
+
+
+def sweep(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides, transposed: bool) -> None:
+    """A run of fronts' part in x ← L⁻¹ given, or in x ← L⁻ᵀx."""
+    if sides.x.shape[1] == 1:
+        (_backward_one if transposed else _forward_one)(fronts, memory, low, high, factor, sides)
     else:
         space = np.empty(STRIP * fronts.size[low:high].max(initial=0))
-        (_backward_many if transposed else _forward_many)(fronts, memory, low, high, factor, x, space)
+        (_backward_many if transposed else _forward_many)(fronts, memory, low, high, factor, sides, space)
+
+
+@kernel
+def gather(target: Floats, source: Floats, rows: Integers, low: int, high: int) -> None:
+    """target[low:high] = source[rows[low:high]]. Threads that scattered instead would fight over cache lines."""
+    count = target.shape[1]
+    ours, theirs = block(target, 0, count), block(source, 0, count)
+    for i in range(low, high):
+        row = rows[np.uint64(i)]
+        ours[0, i] = theirs[0, row]
+        for k in range(1, count):
+            ours[k, i] = theirs[k, row]
 
 
 @kernel
@@ -50,10 +73,12 @@ def multiply_upper(fronts: Fronts, factor: Floats, x: Floats) -> None:
 
 
 @routine
-def _collect(fronts: Fronts, memory: Memory, f: int, own: Block, count: int) -> Block:
-    """The front's right-hand sides: its own rows of x, plus what its children pass up."""
-    width, work = fronts.width[f], slot(memory, f, count)
-    copy(work, own, width * count)
+def _collect(fronts: Fronts, memory: Memory, f: int, sides: Sides) -> Block:
+    """The front's right-hand sides: its own rows, plus what its children pass up."""
+    width, count = fronts.width[f], sides.x.shape[1]
+    work = slot(memory, f, count)
+    for j in range(width):
+        copy(part(work, 0, j), block(sides.given, sides.nodes[fronts.first[f] + j] * count, 0), count)
     clear(part(work, 0, width), (fronts.size[f] - width) * count)
     child = fronts.last_child[f]
     while child >= 0:
@@ -67,13 +92,16 @@ def _collect(fronts: Fronts, memory: Memory, f: int, own: Block, count: int) -> 
 
 
 @kernel
-def _forward_one(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, x: Floats) -> None:
-    zero, L = zeros(LANES), block(factor, 0, 0)
+def _forward_one(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides) -> None:
+    zero, L, given, x, nodes = zeros(LANES), block(factor, 0, 0), block(sides.given, 0, 0), sides.x, sides.nodes
     for f in range(low, high):
         width, size, own = fronts.width[f], fronts.size[f], block(x, fronts.first[f], 1)
         work = slot(memory, f, 1)
         for i in range(0, size, LANES):
-            store(load(zero, own, i, 0, width - i), work, i, 0, LANES)
+            store(zero * float(low), work, i, 0, LANES)
+        for column in range(fronts.first[f], fronts.first[f + 1]):
+            prefetch(sides.given, nodes[np.uint64(min(column + _ROWS_AHEAD, len(nodes) - 1))])
+            work[column - fronts.first[f], 0] = given[nodes[np.uint64(column)], 0]
         child = fronts.last_child[f]
         while child >= 0:
             passed, first = part(slot(memory, child, 1), fronts.width[child], 0), fronts.row_start[child]
@@ -101,8 +129,8 @@ def _forward_one(fronts: Fronts, memory: Memory, low: int, high: int, factor: Fl
 
 
 @kernel
-def _backward_one(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, x: Floats) -> None:
-    zero, solution = zeros(LANES), block(x, 0, 1)
+def _backward_one(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides) -> None:
+    zero, x, solution = zeros(LANES), sides.x, block(sides.x, 0, 1)
     for f in range(high - 1, low - 1, -1):
         width, size, own = fronts.width[f], fronts.size[f], block(x, fronts.first[f], 1)
         work, first = slot(memory, f, 1), fronts.row_start[f]
@@ -139,12 +167,12 @@ def _backward_one(fronts: Fronts, memory: Memory, low: int, high: int, factor: F
 
 @kernel
 def _forward_many(
-    fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, x: Floats, space: Floats
+    fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides, space: Floats
 ) -> None:
-    count = x.shape[1]
+    x, count = sides.x, sides.x.shape[1]
     for f in range(low, high):
         width, size, own = fronts.width[f], fronts.size[f], block(x, fronts.first[f] * count, count)
-        work = _collect(fronts, memory, f, own, count)
+        work = _collect(fronts, memory, f, sides)
         for j in range(0, width, STRIP):
             end, strip = min(j + STRIP, width), part(work, 0, j)
             panel = unpack(fronts, factor, f, j, end, space)
@@ -155,9 +183,9 @@ def _forward_many(
 
 @kernel
 def _backward_many(
-    fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, x: Floats, space: Floats
+    fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides, space: Floats
 ) -> None:
-    count = x.shape[1]
+    x, count = sides.x, sides.x.shape[1]
     solution = block(x, 0, count)
     for f in range(high - 1, low - 1, -1):
         width, size, own = fronts.width[f], fronts.size[f], part(solution, 0, fronts.first[f])
