@@ -14,7 +14,7 @@ from ..._native.graphs import Graph
 from ..verdict import SAFE, Decomposition
 from .fronts import Entries, fill_panels, lay_out, locate, panel_length
 from .inverse import invert, invert_wholly
-from .numeric import factorize
+from .numeric import Outcome, factorize
 from .schedule import SHARED_FRONT, Schedule, Slots
 from .supernodes import Supernodes, front_time
 from .sweeps import Sweeps
@@ -109,14 +109,14 @@ class Supernodal(Invertible):
     def __init__(self, structure: Structure) -> None:
         self.structure, self.nodes = structure, structure.nodes
         self._panels = buffer_for(self, int(structure.fronts.panel_start[-1]))
-        self._bound = np.inf  # on 1/λ, as the last factorisation estimated it
+        self._outcome = Outcome(-1, np.inf, False)
 
     def decompose(self, values: Floats) -> int:
         if not self._panels.flags.writeable:  # unpickled from a read-only memory map
             self._panels = np.empty(len(self._panels))
         s = self.structure
-        failed, self._bound = factorize(s.fronts, s.entries, s.schedule, s.front_slots, values, self._panels)
-        return failed
+        self._outcome = factorize(s.fronts, s.entries, s.schedule, s.front_slots, values, self._panels)
+        return self._outcome.failed
 
     def supernodal(self) -> "Supernodal":
         return self
@@ -130,14 +130,14 @@ class Supernodal(Invertible):
 
     def copy(self) -> "Supernodal":
         twin = Supernodal(self.structure)
-        twin._panels[:] = self._panels
+        twin._panels[:], twin._outcome = self._panels, self._outcome
         return twin
 
     def pivots(self) -> Floats:
         return self._panels[self.structure.pivot_offsets]
 
     def probe(self, matrix: Symmetric) -> bool:
-        return self._bound < 1 / SAFE
+        return self._outcome.bound < 1 / SAFE
 
     def apply(self, b: Floats, *, lower: bool = True, upper: bool = True) -> Floats:
         if b.shape[1:] == (2,):
@@ -163,7 +163,7 @@ class Supernodal(Invertible):
         s, values = self.structure, np.zeros(count)
         require_memory(s.bytes_to_invert, "The selected inverse")
         wanted = wanted or s.entries._replace(start=np.zeros_like(s.entries.start))
-        diagonal = invert(s.fronts, s.schedule, s.inverse_slots, self._panels, wanted, values)
+        diagonal = invert(s.fronts, s.schedule, s.inverse_slots, self._panels, wanted, values, self._outcome.moderate)
         return self.unpermuted(diagonal), values
 
     def inverse_block(self, nodes: Integers) -> Floats:

@@ -17,6 +17,7 @@ from ..._native.blas import single_threaded_blas
 from ..._native.block import Block, block, part
 from ..._native.graphs import row_spans
 from ..._native.jit import kernel, routine, signed
+from ..._native.underflow import flush_underflow, restore
 from ..._native.vector import LANES, load, store, zeros
 from ..._team import Team, parallel_map
 from .fronts import Entries, Fronts, unpack
@@ -37,11 +38,14 @@ class _Problem(NamedTuple):
     wanted: Entries
     values: Floats  # of the wanted entries
     diagonal: Floats
+    flush: bool
 
 
-def invert(fronts: Fronts, schedule: Schedule, slots: Slots, factor: Floats, wanted: Entries, values: Floats) -> Floats:
+def invert(
+    fronts: Fronts, schedule: Schedule, slots: Slots, factor: Floats, wanted: Entries, values: Floats, flush: bool
+) -> Floats:
     """Σ's diagonal, by column of L. The wanted entries are written to `values`."""
-    problem = _Problem(fronts, factor, wanted, values, np.empty(fronts.first[-1]))
+    problem = _Problem(fronts, factor, wanted, values, np.empty(fronts.first[-1]), flush)
     widest = int(fronts.size.max(initial=0))
 
     def work(job: Job, memory: Memory, team: Team) -> None:
@@ -125,7 +129,7 @@ def _invert_together(problem: _Problem, memory: Memory, f: int, team: Team) -> N
 @kernel
 def _work_on(problem: _Problem, memory: Memory, low: int, high: int, space: Floats, left: int, right: int) -> None:
     """Go down a run of fronts, and hand out their columns from `left` up to `right`. Without `space`, only that."""
-    fronts, wanted = problem.fronts, problem.wanted
+    fronts, wanted, mode = problem.fronts, problem.wanted, flush_underflow(problem.flush)
     for f in range(high - 1, low - 1, -1):
         width, size = fronts.width[f], fronts.size[f]
         sigma, end = slot(memory, f, size), width if len(space) else 0
@@ -144,6 +148,7 @@ def _work_on(problem: _Problem, memory: Memory, low: int, high: int, space: Floa
         while child >= 0:
             _hand_down(fronts, memory, child, sigma, left, right)
             child = fronts.sibling[child]
+    restore(mode)
 
 
 @routine
@@ -166,9 +171,10 @@ def _hand_down(fronts: Fronts, memory: Memory, child: int, sigma: Block, left: i
 def _strip_piece(
     problem: _Problem, memory: Memory, f: int, space: Floats, steps: int, left: int, right: int, low: int, high: int
 ) -> None:
-    size = problem.fronts.size[f]
+    size, mode = problem.fronts.size[f], flush_underflow(problem.flush)
     panel = unpack(problem.fronts, problem.factor, f, left, right if steps & _UNPACK else left, space)
     _strip(slot(memory, f, size), panel, size, steps, left, right, low, high)
+    restore(mode)
 
 
 @routine

@@ -15,6 +15,7 @@ import numpy as np
 from ..._arrays import Floats, Integers
 from ..._native.block import Block, block, prefetch
 from ..._native.jit import kernel, routine, signed
+from ..._native.underflow import MODERATE, flush_underflow, restore
 from ..._native.vector import LANES, load, spread, store, zeros
 from ..._team import Team
 from .fronts import Entries, Fronts, column_start
@@ -34,21 +35,40 @@ class _Problem(NamedTuple):
     entries: Entries
     values: Floats  # J's
     factor: Floats
-    shrinkage: Floats  # for each front, its largest Jᵢᵢ / Lᵢᵢ², which also bounds 1/λ
-    probes: Floats  # for each root, its part of ‖L̂⁻¹z‖²
+    notes: Floats  # a row for each front
     piece: int
+    flush: bool
+
+
+# A front's notes: its part of ‖L̂⁻¹z‖², its largest Jᵢᵢ / Lᵢᵢ², and 1 if some Jᵢᵢ is extreme.
+_PROBE, _SHRINKAGE, _EXTREME = range(3)
+
+
+class Outcome(NamedTuple):
+    failed: int  # the first column whose pivot isn't positive, or −1
+    bound: float  # about 1/λ or more, for J scaled to a unit diagonal
+    moderate: bool  # whether J's scale lets underflow be flushed
 
 
 def factorize(
     fronts: Fronts, entries: Entries, schedule: Schedule, slots: Slots, values: Floats, factor: Floats
-) -> tuple[int, float]:
-    """Fill `factor` with the panels. Returns the first column whose pivot isn't positive, or −1, and about 1/λ."""
-    problem = _Problem(fronts, entries, values, factor, np.zeros(len(fronts.size)), np.zeros(len(fronts.size)), PIECE)
+) -> Outcome:
+    """Fill `factor` with the panels."""
+    for flush in True, False:
+        notes = np.zeros((len(fronts.size), 3))
+        failed = _run(_Problem(fronts, entries, values, factor, notes, PIECE, flush), schedule, slots)
+        if not notes[:, _EXTREME].any():
+            break
+    bound = notes[:, _PROBE].sum(), notes[:, _SHRINKAGE].max(initial=0.0)
+    return Outcome(failed, float(np.max(bound)), flush)
+
+
+def _run(problem: _Problem, schedule: Schedule, slots: Slots) -> int:
     failures: list[int] = []
 
     def work(job: Job, memory: Memory, team: Team) -> None:
         # Earlier columns go on after a failure, so that the first one is found whatever the timing.
-        if failures and min(failures) <= fronts.first[job.low]:
+        if failures and min(failures) <= problem.fronts.first[job.low]:
             return
         if job.shared:
             failed = _factor_together(problem, memory, job.low, team)
@@ -58,9 +78,7 @@ def factorize(
             failures.append(failed)
 
     schedule.run(slots, work, upward=True)
-    if failures:
-        return min(failures), math.inf
-    return -1, max(float(problem.probes.sum()), float(problem.shrinkage.max(initial=0.0)))
+    return min(failures, default=-1)
 
 
 def _factor_together(problem: _Problem, memory: Memory, f: int, team: Team) -> int:
@@ -95,7 +113,7 @@ def _work_on(
     problem: _Problem, memory: Memory, low: int, high: int, top: int, bottom: int, left: int, right: int
 ) -> int:
     """Do a run of fronts, within these rows and columns. The squares above and to the left must be done."""
-    fronts, piece = problem.fronts, problem.piece
+    fronts, piece, mode = problem.fronts, problem.piece, flush_underflow(problem.flush)
     for f in range(low, high):
         width, size, front, row = fronts.width[f], fronts.size[f], slot(memory, f, 0), top
         while row < min(bottom, size + 1):
@@ -112,18 +130,20 @@ def _work_on(
                     _add_children(fronts, memory, f, row, end, first, reach)
                 failed = _eliminate(problem, f, front, row, end, first, last)
                 if failed >= 0:
+                    restore(mode)
                     return fronts.first[f] + failed
                 if last > width == size:
-                    problem.probes[f] = -slab(front, size & -LANES)[size & LANES - 1, size]
+                    problem.notes[f, _PROBE] = -slab(front, size & -LANES)[size & LANES - 1, size]
                 first += piece
             row += piece
+    restore(mode)
     return -1
 
 
 @routine
 def _eliminate(problem: _Problem, f: int, front: Block, top: int, bottom: int, left: int, right: int) -> int:
     """Finish an assembled square, and copy its part of L to the panel. Returns a bad pivot's column, or −1."""
-    fronts, start, zero = problem.fronts, 0, zeros(LANES)
+    fronts, notes, start, zero = problem.fronts, block(problem.notes, 3 * f, 0), 0, zeros(LANES)
     width, size, diagonal = fronts.width[f], fronts.size[f], fronts.diagonal[fronts.first[f] :]
     while start < min(width, right):
         stop = min(start + problem.piece, width)
@@ -131,11 +151,15 @@ def _eliminate(problem: _Problem, f: int, front: Block, top: int, bottom: int, l
             apply_pivots(front, max(top, first), bottom, first, start, stop)
             for column in range(first, min(first + LANES, stop)):
                 if first >= top:
-                    pivot = slab(front, first)[column - first, column]
+                    pivot, given = (
+                        slab(front, first)[column - first, column],
+                        problem.values[diagonal[np.uint64(column)]],
+                    )
+                    if not MODERATE[0] < given < MODERATE[1]:
+                        notes[_EXTREME, 0] = 1.0
                     if not pivot > 0.0:
                         return column
-                    ratio = problem.values[diagonal[np.uint64(column)]] / (pivot * pivot)
-                    problem.shrinkage[f] = max(problem.shrinkage[f], ratio)
+                    notes[_SHRINKAGE, 0] = max(notes[_SHRINKAGE, 0], given / (pivot * pivot))
                 target = block(problem.factor, column_start(fronts, f, column), 0)
                 row, end = max(top, column), min(bottom, size)
                 while row < end:
