@@ -25,7 +25,7 @@ def band_width(pattern: Symmetric) -> int | None:
     if pattern.n < _SHORTEST:
         return None
     width = int((np.arange(pattern.n, dtype=np.int32) - pattern.indices[pattern.indptr[:-1]]).max())
-    return width if width <= _WIDEST else None
+    return max(width, 1) if width <= _WIDEST else None
 
 
 class Band(Invertible):
@@ -43,7 +43,9 @@ class Band(Invertible):
 
     def apply(self, b: Floats, *, lower: bool = True, upper: bool = True) -> Floats:
         x = np.array(b, order="C")
-        if x.size:
+        if x.ndim == 1 and lower and upper:
+            _solve_one(self._rows, x)
+        elif x.size:
             _sweep(self._rows, x.reshape(len(x), -1), lower, upper)
         return x
 
@@ -99,6 +101,27 @@ def _factor(graph: Graph, values: Floats, rows: Floats) -> int:
             return i
         L[0, i] = 1.0 / value
     return -1
+
+
+@kernel
+def _solve_one(rows: Floats, values: Floats) -> None:
+    """Each row waits for the one before, so that stays in a register."""
+    n, length = rows.shape
+    L, x, latest = block(rows, 0, length), block(values, 0, 1), 0.0
+    for i in range(n):
+        value, d = x[0, i], min(length - 1, i)
+        while d > 1:
+            value -= L[d, i] * x[0, i - d]
+            d -= 1
+        x[0, i] = latest = value - L[1, i] * latest
+    coupling = 0.0
+    for i in range(n - 1, -1, -1):
+        value, d = x[0, i] * L[0, i], min(length - 1, n - 1 - i)
+        while d > 1:
+            value -= L[d, i + d] * x[0, i + d]
+            d -= 1
+        x[0, i] = latest = value - coupling * latest
+        coupling = L[1, i]
 
 
 @kernel

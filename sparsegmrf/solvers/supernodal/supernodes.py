@@ -11,7 +11,7 @@ from .tiles import triangle_length
 
 # A front's time in nanoseconds: once, for each stored entry, each entry of its update, and each flop.
 # The optimum is flat: from 60 to 300 for a front and from 1.5 to 4 for an entry, no time changed beyond its noise.
-_PER_FRONT, _PER_ENTRY, _PER_UPDATE_ENTRY, _PER_FLOP = 120.0, 1.5, 0.3, 0.022
+_PER_FRONT, _PER_ENTRY, _PER_UPDATE_ENTRY, _PER_FLOP = 120.0, 2.5, 0.3, 0.022
 
 # A parent this many times narrower than its child saves less than a whole front by joining it.
 _NARROW = 3.0
