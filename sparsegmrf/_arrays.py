@@ -19,6 +19,8 @@ EPSILON = float(np.finfo(np.float64).eps)
 
 def as_floats(value: Any, name: str) -> Floats:
     """`value` as float64, with NaN for masked entries. It may share the caller's memory."""
+    if type(value) is np.ndarray and value.dtype == np.float64:
+        return value
     try:
         array = np.asanyarray(value.toarray() if sp.issparse(value) else value)
         if array.dtype.kind in "biufO":

@@ -15,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from .block import BLOCK, call_llvm, element_pointer
+from .jit import routine
 
 _features = config.CPU_FEATURES
 if _features is None:
@@ -114,25 +115,57 @@ def _store_part(builder: Any, register: Any, place: Any, count: Any) -> None:
 
 
 @intrinsic
-def spread(_: Any, pair: Any, first: Any, lanes: Any) -> Any:
-    """Two registers' numbers, from lane `first` on, dealt out to the lanes whose bits are set. The others are zero."""
+def splice(_: Any, upper: Any, lower: Any, first: Any) -> Any:
+    """One register's numbers from lane `first` on, with another's in the lanes before."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        upper, lower = (builder.extract_value(args[0], [k, 0]) for k in (0, 1))
-        # No more than a register's worth is wanted, so the numbers have different lanes and fit into one.
-        both = builder.select(_mask(builder, args[1]), lower, upper)
-        ranks = [[(bits % 2**lane).bit_count() for lane in range(LANES)] for bits in range(2**LANES)]
-        narrow, wide = ir.VectorType(ir.IntType(8), LANES), ir.VectorType(args[1].type, LANES)
-        name, values = "sparsegmrf_ranks", ir.Constant.literal_array([ir.Constant(narrow, row) for row in ranks])
-        table = builder.module.globals.get(name) or cgutils.global_constant(builder.module, name, values)
-        rank = builder.zext(builder.load(builder.gep(table, [_INT32(0), args[2]])), wide)
-        sources = builder.and_(builder.add(rank, repeat(builder, args[1])), ir.Constant(wide, [LANES - 1] * LANES))
-        bits = builder.and_(repeat(builder, args[2]), ir.Constant(wide, [2**lane for lane in range(LANES)]))
-        wanted = builder.icmp_signed("!=", bits, ir.Constant(wide, None))
-        dealt = builder.select(wanted, _permute(builder, both, sources), ir.Constant(REGISTER, None))
-        return cgutils.pack_array(builder, [dealt])
+        upper, lower = (builder.extract_value(vector, 0) for vector in args[:2])
+        return cgutils.pack_array(builder, [builder.select(_mask(builder, args[2]), lower, upper)])
 
-    return pair.dtype(pair, types.int64, types.int64), generate
+    return upper(upper, lower, types.int64), generate
+
+
+@routine
+def route(source: int, target: int) -> int:
+    """Tells `pick` to move a lane. Routes to different lanes combine with `|`."""
+    return (LANES | source) << 8 * target
+
+
+@intrinsic
+def pick(_: Any, vector: Any, routes: Any, rest: Any) -> Any:
+    """One register's numbers, moved along the routes. The other lanes are those of `rest`."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        given, rest = (builder.extract_value(vector, 0) for vector in args[::2])
+        lanes = partial(ir.Constant, ir.VectorType(args[1].type, LANES))
+        codes = builder.lshr(repeat(builder, args[1]), lanes(list(range(0, 8 * LANES, 8))))
+        moved = _permute(builder, given, builder.and_(codes, lanes([LANES - 1] * LANES)))
+        routed = builder.icmp_signed("!=", builder.and_(codes, lanes([LANES] * LANES)), lanes(None))
+        return cgutils.pack_array(builder, [builder.select(routed, moved, rest)])
+
+    return vector(vector, types.int64, rest), generate
+
+
+@intrinsic
+def transpose(_: Any, target: Any, source: Any) -> Any:
+    """Copy a square of side LANES, transposed."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def place(x: Any, column: int) -> Any:
+            pointer = element_pointer(builder, x, *map(ir.IntType(64), (0, column)))
+            return builder.bitcast(pointer, REGISTER.as_pointer())
+
+        values, half = [builder.load(place(args[1], column), align=8) for column in range(LANES)], LANES // 2
+        halves = ([start + i // 2 + i % 2 * LANES for i in range(LANES)] for start in (0, half))
+        masks = [ir.Constant(ir.VectorType(_INT32, LANES), lanes) for lanes in halves]
+        # Each perfect shuffle turns the bits of (column, row) by one place.
+        for _round in range(half.bit_length()):
+            values = [builder.shuffle_vector(values[k], values[k + half], mask) for k in range(half) for mask in masks]
+        for column, value in enumerate(values):
+            builder.store(value, place(args[0], column), align=8)
+        return context.get_dummy_value()
+
+    return types.none(BLOCK, BLOCK), generate
 
 
 def _permute(builder: Any, register: Any, sources: Any) -> Any:

@@ -13,13 +13,14 @@ from ..._memory import require_memory
 from ..._native.graphs import Graph
 from ..verdict import SAFE, Decomposition
 from .fronts import Entries, fill_panels, lay_out, locate, panel_length
-from .inverse import invert, invert_wholly
+from .inverse import invert, square_length
 from .numeric import Outcome, factorize
 from .schedule import SHARED_FRONT, Schedule, Slots
 from .supernodes import Supernodes, front_time
 from .sweeps import Sweeps
 from .tiles import triangle_length
 from .triangular import multiply_upper
+from .whole_inverse import invert_wholly
 
 
 def bytes_to_factor(supernodes: Supernodes) -> int:
@@ -54,11 +55,11 @@ class Structure:
 
     @cached_property
     def inverse_slots(self) -> Slots:
-        return self.schedule.plan(self.fronts.size**2)
+        return self.schedule.plan(square_length(self.fronts.size))
 
     @cached_property
     def bytes_to_invert(self) -> float:
-        return 8 * _waiting(self._parent, np.square(self.fronts.size, dtype=float))
+        return 8 * _waiting(self._parent, square_length(1.0 * self.fronts.size))
 
     @cached_property
     def column_of(self) -> Integers:
@@ -74,11 +75,11 @@ class Structure:
 
     def select(self, rows: Integers, columns: Integers) -> tuple[Entries, Integers]:
         """The entries at these pairs of nodes that L stores, and which of the pairs those are."""
-        front, offset = locate(self.fronts, self.column_of[rows], self.column_of[columns])
+        front, row, column = locate(self.fronts, self.column_of[rows], self.column_of[columns])
         stored = np.flatnonzero(front >= 0)
         stored = stored[np.argsort(front[stored], kind="stable")]
         start = offsets(np.bincount(front[stored], minlength=len(self.fronts.width)))
-        return Entries(start, stored.astype(np.uint32), offset[stored]), stored
+        return Entries(start, *(array.astype(np.uint32) for array in (stored, row[stored], column[stored]))), stored
 
 
 class Invertible(Decomposition):

@@ -7,9 +7,11 @@ import numpy as np
 from ..._arrays import Floats, Integers, offsets
 from ..._native.block import Block, block
 from ..._native.graphs import Graph, look_ahead
-from ..._native.jit import kernel, routine, signed
+from ..._native.jit import kernel, routine
 from ..._native.vector import LANES, load, store, zeros
 from .supernodes import Supernodes
+
+ALL = 2**31  # beyond any front's rows
 
 
 class Fronts(NamedTuple):
@@ -26,10 +28,9 @@ class Fronts(NamedTuple):
     last_child: Integers  # −1 for none
     sibling: Integers  # the previous child of the same parent
     panel_start: Integers
-    row_start: Integers  # into `rows`, `places` and `runs`
+    row_start: Integers  # into `rows` and `places`
     rows: Integers  # the update's rows, ascending
     places: Integers  # where each of them lies in the parent's square, and lastly that square's size
-    runs: Integers  # how many places are consecutive from each one on, up to 255
     diagonal: Integers  # for each column, where its diagonal entry lies among J's values
 
 
@@ -38,7 +39,8 @@ class Entries(NamedTuple):
 
     start: Integers
     source: Integers  # in the caller's array of values
-    offset: Integers  # in the front's square, by columns
+    row: Integers  # in the front's square
+    column: Integers
 
 
 @routine
@@ -51,6 +53,21 @@ def panel_length(width: Any, size: Any) -> Any:
 def column_start(fronts: Fronts, f: int, column: int) -> int:
     """Where a panel's column would start in L, if it didn't leave out the rows above the diagonal."""
     return fronts.panel_start[f] + panel_length(column, fronts.size[f]) - column
+
+
+@routine
+def rank(values: Integers, count: int, limit: int) -> int:
+    """How many of the first `count` values, which ascend, are below the limit."""
+    if limit == 0 or count == 0:
+        return 0
+    low = count if values[np.uint64(count - 1)] < limit else 0
+    while low < count:
+        middle = (low + count) >> 1
+        if values[np.uint64(middle)] < limit:
+            low = middle + 1
+        else:
+            count = middle
+    return low
 
 
 @routine
@@ -81,26 +98,25 @@ def lay_out(graph: Graph, supernodes: Supernodes) -> tuple[Fronts, Entries]:
         row_start,
         np.empty(row_count, np.uint32),
         np.empty(row_count, np.uint32),
-        np.empty(row_count, np.uint8),
         np.empty(len(nodes), np.uint32),
     )
-    entries = Entries(entry_start, np.empty(entry_count, np.uint32), np.empty(entry_count, np.uint64))
+    entries = Entries(entry_start, *(np.empty(entry_count, np.uint32) for _ in range(3)))
     _trace_rows(graph, supernodes, fronts, entries, np.empty((len(nodes), 2), np.int32), np.empty(count, _STATE))
     return fronts, entries
 
 
-def locate(fronts: Fronts, rows: Integers, columns: Integers) -> tuple[Integers, Integers]:
-    """The front and the offset of each entry of L, or front −1 for one that isn't stored."""
+def locate(fronts: Fronts, rows: Integers, columns: Integers) -> tuple[Integers, Integers, Integers]:
+    """For each entry of L, its front and its row and column there. The front is −1 for one that isn't stored."""
     rows, columns = np.maximum(rows, columns).astype(np.int64), np.minimum(rows, columns).astype(np.int64)
     front = np.repeat(np.arange(len(fronts.width)), fronts.width)[columns]
-    offset = np.empty(len(front), np.uint64)
-    _find_offsets(fronts, rows, columns, front, offset)
-    return front, offset
+    columns -= fronts.first[front]
+    _find_places(fronts, rows, front)
+    return front, rows, columns
 
 
 # What `_trace_rows` needs of a front, in one cache line.
 _STATE = np.dtype(
-    [(name, np.int32) for name in ("parent", "first", "width", "size", "filled", "latest")]
+    [(name, np.int32) for name in ("parent", "first", "filled", "latest")]
     + [(name, np.int64) for name in ("row_slot", "entry_slot")]
 )
 
@@ -112,9 +128,8 @@ def _trace_rows(
     """Follow each row from its entries in J up the tree. Rows come in order, so every list is sorted."""
     for f in range(len(states)):
         state, parent = states[f], supernodes.parent[f]
-        state.parent, state.first, state.width, state.size = (parent, fronts.first[f], fronts.width[f], fronts.size[f])
-        state.filled, state.latest = state.width, -1
-        state.row_slot, state.entry_slot = fronts.row_start[f] - state.width, entries.start[f]
+        state.parent, state.first, state.filled, state.latest = parent, fronts.first[f], fronts.width[f], -1
+        state.row_slot, state.entry_slot = fronts.row_start[f] - fronts.width[f], entries.start[f]
         for column in range(fronts.first[f], fronts.first[f + 1]):
             homes[supernodes.nodes[column], 0], homes[supernodes.nodes[column], 1] = column, f
         if parent >= 0:
@@ -144,34 +159,24 @@ def _trace_rows(
                 state = above
             place = own_place if f == home else origin.filled - 1
             entries.source[origin.entry_slot] = entry
-            entries.offset[origin.entry_slot] = (column - origin.first) * signed(origin.size) + place
+            entries.row[origin.entry_slot], entries.column[origin.entry_slot] = place, column - origin.first
             origin.entry_slot += 1
     for f in range(len(states)):
         fronts.size[f] = states[f].filled
         fronts.places[states[f].row_slot + states[f].filled] = states[max(states[f].parent, 0)].filled
-        run = following = 0
-        for slot in range(states[f].row_slot + states[f].filled - 1, fronts.row_start[f] - 1, -1):
-            place = signed(fronts.places[slot])
-            run = min(run + 1, 255) if place + 1 == following else 1
-            fronts.runs[slot], following = run, place
 
 
 @kernel
-def _find_offsets(fronts: Fronts, rows: Integers, columns: Integers, front: Integers, offset: Integers) -> None:
+def _find_places(fronts: Fronts, rows: Integers, front: Integers) -> None:
     for k in range(len(rows)):
         f = front[k]
-        width, size, place = fronts.width[f], fronts.size[f], rows[k] - fronts.first[f]
+        width, place = fronts.width[f], rows[k] - fronts.first[f]
         if place >= width:
-            base, place, beyond = fronts.row_start[f] - width, width, size
-            while place < beyond:
-                middle = (place + beyond) // 2
-                if fronts.rows[base + middle] < rows[k]:
-                    place = middle + 1
-                else:
-                    beyond = middle
-            if place == size or fronts.rows[base + place] != rows[k]:
+            later, count = fronts.rows[fronts.row_start[f] :], fronts.size[f] - width
+            place = width + rank(later, count, rows[k])
+            if place == fronts.size[f] or later[place - width] != rows[k]:
                 front[k] = -1
-        offset[k] = (columns[k] - fronts.first[f]) * size + place
+        rows[k] = place
 
 
 @kernel

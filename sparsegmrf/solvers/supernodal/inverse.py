@@ -1,35 +1,30 @@
 """The selected inverse: Σ = J⁻¹ on the pattern of L (Takahashi, Fagan and Chen, 1973).
 
 Going down the tree, each front is handed Σ on the rows of its update, and works out Σ on its whole square.
-With b a strip of its columns and r the rows below, Σ L = L⁻ᵀ gives
+With b a block of its columns and r the rows below, Σ L = L⁻ᵀ gives
 
     Σ_rb L_bb = −Σ_rr L_rb        and        Σ_bb L_bb = L_bb⁻ᵀ − Σ_br L_rb.
 
-Only the entries that were asked for are kept, so no second array of L's size is needed.
+The square lies in slabs, as in `tiles`, but holds both triangles. Only the entries that were asked for are kept,
+so no second array of L's size is needed.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, Integers
-from ..._native.blas import single_threaded_blas
-from ..._native.block import Block, block, part
-from ..._native.graphs import row_spans
+from ..._arrays import Floats
+from ..._native.block import Block, block, part, with_stride
 from ..._native.jit import kernel, routine, signed
 from ..._native.underflow import flush_underflow, restore
-from ..._native.vector import LANES, load, store, zeros
-from ..._team import Team, parallel_map
-from .fronts import Entries, Fronts, unpack
-from .numeric import ALL_COLUMNS
-from .panels import STRIP, copy, divide, substitute
-from .products import BLAS_MIN_ENTRIES, OVERWRITE, TILE_COLUMNS, TRIANGLE, subtract_product
+from ..._native.vector import LANES, load, pick, route, store, transpose, zeros
+from ..._team import Team
+from .fronts import ALL, Entries, Fronts, column_start, rank
 from .schedule import Job, Memory, Schedule, Slots, slot
+from .tiles import FINISH, FRESH, PIECE, apply_inverse
 
-# The side of the pieces in which threads share a large front. On cube50, 192 and 384 were no better.
-PIECE = 256
-
-_UNPACK, _BELOW, _CROSS, _DIAGONAL = 1, 2, 4, 8
+# For each strip of a front's columns: the rows below its square, what they add to the square, and the square itself.
+_BELOW, _CROSS, _SQUARE, _HAND_OUT = 1, 2, 4, 8
 
 
 class _Problem(NamedTuple):
@@ -38,190 +33,149 @@ class _Problem(NamedTuple):
     wanted: Entries
     values: Floats  # of the wanted entries
     diagonal: Floats
+    piece: int
     flush: bool
+
+
+@routine
+def square_length(size: Any) -> Any:
+    """Room for a front of this size on any processor, for one front or for arrays of them."""
+    return ((size + 7) // 8 * 8) ** 2
 
 
 def invert(
     fronts: Fronts, schedule: Schedule, slots: Slots, factor: Floats, wanted: Entries, values: Floats, flush: bool
 ) -> Floats:
     """Σ's diagonal, by column of L. The wanted entries are written to `values`."""
-    problem = _Problem(fronts, factor, wanted, values, np.empty(fronts.first[-1]), flush)
-    widest = int(fronts.size.max(initial=0))
+    problem = _Problem(fronts, factor, wanted, values, np.empty(fronts.first[-1]), PIECE, flush)
 
     def work(job: Job, memory: Memory, team: Team) -> None:
         if job.shared:
             _invert_together(problem, memory, job.low, team)
         else:
-            _work_on(problem, memory, job.low, job.high, np.empty(STRIP * widest), 0, ALL_COLUMNS)
+            _work_on(problem, memory, job.low, job.high, _BELOW | _CROSS | _SQUARE | _HAND_OUT, -1, 0, ALL)
 
-    with single_threaded_blas(widest**2 >= BLAS_MIN_ENTRIES):
-        schedule.run(slots, work, upward=False)
+    schedule.run(slots, work, upward=False)
     return problem.diagonal
-
-
-def invert_wholly(fronts: Fronts, factor: Floats, columns: Integers) -> Floats:
-    """Σ on all pairs of these columns of L. It goes through all of Σ, for callers who want most of that."""
-    n, result = int(fronts.first[-1]), np.empty((len(columns), len(columns)))
-    sigma, work = np.empty(n * n), np.empty(n * (fronts.size - fronts.width).max(initial=0))
-    space = np.empty((fronts.width * fronts.size).max(initial=0))
-    with single_threaded_blas():
-        # In runs of fronts, between which Ctrl-C is seen.
-        for high in range(len(fronts.width), 0, -256):
-            _fill(fronts, factor, max(high - 256, 0), high, sigma, work, space)
-    parallel_map(lambda span: _pick(sigma.reshape(n, n), columns, result, *span), row_spans(len(columns), result.size))
-    return result
-
-
-@kernel
-def _fill(fronts: Fronts, factor: Floats, low: int, high: int, values: Floats, work: Floats, space: Floats) -> None:
-    """The same recurrence, on all the later rows instead of the front's own."""
-    n = fronts.first[-1]
-    sigma = block(values, 0, n)
-    for f in range(high - 1, low - 1, -1):
-        first, width, end, count = (
-            fronts.first[f],
-            fronts.width[f],
-            fronts.first[f + 1],
-            fronts.size[f] - fronts.width[f],
-        )
-        panel, rows = unpack(fronts, factor, f, 0, width, space), fronts.rows[fronts.row_start[f] :]
-        for top, bottom in (end, n), (first, end):
-            known, target = block(work, 0, bottom - top), part(sigma, top, first)
-            for k in range(count):
-                copy(part(known, 0, k), part(sigma, top, rows[k]), bottom - top)
-            subtract_product(target, known, part(panel, width, 0), bottom - top, width, count, OVERWRITE)
-            if top == end:
-                divide(target, n - end, panel, width)
-                _mirror(sigma, end, n, first, end)
-        _invert_diagonal(part(sigma, first, first), panel, width)
-
-
-@kernel
-def _pick(sigma: Floats, columns: Integers, result: Floats, low: int, high: int) -> None:
-    for i in range(low, high):
-        source, target = sigma[columns[i]], result[i]
-        for j in range(len(columns)):
-            target[j] = source[columns[j]]
 
 
 def _invert_together(problem: _Problem, memory: Memory, f: int, team: Team) -> None:
     """One large front, in pieces."""
     width, size = int(problem.fronts.width[f]), int(problem.fronts.size[f])
-    space = np.empty(PIECE * size)
 
-    def in_pieces(step: int, left: int, right: int, starts: range) -> None:
-        def piece(k: int) -> None:
-            low, high = starts[k], min(starts[k] + starts.step, starts.stop)
-            _strip_piece(problem, memory, f, space, step, left, right, low, high)
-
-        team.share(piece, len(starts))
+    def in_pieces(step: int, left: int, starts: range) -> None:
+        team.share(
+            lambda k: _work_on(problem, memory, f, f + 1, step, left, starts[k], starts[k] + starts.step), len(starts)
+        )
 
     for left in reversed(range(0, width, PIECE)):
-        right = min(left + PIECE, width)
-        _strip_piece(problem, memory, f, space, _UNPACK, left, right, 0, 0)
-        in_pieces(_BELOW, left, right, range(right, size, PIECE))
-        in_pieces(_CROSS, left, right, range(left, right, PIECE // 4))
-        _strip_piece(problem, memory, f, space, _DIAGONAL, left, right, 0, 0)
-    starts = range(0, size, PIECE)
-    team.share(lambda k: _work_on(problem, memory, f, f + 1, space[:0], starts[k], starts[k] + PIECE), len(starts))
+        right = min(left + PIECE, size)
+        in_pieces(_BELOW, left, range(right, size, PIECE))
+        in_pieces(_CROSS, left, range(left, right if right < size else left, max(PIECE // 32, 1) * 8))
+        _work_on(problem, memory, f, f + 1, _SQUARE, left, 0, ALL)
+    in_pieces(_HAND_OUT, 0, range(0, size, PIECE))
 
 
 @kernel
-def _work_on(problem: _Problem, memory: Memory, low: int, high: int, space: Floats, left: int, right: int) -> None:
-    """Go down a run of fronts, and hand out their columns from `left` up to `right`. Without `space`, only that."""
-    fronts, wanted, mode = problem.fronts, problem.wanted, flush_underflow(problem.flush)
+def _work_on(
+    problem: _Problem, memory: Memory, low: int, high: int, steps: int, strip: int, begin: int, end: int
+) -> None:
+    """Go down a run of fronts and take these steps, in one strip or with −1 in all, from `begin` up to `end`."""
+    fronts, piece, mode = problem.fronts, problem.piece, flush_underflow(problem.flush)
     for f in range(high - 1, low - 1, -1):
         width, size = fronts.width[f], fronts.size[f]
-        sigma, end = slot(memory, f, size), width if len(space) else 0
-        while end > 0:
-            start = (end - 1) // STRIP * STRIP
-            panel = unpack(fronts, problem.factor, f, start, end, space)
-            _strip(sigma, panel, size, _BELOW | _CROSS | _DIAGONAL, start, end, 0, size)
-            end = start
-        for j in range(left, min(right, width)):
-            problem.diagonal[fronts.first[f] + j] = sigma[j, j]
-        for k in range(wanted.start[f], wanted.start[f + 1]):
-            offset = signed(wanted.offset[k])
-            if left * size <= offset < right * size:
-                problem.values[wanted.source[k]] = sigma[offset, 0]
-        child = fronts.last_child[f]
-        while child >= 0:
-            _hand_down(fronts, memory, child, sigma, left, right)
-            child = fronts.sibling[child]
+        sigma, left = slot(memory, f, size + LANES - 1 & -LANES), max(strip, 0)
+        while strip < 0 and left + piece < width:
+            left += piece
+        while max(strip, 0) <= left < width:
+            right = min(left + piece, size)
+            top = max(right, begin)
+            while steps & _BELOW and top < min(end, size):
+                bottom = min(top + piece, size)
+                _gather(problem, f, sigma, top, bottom, left, right)
+                _finish(problem, f, sigma, top, bottom, left, right)
+                top = bottom
+            if steps & _CROSS:
+                _gather(problem, f, sigma, max(left, begin), min(right, end), left, right)
+            if steps & _SQUARE:
+                _finish(problem, f, sigma, left, right, left, right)
+            left -= piece
+        if steps & _HAND_OUT:
+            _hand_out(problem, memory, f, sigma, begin, end)
     restore(mode)
 
 
 @routine
-def _hand_down(fronts: Fronts, memory: Memory, child: int, sigma: Block, left: int, right: int) -> None:
-    """Give a child Σ on the rows of its update, as far as it lies in these columns of its parent."""
-    own, size, start = fronts.width[child], fronts.size[child], fronts.row_start[child]
-    target, places, runs = part(slot(memory, child, size), own, own), fronts.places[start:], fronts.runs[start:]
-    zero, i = zeros(LANES), 0
-    while i < size - own:
-        row, run = signed(places[i]), signed(runs[i])
-        for j in range(size - own):
-            column = signed(places[j])
-            if left <= column < right:
-                for k in range(0, run, LANES):
-                    store(load(zero, sigma, row + k, column, run - k), target, i + k, j, run - k)
-        i += run
-
-
-@kernel
-def _strip_piece(
-    problem: _Problem, memory: Memory, f: int, space: Floats, steps: int, left: int, right: int, low: int, high: int
-) -> None:
-    size, mode = problem.fronts.size[f], flush_underflow(problem.flush)
-    panel = unpack(problem.fronts, problem.factor, f, left, right if steps & _UNPACK else left, space)
-    _strip(slot(memory, f, size), panel, size, steps, left, right, low, high)
-    restore(mode)
+def _slab(sigma: Block, row: int) -> Block:
+    return with_stride(part(sigma, 0, row), LANES)
 
 
 @routine
-def _strip(sigma: Block, panel: Block, size: int, steps: int, left: int, right: int, low: int, high: int) -> None:
-    """Take these steps for the columns from `left` up to `right`, within rows or columns `low` to `high`."""
-    width, below, triangle = right - left, size - right, part(panel, left, left)
-    if steps & _BELOW:
-        top = max(low, right)
-        target = part(sigma, top, left)
-        subtract_product(target, part(sigma, top, right), part(panel, right, left), high - top, width, below, OVERWRITE)
-        divide(target, high - top, triangle, width)
-        _mirror(sigma, top, high, left, right)
-    if steps & _CROSS:
-        j, stop = max(low, left), min(high, right)
-        target, flags = part(sigma, j, j), OVERWRITE | TRIANGLE
-        subtract_product(target, part(sigma, j, right), part(panel, right, j), right - j, stop - j, below, flags)
-    if steps & _DIAGONAL:
-        _invert_diagonal(part(sigma, left, left), triangle, width)
+def _gather(problem: _Problem, f: int, sigma: Block, top: int, bottom: int, left: int, right: int) -> None:
+    """Start these rows of a strip with what the columns beyond its square add, a cacheful at a time."""
+    width, size, start = problem.fronts.width[f], problem.fronts.size[f], right
+    while start < size:
+        stop = min(start + problem.piece, size)
+        for column in range(left, min(right, width, bottom), LANES):
+            panel = block(problem.factor, column_start(problem.fronts, f, column), size - column - 1)
+            flags = FRESH if start == right else 0
+            apply_inverse(sigma, max(top, column), bottom, panel, column, width - column, start, stop, flags)
+        start = stop
 
 
 @routine
-def _invert_diagonal(sigma: Block, lower: Block, size: int) -> None:
-    """Turn −Σ_br L_rb, in the lower triangle of `sigma`, into Σ_bb: the same recurrence, by four columns."""
-    end = size
-    while end > 0:
-        j = (end - 1) // TILE_COLUMNS * TILE_COLUMNS
-        width, below = end - j, size - end
-        if below:
-            target, factors = part(sigma, end, j), part(lower, end, j)
-            subtract_product(target, part(sigma, end, end), factors, below, width, below, 0)
-            substitute(target, below, part(lower, j, j), width, False)
-            _mirror(sigma, end, size, j, end)
-            subtract_product(part(sigma, j, j), part(sigma, j, end), factors, width, width, below, 0)
-        for column in range(end - 1, j - 1, -1):
-            inverse = 1.0 / lower[column, column]
-            sigma[column, column] += inverse
-            for row in range(end - 1, column - 1, -1):
-                value = sigma[row, column]
-                for k in range(column + 1, end):
-                    value -= sigma[row, k] * lower[k, column]
-                sigma[row, column] = sigma[column, row] = value * inverse
-        end = j
+def _finish(problem: _Problem, f: int, sigma: Block, top: int, bottom: int, left: int, right: int) -> None:
+    """Finish these rows of a strip, from its last columns to its first, and mirror them."""
+    width, size = problem.fronts.width[f], problem.fronts.size[f]
+    flags = FRESH if right == size else 0
+    for column in range(min(right, width) - 1 & -LANES, left - 1, -LANES):
+        panel = block(problem.factor, column_start(problem.fronts, f, column), size - column - 1)
+        below, count = max(top, column + LANES), min(width - column, LANES)
+        apply_inverse(sigma, below, bottom, panel, column, count, column + count, right, flags | FINISH)
+        for row in range(below, bottom, LANES):
+            transpose(part(_slab(sigma, column), 0, row), part(_slab(sigma, row), 0, column))
+        if top <= column:
+            apply_inverse(sigma, column, column + LANES, panel, column, count, column + LANES, right, flags)
+            _finish_diagonal(problem, f, part(_slab(sigma, column), 0, column), column, count)
 
 
 @routine
-def _mirror(x: Block, top: int, bottom: int, left: int, right: int) -> None:
-    """Copy a block from below the diagonal to above it."""
-    for i in range(top, bottom):
-        for j in range(left, right):
-            x[j, i] = x[i, j]
+def _finish_diagonal(problem: _Problem, f: int, tile: Block, first: int, count: int) -> None:
+    """The same recurrence within a tile on the diagonal, a column at a time."""
+    zero, rows = zeros(LANES), min(problem.fronts.size[f] - first, LANES)
+    for c in range(count - 1, -1, -1):
+        lower = block(problem.factor, column_start(problem.fronts, f, first + c) + first, 0)
+        inverse, column, variance = 1.0 / lower[c, 0], load(zero, tile, 0, c, LANES), tile[c, c]
+        for k in range(c + 1, rows):
+            column -= load(zero, tile, 0, k, LANES) * lower[k, 0]
+        store(column * inverse, tile, 0, c, LANES)
+        for k in range(c + 1, rows):
+            tile[c, k] = tile[k, c]
+            variance -= tile[k, c] * lower[k, 0]
+        tile[c, c] = problem.diagonal[np.uint64(problem.fronts.first[f] + first + c)] = (variance + inverse) * inverse
+
+
+@routine
+def _hand_out(problem: _Problem, memory: Memory, f: int, sigma: Block, left: int, right: int) -> None:
+    """Give these columns of Σ to the caller, as far as it wants them, and to the children."""
+    fronts, wanted, zero = problem.fronts, problem.wanted, zeros(LANES)
+    for k in range(wanted.start[f], wanted.start[f + 1]):
+        row, column = signed(wanted.row[k]), signed(wanted.column[k])
+        if left <= column < right:
+            problem.values[wanted.source[k]] = _slab(sigma, row & -LANES)[row & LANES - 1, column]
+    child = fronts.last_child[f]
+    while child >= 0:
+        own, size, places = fronts.width[child], fronts.size[child], fronts.places[fronts.row_start[child] :]
+        theirs, count, i = slot(memory, child, size + LANES - 1 & -LANES), size - own, 0
+        first, last = rank(places, count, left), rank(places, count, right)
+        while i < count:
+            # The next few rows lie in one slab here, and in one of the child's.
+            row, their_row, routes = signed(places[np.uint64(i)]) & -LANES, own + i & -LANES, 0
+            while i < min(count, their_row + LANES - own) and places[np.uint64(i)] < row + LANES:
+                routes |= route(signed(places[np.uint64(i)]) - row, own + i - their_row)
+                i += 1
+            source, target = _slab(sigma, row), part(_slab(theirs, their_row), 0, own)
+            for j in range(first, last):
+                given = load(zero, source, 0, signed(places[np.uint64(j)]), LANES)
+                store(pick(given, routes, load(zero, target, 0, j, LANES)), target, 0, j, LANES)
+        child = fronts.sibling[child]

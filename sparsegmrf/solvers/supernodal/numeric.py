@@ -12,19 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, Integers
+from ..._arrays import Floats
 from ..._native.block import Block, block, prefetch
 from ..._native.jit import kernel, routine, signed
 from ..._native.underflow import MODERATE, flush_underflow, restore
-from ..._native.vector import LANES, load, spread, store, zeros
+from ..._native.vector import LANES, load, pick, route, splice, store, zeros
 from ..._team import Team
-from .fronts import Entries, Fronts, column_start
+from .fronts import ALL, Entries, Fronts, column_start, rank
 from .schedule import Job, Memory, Schedule, Slots, slot
-from .tiles import apply_pivots, slab
-
-# A large front is worked on in squares of this side, a multiple of 8. Three fit the cache, and threads share them.
-PIECE = 192
-ALL_COLUMNS = 2**31
+from .tiles import PIECE, apply_pivots, slab
 
 # J's entries lie scattered, so they are asked for a front or two early.
 _AHEAD = 48
@@ -73,7 +69,7 @@ def _run(problem: _Problem, schedule: Schedule, slots: Slots) -> int:
         if job.shared:
             failed = _factor_together(problem, memory, job.low, team)
         else:
-            failed = _work_on(problem, memory, job.low, job.high, 0, ALL_COLUMNS, 0, ALL_COLUMNS)
+            failed = _work_on(problem, memory, job.low, job.high, 0, ALL, 0, ALL)
         if failed >= 0:
             failures.append(failed)
 
@@ -184,23 +180,11 @@ def _clear(front: Block, top: int, bottom: int, left: int, right: int) -> None:
 def _add_entries(problem: _Problem, f: int, front: Block, top: int, bottom: int) -> None:
     """Put J's entries, and the probe's noise, into these rows."""
     fronts, entries, size = problem.fronts, problem.entries, problem.fronts.size[f]
-    k, end, inverse = entries.start[f], entries.start[f + 1], 1.0 / size
-    beyond = end if top else k
-    while k < beyond:
-        middle = (k + beyond) >> 1
-        if signed(entries.offset[middle]) % size < top:
-            k = middle + 1
-        else:
-            beyond = middle
-    while k < end:
+    start, count = entries.start[f], entries.start[f + 1] - entries.start[f]
+    for k in range(start + rank(entries.row[start:], count, top), start + rank(entries.row[start:], count, bottom)):
         prefetch(problem.values, entries.source[np.uint64(min(k + _AHEAD, len(entries.source) - 1))])
-        offset = signed(entries.offset[np.uint64(k)])
-        column = signed((offset + 0.5) * inverse)
-        row = offset - column * size
-        if row >= bottom:
-            break
+        row, column = signed(entries.row[np.uint64(k)]), signed(entries.column[np.uint64(k)])
         slab(front, row & -LANES)[row & LANES - 1, column] = problem.values[entries.source[np.uint64(k)]]
-        k += 1
     for column in range(fronts.width[f] if bottom > size else 0):
         root = math.sqrt(problem.values[fronts.diagonal[np.uint64(fronts.first[f] + column)]])
         slab(front, size & -LANES)[size & LANES - 1, column] = root * _noise(fronts.first[f] + column)
@@ -223,32 +207,17 @@ def _add_children(fronts: Fronts, memory: Memory, f: int, top: int, bottom: int,
     while child >= 0:
         own, count = fronts.width[child], fronts.size[child] - fronts.width[child] + 1
         update, places = slot(memory, child, 0), fronts.places[fronts.row_start[child] :]
-        i, first, last = _rank(places, count, top), _rank(places, count, left), _rank(places, count, right)
+        i, first, last = rank(places, count, top), rank(places, count, left), rank(places, count, right)
         while i < count and places[np.uint64(i)] < bottom:
             # The child's next few rows all go to one slab. They lie in at most two of its own.
-            row, source, lanes = signed(places[np.uint64(i)]) & -LANES, own + i, 0
+            row, source, routes = signed(places[np.uint64(i)]) & -LANES, own + i, 0
             while i < count and places[np.uint64(i)] < row + LANES:
-                lanes |= 1 << signed(places[np.uint64(i)]) - row
+                routes |= route(own + i & LANES - 1, signed(places[np.uint64(i)]) - row)
                 i += 1
             upper, lower, target = slab(update, source & -LANES), slab(update, own + i - 1 & -LANES), slab(front, row)
+            lane = source & LANES - 1
             for j in range(first, min(last, i)):
                 column = signed(places[np.uint64(j)])
-                pair = load(zero, upper, 0, own + j, LANES), load(zero, lower, 0, own + j, LANES)
-                added = load(zero, target, 0, column, LANES) + spread(pair, source & LANES - 1, lanes)
-                store(added, target, 0, column, LANES)
+                given = splice(load(zero, upper, 0, own + j, LANES), load(zero, lower, 0, own + j, LANES), lane)
+                store(load(zero, target, 0, column, LANES) + pick(given, routes, zero), target, 0, column, LANES)
         child = fronts.sibling[child]
-
-
-@routine
-def _rank(places: Integers, count: int, place: int) -> int:
-    """How many of the first `count` places lie before this one."""
-    if place == 0:
-        return 0
-    low = count if places[np.uint64(count - 1)] < place else 0
-    while low < count:
-        middle = (low + count) >> 1
-        if places[np.uint64(middle)] < place:
-            low = middle + 1
-        else:
-            count = middle
-    return low

@@ -1,4 +1,4 @@
-"""The dense product in which the inverse and the solves for many right-hand sides spend their flops."""
+"""The dense product in which solves for many right-hand sides, and the whole inverse, spend their flops."""
 
 from collections.abc import Callable
 
@@ -10,7 +10,6 @@ from ..._native.vector import LANES, TILE_REGISTERS, load, store, zeros
 # Flags of `subtract_product`.
 TRANSPOSE = 1  # b is given as its transpose
 OVERWRITE = 2  # c counts as zero and isn't read
-TRIANGLE = 4  # only c's lower triangle is wanted
 
 TILE_COLUMNS = 4
 _TALL = TILE_REGISTERS * LANES
@@ -64,7 +63,7 @@ def subtract_product(c: Block, a: Block, b: Block, rows: int, columns: int, dept
     j = 0
     while j < columns:
         factors = part(b, j, 0) if flags & TRANSPOSE else part(b, 0, j)
-        i = j if flags & TRIANGLE else 0
+        i = 0
         while rows - i >= _TALL:
             _tall_tile(part(c, i, j), part(a, i, 0), factors, rows - i, columns - j, depth, flags)
             i += _TALL

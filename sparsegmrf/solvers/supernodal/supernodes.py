@@ -19,7 +19,7 @@ _NARROW = 3.0
 # A panel this large stays apart from a parent that has another large subtree, so that a solve does the two at once.
 _LARGE_PANEL = 2**17
 
-# The children of a front may keep this many times its square waiting, or this many numbers.
+# The children of a front may keep this many times its own area waiting, or this many numbers.
 _WAITING_AREAS, _WAITING_NUMBERS = 4, 2**14
 
 
@@ -126,7 +126,7 @@ def _list_fronts(
             waiting[depth, 0], waiting[depth, 1] = (count - 1, area + (waiting[depth - 1, 1] if siblings else 0))
             depth += 1
             own, size, adopted = 0, width[above] + tree.counts[above] - 1, above
-            if waiting[depth - 1, 1] <= max(_WAITING_AREAS * size * size, _WAITING_NUMBERS):
+            if waiting[depth - 1, 1] <= max(_WAITING_AREAS * triangle_length(size + 1), _WAITING_NUMBERS):
                 break
     for column in range(len(top)):
         fronts.nodes[slot[top[column]]] = column

@@ -1,4 +1,4 @@
-"""A front's lower triangle in slabs of one register's height, and the Cholesky step on a tile of it.
+"""A front's lower triangle in slabs of one register's height, and the arithmetic on a tile of such slabs.
 
 A slab is LANES rows. It keeps its columns one after another, up to the end of its square on the diagonal, and
 the slabs follow each other. So every access is a whole, aligned register, and a product reads its operands in
@@ -7,7 +7,7 @@ end are zero, and what lies above the diagonal is scratch.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -17,6 +17,16 @@ from numba.extending import intrinsic
 from ..._native.block import BLOCK, Block, call_llvm, element_pointer, part, with_stride
 from ..._native.jit import routine
 from ..._native.vector import LANES, REGISTER, repeat
+
+# A large front is worked on in squares of this side, a multiple of 8. Three fit the cache, and threads share them.
+# From 96 to 288, cube50's time stayed within its noise.
+PIECE = 192
+
+# Flags of `apply_inverse`.
+FRESH = 1  # Σ_rb counts as zero and isn't read
+FINISH = 2  # afterwards, Σ_rb ← Σ_rb L_bb⁻¹
+
+_Factor: TypeAlias = Callable[[int, Any], Any]
 
 
 @routine
@@ -35,18 +45,31 @@ def slab(front: Block, row: int) -> Block:
 class _Tile:
     """Emits the arithmetic on LANES columns of a few slabs, which the compiler then keeps in registers."""
 
-    def __init__(self, builder: Any, slabs: list[Any], column: Any) -> None:
-        self._builder, self._slabs, self._column = builder, slabs, column
-        self._cells = [
-            [cgutils.alloca_once_value(builder, builder.load(place, align=8)) for place in self._places(column, c)]
-            for c in range(LANES)
-        ]
+    def __init__(self, builder: Any, slabs: Any, column: Any) -> None:
+        self._builder, self._slabs, self._column = builder, cgutils.unpack_tuple(builder, slabs), column
+        self._cells = [[cgutils.alloca_once_value(builder, REGISTER(None)) for _ in self._slabs] for _ in range(LANES)]
 
-    def subtract_column(self, k: Any, across: Any) -> None:
-        """Subtract the outer product of column k in the tile's slabs and in the slab `across`."""
-        values = [self._builder.load(place, align=8) for place in self._places(k)]
-        for c in range(LANES):
-            self._subtract(c, values, self._number(across, c, k))
+    def load(self, c: int) -> None:
+        for cell, place in zip(self._cells[c], self._places(self._column, c), strict=True):
+            self._builder.store(self._builder.load(place, align=8), cell)
+
+    def store(self, c: int) -> None:
+        for cell, place in zip(self._cells[c], self._places(self._column, c), strict=True):
+            self._builder.store(self._builder.load(cell), place, align=8)
+
+    def subtract_product(self, start: Any, stop: Any, factor: _Factor) -> None:
+        """From each column c, subtract the slabs' columns k from `start` to `stop`, times factor(c, k)."""
+        with cgutils.for_range(self._builder, stop, start) as loop:
+            values = [self._builder.load(place, align=8) for place in self._places(loop.index)]
+            for c in range(LANES):
+                self._subtract(c, values, factor(c, loop.index))
+
+    def divide(self, c: int, others: range, factor: _Factor) -> None:
+        """Finish column c by substitution, and take it out of the others."""
+        k = self._builder.add(self._column, self._column.type(c))
+        values = self._scale(c, self._builder.fdiv(ir.DoubleType()(1), factor(c, k)))
+        for other in others:
+            self._subtract(other, values, factor(other, k))
 
     def eliminate(self, c: int) -> None:
         """Finish column c of a tile on the diagonal. A pivot that isn't positive leaves zero or NaN there."""
@@ -59,25 +82,16 @@ class _Tile:
             self._subtract(later, values, b.fmul(b.extract_element(values[0], lane(later)), inverse))
         b.store(b.insert_element(self._scale(c, b.fmul(root, inverse))[0], root, lane(c)), self._cells[c][0])
 
-    def divide(self, c: int, across: Any) -> None:
-        """Finish column c of a tile below the diagonal, whose square is done and lies in the slab `across`."""
-        k = self._builder.add(self._column, self._column.type(c))
-        root = self._number(across, c, k)
-        values = self._scale(c, self._builder.fdiv(root.type(1), root))
-        for later in range(c + 1, LANES):
-            self._subtract(later, values, self._number(across, later, k))
-
-    def store(self) -> None:
-        for c, cells in enumerate(self._cells):
-            for cell, place in zip(cells, self._places(self._column, c), strict=True):
-                self._builder.store(self._builder.load(cell), place, align=8)
+    def for_first(self, count: Any, step: Callable[[int], None], c: int = 0) -> None:
+        """Take a step on each of the first `count` columns."""
+        if c < LANES:
+            with self._builder.if_then(self._builder.icmp_signed(">", count, count.type(c))):
+                step(c)
+                self.for_first(count, step, c + 1)
 
     def _places(self, column: Any, beyond: int = 0) -> list[Any]:
         pointers = (element_pointer(self._builder, x, column.type(beyond * LANES), column) for x in self._slabs)
         return [self._builder.bitcast(pointer, REGISTER.as_pointer()) for pointer in pointers]
-
-    def _number(self, x: Any, row: int, column: Any) -> Any:
-        return self._builder.load(element_pointer(self._builder, x, column.type(row), column))
 
     def _scale(self, c: int, factor: Any) -> list[Any]:
         b = self._builder
@@ -92,28 +106,33 @@ class _Tile:
             b.store(b.fsub(b.load(cell), b.fmul(value, factors, flags=["contract"]), flags=["contract"]), cell)
 
 
+@routine
+def _height(rows: int) -> int:
+    """How many slabs the next tile takes. Three fill the registers, but four go as two and two, as one is slow."""
+    count = (rows + LANES - 1) // LANES
+    return 2 if count == 4 else min(count, 3)
+
+
 @intrinsic
-def _apply(_: Any, slabs: Any, across: Any, column: Any, start: Any, stop: Any, on_diagonal: Any) -> Any:
+def _pivot_tile(_: Any, slabs: Any, across: Any, column: Any, start: Any, stop: Any, on_diagonal: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         slabs, across, column, start, stop, on_diagonal = args
-        tile = _Tile(builder, cgutils.unpack_tuple(builder, slabs), column)
-        pivots = builder.sub(stop, column)
+        tile, pivots = _Tile(builder, slabs, column), builder.sub(stop, column)
         has_pivots = builder.icmp_signed(">", pivots, pivots.type(0))
-        with cgutils.for_range(builder, builder.select(has_pivots, column, stop), start) as loop:
-            tile.subtract_column(loop.index, across)
 
-        def each_pivot(step: Callable[[int], None], c: int = 0) -> None:
-            if c < LANES:
-                with builder.if_then(builder.icmp_signed(">", pivots, pivots.type(c))):
-                    step(c)
-                    each_pivot(step, c + 1)
+        def factor(c: int, k: Any) -> Any:
+            return builder.load(element_pointer(builder, across, k.type(c), k))
 
+        for c in range(LANES):
+            tile.load(c)
+        tile.subtract_product(start, builder.select(has_pivots, column, stop), factor)
         with builder.if_then(has_pivots), builder.if_else(on_diagonal) as (on, below):
             with on:
-                each_pivot(tile.eliminate)
+                tile.for_first(pivots, tile.eliminate)
             with below:
-                each_pivot(lambda c: tile.divide(c, across))
-        tile.store()
+                tile.for_first(pivots, lambda c: tile.divide(c, range(c + 1, LANES), factor))
+        for c in range(LANES):
+            tile.store(c)
         return context.get_dummy_value()
 
     return types.none(slabs, BLOCK, types.int64, types.int64, types.int64, types.boolean), generate
@@ -127,14 +146,59 @@ def apply_pivots(front: Block, top: int, bottom: int, column: int, start: int, s
     """
     across = slab(front, column)
     while top < bottom:
-        first, second, on_diagonal = slab(front, top), slab(front, top + LANES), top == column
-        # Three slabs fill the registers. Four go as two and two, since one alone is slow.
-        if bottom - top > 2 * LANES and not 3 * LANES < bottom - top <= 4 * LANES:
-            _apply((first, second, slab(front, top + 2 * LANES)), across, column, start, stop, on_diagonal)
-            top += 3 * LANES
-        elif bottom - top > LANES:
-            _apply((first, second), across, column, start, stop, on_diagonal)
-            top += 2 * LANES
+        first, second, height = slab(front, top), slab(front, top + LANES), _height(bottom - top)
+        if height == 3:
+            _pivot_tile((first, second, slab(front, top + 2 * LANES)), across, column, start, stop, top == column)
+        elif height == 2:
+            _pivot_tile((first, second), across, column, start, stop, top == column)
         else:
-            _apply((first,), across, column, start, stop, on_diagonal)
-            top += LANES
+            _pivot_tile((first,), across, column, start, stop, top == column)
+        top += height * LANES
+
+
+@intrinsic
+def _inverse_tile(_: Any, slabs: Any, panel: Any, column: Any, count: Any, start: Any, stop: Any, flags: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        slabs, panel, column, count, start, stop, flags = args
+        tile, number = _Tile(builder, slabs, column), count.type
+        present = [builder.icmp_signed(">", count, number(c)) for c in range(LANES)]
+        # Each column of L is one shorter than the last. A missing one repeats the first, and is never stored.
+        places = (element_pointer(builder, panel, number(-c * (c - 1) // 2), number(c)) for c in range(LANES))
+        first = builder.extract_value(panel, 0)
+        lower = [builder.select(there, place, first) for there, place in zip(present, places, strict=True)]
+
+        def factor(c: int, k: Any) -> Any:
+            return builder.load(builder.gep(lower[c], [k]))
+
+        with builder.if_then(builder.icmp_signed("==", builder.and_(flags, number(FRESH)), number(0))):
+            for c in range(LANES):
+                tile.load(c)
+        tile.subtract_product(start, stop, factor)
+        with builder.if_then(builder.icmp_signed("!=", builder.and_(flags, number(FINISH)), number(0))):
+            for c in reversed(range(LANES)):
+                with builder.if_then(present[c]):
+                    tile.divide(c, range(c), factor)
+        tile.for_first(count, tile.store)
+        return context.get_dummy_value()
+
+    return types.none(slabs, BLOCK, *[types.int64] * 5), generate
+
+
+@routine
+def apply_inverse(
+    sigma: Block, top: int, bottom: int, panel: Block, column: int, count: int, start: int, stop: int, flags: int
+) -> None:
+    """Σ_rb −= Σ_rk L_kb for rows `top` to `bottom`, k from `start` to `stop`, and at most LANES columns b.
+
+    `sigma` is a square in slabs, whose stride is its side. `panel` is L's `column`, with the distance to the next.
+    """
+    while top < bottom:
+        first, second = with_stride(part(sigma, 0, top), LANES), with_stride(part(sigma, 0, top + LANES), LANES)
+        third, height = with_stride(part(sigma, 0, top + 2 * LANES), LANES), _height(bottom - top)
+        if height == 3:
+            _inverse_tile((first, second, third), panel, column, count, start, stop, flags)
+        elif height == 2:
+            _inverse_tile((first, second), panel, column, count, start, stop, flags)
+        else:
+            _inverse_tile((first,), panel, column, count, start, stop, flags)
+        top += height * LANES

@@ -8,6 +8,7 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
+from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.fft import dctn, idctn
 from scipy.sparse.linalg import cg, eigsh
@@ -65,7 +66,7 @@ def test_a_given_permutation_is_the_one_used(J, seed):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_large_fronts_reach_blas_and_are_shared(threads):
+def test_large_fronts_are_shared_and_wide_solves_reach_blas(threads):
     J = random_definite(1500, 16, seed=1)
     with sg.threads(threads):
         factor = sg.solvers.cholesky(J)
@@ -89,6 +90,43 @@ def test_large_lattices_match_their_cosine_spectrum(shape, ordering):
         assert_allclose(factor.inverse_diagonal(), variances.ravel()[shuffle], rtol=1e-12)
         mean = idctn(dctn(h, norm="ortho") / spectrum, norm="ortho")
         assert_allclose(factor.solve(h.ravel()[shuffle]), mean.ravel()[shuffle], atol=1e-12)
+
+
+def test_large_sibling_fronts_stay_apart_for_the_solves():
+    structure = sg.solvers.cholesky(grid(30, 30, 30))._decomposition.structure
+    children = np.flatnonzero(structure._parent == len(structure._parent) - 1)
+    assert np.count_nonzero(structure.fronts.width[children] > 100) == 2
+
+
+@pytest.mark.parametrize("jobs", [ExitStack, tiny_jobs])
+def test_the_probe_that_rides_on_the_factorisation_is_half_a_solve(jobs):
+    J = sp.csr_array(sp.block_diag([grid(20, 21) @ grid(20, 21), 1e9 * random_definite(90, 8, seed=2)]))
+    with jobs(), sg.threads(3):
+        made = sg.solvers.cholesky(J)._decomposition
+    noise = njit(lambda n: [numeric._noise(column) for column in range(n)])
+    z = np.array(noise(100_000))
+    assert abs(z.mean()) < 0.01 and abs(z.var() - 1) < 0.01 and abs(z[1:] @ z[:-1]) < 1000
+    ordered = J.toarray()[np.ix_(made.nodes, made.nodes)]
+    y = np.linalg.solve(np.linalg.cholesky(ordered), np.sqrt(ordered.diagonal()) * z[: len(ordered)])
+    assert made._outcome.bound == pytest.approx(y @ y, rel=1e-10)
+
+
+@pytest.mark.parametrize("scale", [1e-307, 1e-290, 1e-199, 1e199, 1e290, 1e307])
+def test_flushing_underflow_costs_no_digits_at_any_scale(scale):
+    J = grid(12, 12)
+    factor, covariance = sg.solvers.cholesky(scale * J), np.linalg.inv(J.toarray())
+    assert_allclose(factor.selected_inverse().toarray() * scale, covariance * (J.toarray() != 0), rtol=1e-12)
+    assert factor.logdet() == pytest.approx(np.linalg.slogdet(J.toarray())[1] + 144 * np.log(scale), rel=1e-14)
+
+
+def test_the_callers_arithmetic_still_underflows_gradually():
+    tiny = float(np.finfo(float).tiny)
+    with sg.threads(1):
+        sg.solvers.cholesky(grid(20, 20, 20)).inverse_diagonal()
+        assert tiny / 4 * 4 == tiny
+        with pytest.raises(sg.NotPositiveDefiniteError):
+            sg.solvers.cholesky(grid(12, 12) - sp.eye_array(144))
+        assert tiny / 4 * 4 == tiny
 
 
 def test_results_are_the_same_to_the_bit_for_every_thread_count():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from sparsegmrf._native.block import block
 from sparsegmrf.solvers.supernodal.panels import divide, divide_transposed
-from sparsegmrf.solvers.supernodal.products import OVERWRITE, TRANSPOSE, TRIANGLE, subtract_product
+from sparsegmrf.solvers.supernodal.products import OVERWRITE, TRANSPOSE, subtract_product
 
 FRAME = 9
 sides = st.integers(0, 110)
@@ -39,20 +39,16 @@ def run(kind, x, a, b, rows, columns, depth, flags):
         divide_transposed(inside(x), rows, inside(a), columns)
 
 
-@given(sides, sides, sides, st.integers(0, 7))
+@given(sides, sides, sides, st.integers(0, 3))
 @example(400, 70, 90, 0)
 @example(400, 70, 90, TRANSPOSE)
-@example(400, 70, 90, TRANSPOSE | TRIANGLE | OVERWRITE)
-@example(400, 70, 90, TRIANGLE | OVERWRITE)
+@example(400, 70, 90, TRANSPOSE | OVERWRITE)
 def test_products_match_numpy(rows, columns, depth, flags):
     rng = np.random.default_rng(0)
-    columns = min(rows, columns) if flags & TRIANGLE else columns
     c, a, b = (rng.standard_normal(shape) for shape in ((rows, columns), (rows, depth), (depth, columns)))
-    b = a[:columns].T if flags & TRIANGLE else b
     expected, target = (0 if flags & OVERWRITE else c) - a @ b, Framed(c * np.nan if flags & OVERWRITE else c)
     run(0, target.whole, Framed(a).whole, Framed(b.T if flags & TRANSPOSE else b).whole, rows, columns, depth, flags)
-    wanted = np.tril if flags & TRIANGLE else np.asarray
-    assert_allclose(wanted(target.result()), wanted(expected), atol=1e-12)
+    assert_allclose(target.result(), expected, atol=1e-12)
 
 
 @given(sides, sides, st.sampled_from([1, 2]))
