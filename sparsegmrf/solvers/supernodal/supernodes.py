@@ -19,8 +19,9 @@ _NARROW = 3.0
 # A panel this large stays apart from a parent that has another large subtree, so that a solve does the two at once.
 _LARGE_PANEL = 2**17
 
-# The children of a front may keep this many times its own area waiting, or this many numbers.
-_WAITING_AREAS, _WAITING_NUMBERS = 4, 2**14
+# The children of a front may keep this many times its own area waiting, or this many numbers, if there are
+# this many of them.
+_WAITING_AREAS, _WAITING_NUMBERS, _WAITING_FRONTS = 4, 2**14, 5
 
 
 class Supernodes(NamedTuple):
@@ -51,9 +52,9 @@ def find_supernodes(tree: EliminationTree) -> Supernodes:
     n = len(tree.nodes)
     top, width = np.empty(n, np.int32), np.ones(n, np.int32)
     count = _merge_columns(tree.parent, tree.counts, top, width, scratch := np.ones(n, np.int32))
-    # There is at most one collector for every child.
-    fronts = Supernodes(np.empty(n, np.uint32), *(np.zeros(2 * count, np.int64) for _ in range(4)))
-    total = _list_fronts(tree, top, width, fronts, np.zeros((2 * count, 2), np.int64), scratch)
+    # There is at most one collector for every two children.
+    fronts = Supernodes(np.empty(n, np.uint32), *(np.zeros(count + count // 2, np.int64) for _ in range(4)))
+    total = _list_fronts(tree, top, width, fronts, np.zeros((count + count // 2, 2), np.int64), scratch)
     return Supernodes(fronts.nodes, *(array[:total] for array in fronts[1:]))
 
 
@@ -126,7 +127,8 @@ def _list_fronts(
             waiting[depth, 0], waiting[depth, 1] = (count - 1, area + (waiting[depth - 1, 1] if siblings else 0))
             depth += 1
             own, size, adopted = 0, width[above] + tree.counts[above] - 1, above
-            if waiting[depth - 1, 1] <= max(_WAITING_AREAS * triangle_length(size + 1), _WAITING_NUMBERS):
+            few = depth < _WAITING_FRONTS or fronts.parent[waiting[depth - _WAITING_FRONTS, 0]] != above
+            if few or waiting[depth - 1, 1] <= max(_WAITING_AREAS * triangle_length(size + 1), _WAITING_NUMBERS):
                 break
     for column in range(len(top)):
         fronts.nodes[slot[top[column]]] = column

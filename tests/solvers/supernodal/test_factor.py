@@ -105,7 +105,7 @@ def test_the_probe_that_rides_on_the_factorisation_is_half_a_solve(jobs):
         made = sg.solvers.cholesky(J)._decomposition
     noise = njit(lambda n: [numeric._noise(column) for column in range(n)])
     z = np.array(noise(100_000))
-    assert abs(z.mean()) < 0.01 and abs(z.var() - 1) < 0.01 and abs(z[1:] @ z[:-1]) < 1000
+    assert_allclose([z.mean(), z.var(), z[1:] @ z[:-1] / len(z)], [0, 1, 0], atol=0.01)
     ordered = J.toarray()[np.ix_(made.nodes, made.nodes)]
     y = np.linalg.solve(np.linalg.cholesky(ordered), np.sqrt(ordered.diagonal()) * z[: len(ordered)])
     assert made._outcome.bound == pytest.approx(y @ y, rel=1e-10)
