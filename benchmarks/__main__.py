@@ -100,7 +100,8 @@ def start_up(folder):
     times = []
     for _ in range(4):
         start = time.perf_counter()
-        variables = ENVIRONMENT | {"NUMBA_CACHE_DIR": str(folder / "cache")}
+        # An installed package has its bytecode, also where the environment forbids writing any.
+        variables = ENVIRONMENT | {"NUMBA_CACHE_DIR": str(folder / "cache"), "PYTHONDONTWRITEBYTECODE": ""}
         subprocess.run([sys.executable, "-c", FIRST_ANSWER, matrix], cwd=ROOT, env=variables, check=True)
         times.append(time.perf_counter() - start)
     return times[0], min(times[1:])

@@ -17,9 +17,9 @@ from tests.matrices import T, grid
 
 
 def test_a_thousand_refactorisations_leak_no_memory_and_no_threads():
-    J = grid(100, 100)
+    J = grid(140, 140)
     factor = sg.solvers.cholesky(J)
-    assert len(factor._decomposition.structure.schedule.jobs) > 2
+    assert factor._decomposition.structure.schedule.most_threads > 1
     threads, blas, held = threading.active_count(), threadpool_info(), []
     with sg.threads(2):
         for count in 20, 980:

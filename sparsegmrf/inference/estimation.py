@@ -8,6 +8,7 @@ import numpy as np
 from .._arrays import Floats
 from ..errors import ConvergenceError, InvalidInputError, NotPositiveDefiniteError
 from ..models.hyperparameter import Hyperparameter, Values
+from ..solvers.verdict import TOLERATED_ERROR, only_trying
 from .ascent import FLAT, Point, ascend
 from .objective import Objective
 from .priors import jacobian
@@ -15,6 +16,8 @@ from .priors import jacobian
 # No coordinate goes further than this from its start. A bounded one would soon round to its bound.
 _FURTHEST = 32.0
 _PRIOR_STEP = 1e-4
+# Towards a boundary J loses its conditioning. A gain below this isn't worth the digits, and may be mere rounding.
+_WORTH_THE_DIGITS = 0.01
 
 
 class Estimate(NamedTuple):
@@ -55,6 +58,7 @@ def estimate(
     if not coordinates.kinds:
         return Estimate(start, {}, {}, (), True)
     origin = coordinates.free(start)
+    best = (-np.inf, False)  # the highest value so far, and whether it was accurate
 
     def log_prior(free: Floats, name: str) -> float:
         with np.errstate(all="ignore"):
@@ -77,13 +81,19 @@ def estimate(
         return found.value + sum(log_prior(free, name) for name in priors), gradient
 
     def attempt(free: Floats) -> tuple[float, Callable[[], Floats]] | None:
+        nonlocal best
         if np.abs(free - origin).max() > _FURTHEST:
             return None
         try:
-            found = evaluate(free)
+            with only_trying() as errors:
+                found = evaluate(free)
         except (NotPositiveDefiniteError, ConvergenceError, InvalidInputError):
             return None
-        return found if np.isfinite(found[0]) else None
+        accurate = max(errors, default=0.0) < TOLERATED_ERROR / 4
+        if not np.isfinite(found[0]) or (best[1] and not accurate and abs(found[0] - best[0]) < _WORTH_THE_DIGITS):
+            return None
+        best = max(best, (found[0], accurate))
+        return found
 
     if outside := [name for name in priors if not np.isfinite(log_prior(origin, name))]:
         name = outside[0]

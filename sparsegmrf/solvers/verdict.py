@@ -25,8 +25,8 @@ INDEFINITE = 1e-12
 # With λ above this there is nothing to look into.
 SAFE = 1e-8
 # The estimate of the relative error above which we warn.
-_TOLERATED_ERROR = 1e-4
-_trying = ContextVar("trying", default=False)
+TOLERATED_ERROR = 1e-4
+_trying: ContextVar[list[float] | None] = ContextVar("trying", default=None)
 
 
 class Decomposition(ABC):
@@ -95,17 +95,20 @@ def decompose_definite(
 
 
 @contextmanager
-def only_trying() -> Iterator[None]:
-    """Don't warn of ill-conditioning, for a search whose final choice is worked out again."""
-    token = _trying.set(True)
+def only_trying() -> Iterator[list[float]]:
+    """List the estimated errors instead of warning, for a search whose final choice is worked out again."""
+    errors: list[float] = []
+    token = _trying.set(errors)
     try:
-        yield
+        yield errors
     finally:
         _trying.reset(token)
 
 
 def warn_if_inaccurate(error: float) -> bool:
-    if not error > _TOLERATED_ERROR or _trying.get():
+    if (errors := _trying.get()) is not None:
+        errors.append(error)
+    if errors is not None or not error > TOLERATED_ERROR:
         return False
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("sparsegmrf.", "contextlib")):

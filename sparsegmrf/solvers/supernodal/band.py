@@ -52,7 +52,7 @@ class Band(Invertible):
     def variances(self) -> Floats:
         return self._inverse()[:, 0].copy()
 
-    def covariances(self, pattern: Symmetric, mirror: Integers) -> tuple[Floats, Floats]:
+    def covariances(self, pattern: Symmetric, mirror: Callable[[], Integers]) -> tuple[Floats, Floats]:
         sigma, rows = self._inverse(), pattern.rows()
         return sigma[:, 0], sigma[np.minimum(rows, pattern.indices), np.abs(rows - pattern.indices)]
 

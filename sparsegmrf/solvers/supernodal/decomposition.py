@@ -1,6 +1,7 @@
 """The supernodal factor's structure and storage, tying the kernels together."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -33,7 +34,8 @@ def bytes_to_factor(supernodes: Supernodes) -> int:
 def _waiting(parent: Integers, areas: Floats) -> float:
     """The most numbers that fronts of these areas hold at once, as they pass up the tree, with threads' slack."""
     consumed = np.bincount(parent + 1, areas, len(parent) + 1)[1:]
-    return 1.5 * float((np.cumsum(areas - consumed) + consumed).max(initial=0.0))
+    peak = float((np.cumsum(areas - consumed) + consumed).max(initial=0.0))
+    return min(1.5 * peak, float(areas.sum()))
 
 
 class Structure:
@@ -96,11 +98,11 @@ class Invertible(Decomposition):
     def variances(self) -> Floats:
         return self.supernodal().invert()[0]
 
-    def covariances(self, pattern: Symmetric, mirror: Integers) -> tuple[Floats, Floats]:
+    def covariances(self, pattern: Symmetric, mirror: Callable[[], Integers]) -> tuple[Floats, Floats]:
         """The diagonal of J⁻¹, and its entries on the analysed pattern."""
         wanted = self.supernodal().structure.entries
         diagonal, values = self.supernodal().invert(wanted, len(pattern.indices))
-        values[mirror[wanted.source]] = values[wanted.source]
+        values[mirror()[wanted.source]] = values[wanted.source]
         return diagonal, values
 
 

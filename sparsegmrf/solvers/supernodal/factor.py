@@ -187,7 +187,7 @@ class CholeskyFactor(Factor):
 
     def _covariances(self, pattern: Symmetric) -> Floats:
         with self._reading() as matrix:
-            diagonal, values = self._decomposition.covariances(matrix, self.analysis._mirror)
+            diagonal, values = self._decomposition.covariances(matrix, lambda: self.analysis._mirror)
             self._judge(matrix, diagonal)
         return values
 

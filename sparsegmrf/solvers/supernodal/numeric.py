@@ -147,10 +147,8 @@ def _eliminate(problem: _Problem, f: int, front: Block, top: int, bottom: int, l
             apply_pivots(front, max(top, first), bottom, first, start, stop)
             for column in range(first, min(first + LANES, stop)):
                 if first >= top:
-                    pivot, given = (
-                        slab(front, first)[column - first, column],
-                        problem.values[diagonal[np.uint64(column)]],
-                    )
+                    pivot = slab(front, first)[column - first, column]
+                    given = problem.values[diagonal[np.uint64(column)]]
                     if not MODERATE[0] < given < MODERATE[1]:
                         notes[_EXTREME, 0] = 1.0
                     if not pivot > 0.0:

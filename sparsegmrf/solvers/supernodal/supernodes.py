@@ -98,7 +98,8 @@ def _merge_columns(parent: Integers, counts: Integers, top: Integers, width: Int
 
 @routine
 def _stays_apart(parent: Integers, counts: Integers, width: Integers, subtree: Integers, column: int) -> bool:
-    return width[column] * counts[column] > _LARGE_PANEL and 4 * subtree[parent[column]] > 5 * subtree[column]
+    others = subtree[parent[column]] - subtree[column] - 1
+    return width[column] * counts[column] > _LARGE_PANEL and 4 * others > subtree[column]
 
 
 @kernel

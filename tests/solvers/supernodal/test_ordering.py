@@ -102,7 +102,7 @@ def test_a_factor_that_cannot_fit_is_refused_with_its_size(monkeypatch):
     monkeypatch.setattr(_memory, "available_memory", lambda: 16 * 10**9)
     analysis = sg.solvers.analyze(star(70_000), "natural")
     assert analysis.nnz == 70_000 * 70_001 // 2
-    with pytest.raises(MemoryError, match=r"2,450,035,000 entries, needs 49.0 GB.*16.0 GB") as caught:
+    with pytest.raises(MemoryError, match=r"2,450,035,000 entries, needs 39.2 GB.*16.0 GB") as caught:
         analysis.factor(star(70_000))
     assert isinstance(caught.value, sg.GMRFError)
     assert caught.value.needed == analysis.memory
