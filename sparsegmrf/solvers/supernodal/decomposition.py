@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from ..._arrays import Floats, Integers, offsets, ranges
+from ..._arrays import Floats, Integers, inner, offsets, ranges
 from ..._buffers import buffer_for
 from ..._matrix import Symmetric
 from ..._memory import require_memory
@@ -23,19 +23,22 @@ from .tiles import triangle_length
 from .triangular import multiply_upper
 from .whole_inverse import invert_wholly
 
+_FEW_NUMBERS = 2**20  # a closer bound than their sum isn't worth its time
+
 
 def bytes_to_factor(supernodes: Supernodes) -> int:
     """L, its index arrays and the workspace of a factorisation."""
     _, width, size, parent, entries = supernodes
     panels = panel_length(width, size).sum(dtype=float)
-    return int(8 * (panels + _waiting(parent, triangle_length(size + 1.0)) + size.sum()) + 12 * entries.sum())
+    return int(8 * (panels + _waiting(parent, triangle_length(size + 1)) + size.sum()) + 12 * entries.sum())
 
 
-def _waiting(parent: Integers, areas: Floats) -> float:
+def _waiting(parent: Integers, areas: Integers) -> float:
     """The most numbers that fronts of these areas hold at once, as they pass up the tree, with threads' slack."""
+    if (total := float(areas.sum(dtype=float))) < _FEW_NUMBERS:
+        return total
     consumed = np.bincount(parent + 1, areas, len(parent) + 1)[1:]
-    peak = float((np.cumsum(areas - consumed) + consumed).max(initial=0.0))
-    return min(1.5 * peak, float(areas.sum()))
+    return min(1.5 * float((np.cumsum(areas - consumed) + consumed).max()), total)
 
 
 class Structure:
@@ -61,7 +64,7 @@ class Structure:
 
     @cached_property
     def bytes_to_invert(self) -> float:
-        return 8 * _waiting(self._parent, square_length(1.0 * self.fronts.size))
+        return 8 * _waiting(self._parent, square_length(self.fronts.size))
 
     @cached_property
     def column_of(self) -> Integers:
@@ -94,6 +97,10 @@ class Invertible(Decomposition):
     @abstractmethod
     def copy(self) -> "Invertible":
         """One that pickles, and that a refactorisation of this one leaves alone."""
+
+    def inflation(self, matrix: Symmetric, variances: Floats) -> float:
+        """Σ JᵢᵢΣᵢᵢ, by which rounding errors grow."""
+        return inner(matrix.diagonal(), variances)
 
     def variances(self) -> Floats:
         return self.supernodal().invert()[0]
@@ -138,6 +145,9 @@ class Supernodal(Invertible):
 
     def pivots(self) -> Floats:
         return self._panels[self.structure.pivot_offsets]
+
+    def inflation(self, matrix: Symmetric, variances: Floats) -> float:
+        return inner(matrix.data.take(self.structure.fronts.diagonal), variances.take(self.nodes))
 
     def probe(self, matrix: Symmetric) -> bool:
         return self._outcome.bound < 1 / SAFE

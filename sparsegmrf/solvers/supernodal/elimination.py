@@ -45,14 +45,14 @@ def _find_parents(graph: Graph, nodes: Integers, position: Integers, parent: Int
         shortcut[row] = row
         look_ahead(graph, nodes, row, len(nodes))
         node = nodes[row]
-        for entry in range(graph.start[node], graph.start[node + 1]):
+        for entry in range(graph.start[node], graph.start[node + np.uint32(1)]):
             column = position[graph.neighbours[entry]]
             # Climb to the root so far, which this row adopts, and point the whole path at the row.
             while column < row:
-                above = shortcut[column]
-                shortcut[column] = row
+                above = shortcut[np.uint32(column)]
+                shortcut[np.uint32(column)] = row
                 if above == column:
-                    parent[column] = row
+                    parent[np.uint32(column)] = row
                     break
                 column = above
 
@@ -115,17 +115,18 @@ def _count_columns(
     for column in range(len(nodes)):
         look_ahead(graph, nodes, column, len(nodes))
         node, entries = nodes[column], 0
-        for entry in range(graph.start[node], graph.start[node + 1]):
+        for entry in range(graph.start[node], graph.start[node + np.uint32(1)]):
             row = position[graph.neighbours[entry]]
             if row >= column:
                 entries += 1
-                meeting = latest[row]
-                latest[row] = column
-                if meeting >= 0:
+                previous = latest[np.uint32(row)]
+                latest[np.uint32(row)] = column
+                if previous >= 0:
                     # In a postorder, the paths meet at the first ancestor that isn't finished.
+                    meeting = np.uint32(previous)
                     while shortcut[meeting] != meeting:
-                        shortcut[meeting] = shortcut[shortcut[meeting]]
-                        meeting = shortcut[meeting]
+                        shortcut[meeting] = above = shortcut[np.uint32(shortcut[meeting])]
+                        meeting = np.uint32(above)
                     counts[meeting] -= 1
         lower_counts[column] = entries
         count = counts[column] + entries

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from ..._arrays import EPSILON, Floats, Integers, as_columns, as_count, inner, read_only
+from ..._arrays import EPSILON, Floats, Integers, as_columns, as_count, read_only
 from ..._locks import Once, SharedLock
 from ..._matrix import Symmetric, as_finite_csr
 from ..._memory import available_memory, require_memory
@@ -218,7 +218,7 @@ class CholeskyFactor(Factor):
             return result
 
     def _judge(self, matrix: Symmetric, variances: Floats) -> None:
-        self._warn(EPSILON * inner(matrix.diagonal(), variances))
+        self._warn(EPSILON * self._decomposition.inflation(matrix, variances))
 
     def _warn(self, error: float) -> None:
         self._warned = self._warned or warn_if_inaccurate(error)

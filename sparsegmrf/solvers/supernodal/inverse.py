@@ -40,7 +40,7 @@ class _Problem(NamedTuple):
 @routine
 def square_length(size: Any) -> Any:
     """Room for a front of this size on any processor, for one front or for arrays of them."""
-    return ((size + 7) // 8 * 8) ** 2
+    return (size + 7 & -8) ** 2
 
 
 def invert(

@@ -61,7 +61,7 @@ def order(matrix: Symmetric, ordering: Ordering, uses: int = 1) -> tuple[str, El
     if choice == "natural" or (choice == "auto" and _is_narrow_band(matrix)):
         return "natural", elimination_tree(graph_of(matrix), np.arange(matrix.n, dtype=np.uint32))
 
-    whole, degree = graph_of(matrix), np.diff(matrix.indptr)
+    whole, degree = graph_of(matrix), matrix.indptr[1:] - matrix.indptr[:-1]
     # Dense rows would end up last anyway, after shortening every path and slowing every degree update.
     dense = degree > 10 * np.sqrt(matrix.n)
     hubs = degree > 20 * len(matrix.indices) / max(matrix.n, 1) + 50
@@ -97,7 +97,7 @@ def _cheapest(graph: Graph, evaluate: Callable[[Integers], EliminationTree], use
     """Try the likeliest ordering, and then each other one that should save more time than it takes."""
     n, edges = len(graph.start) - 1, len(graph.neighbours)
     # Level sets cut well where nearly all nodes have the same number of neighbours, and more than a chain's.
-    regular = edges > n * max(2.5, 0.85 * np.diff(graph.start).max(initial=0))
+    regular = edges > n * max(2.5, 0.85 * (graph.start[1:] - graph.start[:-1]).max(initial=0))
     tried: dict[str, EliminationTree] = {}
 
     def seconds(name: str) -> float:

@@ -97,6 +97,10 @@ class Schedule:
     def run(self, slots: Slots, work: Callable[[Job, Memory, Team], object], *, upward: bool) -> None:
         """Call `work` on every job, children first or parents first."""
         last = len(self.jobs) - 1
+        if self.most_threads < 2:
+            stack = np.empty(slots.stack_size[0] + 7)
+            work(self.jobs[0], Memory(slots.offset, slots.outbox, slots.outbox_size, aligned(stack), 1), Team([], 1))
+            return
         outboxes: dict[int, Floats] = {}
         # Kept here, because threads that help with a job go on writing to its stack after it has raised.
         stacks: dict[int, Floats] = {}
@@ -126,7 +130,7 @@ class Schedule:
 
 def aligned(array: Floats) -> int:
     """The address of the first cache line that starts in the array."""
-    return array.ctypes.data + 63 & -64
+    return array.__array_interface__["data"][0] + 63 & -64
 
 
 @kernel

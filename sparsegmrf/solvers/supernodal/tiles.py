@@ -32,8 +32,8 @@ _Factor: TypeAlias = Callable[[int, Any], Any]
 @routine
 def triangle_length(size: Any) -> Any:
     """Room for a front of this size on any processor, for one front or for arrays of them."""
-    padded = (size + 7) // 8 * 8
-    return padded * (padded + 8) // 2
+    padded = size + 7 & -8
+    return padded * (padded + 8) >> 1
 
 
 @routine

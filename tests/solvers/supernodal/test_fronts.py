@@ -1,0 +1,57 @@
+"""The kernels stay inside their workspace, and nothing depends on what it held before."""
+
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import sparsegmrf as sg
+from sparsegmrf.solvers.supernodal import decomposition, schedule, sweeps
+from tests.matrices import definite_matrices, random_definite
+from tests.solvers.supernodal.test_factor import tiny_jobs
+
+FRAME = 64
+
+
+class PoisonedNumPy:
+    """Its `empty` arrays are full of NaN, inside a frame of sevens."""
+
+    def __init__(self):
+        self.made = []
+
+    def __getattr__(self, name):
+        return getattr(np, name)
+
+    def empty(self, shape):
+        self.made.append(whole := np.full(int(np.prod(shape)) + 2 * FRAME, 7.0))
+        whole[FRAME:-FRAME] = np.nan
+        return whole[FRAME:-FRAME].reshape(shape)
+
+
+def check_in_poisoned_memory(J, columns):
+    fake, covariance = PoisonedNumPy(), np.linalg.inv(J.toarray())
+    b = np.random.default_rng(0).standard_normal((J.shape[0], columns))
+    with (
+        patch.object(schedule, "np", fake),
+        patch.object(sweeps, "np", fake),
+        patch.object(decomposition, "buffer_for", lambda owner, size: fake.empty(size)),
+    ):
+        factor = sg.solvers.cholesky(J, "amd")
+        assert_allclose(factor.solve(b), covariance @ b, atol=1e-11)
+        assert_allclose(factor.selected_inverse().toarray(), covariance * (J.toarray() != 0), atol=1e-11)
+    assert len(fake.made) > 5
+    assert all((whole[:FRAME] == 7).all() and (whole[-FRAME:] == 7).all() for whole in fake.made)
+
+
+@given(definite_matrices(), st.sampled_from([1, 3]), st.sampled_from([8, 24]))
+def test_small_jobs_and_pieces(J, columns, piece):
+    with sg.threads(2), tiny_jobs(piece):
+        check_in_poisoned_memory(J, columns)
+
+
+@pytest.mark.parametrize("n", [191, 192, 193, 384, 700])
+def test_fronts_around_the_edge_of_a_piece(n):
+    check_in_poisoned_memory(random_definite(n, n // 2, seed=n), 1)
