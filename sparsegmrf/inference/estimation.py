@@ -58,7 +58,7 @@ def estimate(
     if not coordinates.kinds:
         return Estimate(start, {}, {}, (), True)
     origin = coordinates.free(start)
-    best = (-np.inf, False)  # the highest value so far, and whether it was accurate
+    accurate: dict[tuple[float, ...], float] = {}  # the values at the places tried where J was well conditioned
 
     def log_prior(free: Floats, name: str) -> float:
         with np.errstate(all="ignore"):
@@ -81,7 +81,6 @@ def estimate(
         return found.value + sum(log_prior(free, name) for name in priors), gradient
 
     def attempt(free: Floats) -> tuple[float, Callable[[], Floats]] | None:
-        nonlocal best
         if np.abs(free - origin).max() > _FURTHEST:
             return None
         try:
@@ -89,10 +88,11 @@ def estimate(
                 found = evaluate(free)
         except (NotPositiveDefiniteError, ConvergenceError, InvalidInputError):
             return None
-        accurate = max(errors, default=0.0) < TOLERATED_ERROR / 4
-        if not np.isfinite(found[0]) or (best[1] and not accurate and abs(found[0] - best[0]) < _WORTH_THE_DIGITS):
+        if not np.isfinite(found[0]):
             return None
-        best = max(best, (found[0], accurate))
+        # The variances will give another estimate of the error, which may be a few times larger.
+        if max(errors, default=0.0) < TOLERATED_ERROR / 4:
+            accurate[tuple(free)] = found[0]
         return found
 
     if outside := [name for name in priors if not np.isfinite(log_prior(origin, name))]:
@@ -104,7 +104,12 @@ def estimate(
     point = Point(origin, first[0], first[1]())
     del first  # it holds a factor
     point, curvature, converged = ascend(attempt, point)
-    return Estimate(held | coordinates.values(point.place), *_errors(coordinates, origin, point, curvature), converged)
+    standard_errors, free_errors, at_boundary = _errors(coordinates, origin, point, curvature)
+    place = point.place
+    if at_boundary and accurate and tuple(place) not in accurate:
+        best = max(accurate, key=accurate.__getitem__)
+        place = np.array(best) if accurate[best] > point.value - _WORTH_THE_DIGITS else place
+    return Estimate(held | coordinates.values(place), standard_errors, free_errors, at_boundary, converged)
 
 
 def _errors(

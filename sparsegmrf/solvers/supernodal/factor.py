@@ -193,7 +193,7 @@ class CholeskyFactor(Factor):
 
     def _large_block(self, nodes: Integers) -> Floats | None:
         # All of J⁻¹ takes less time than solving for half of it, and at most four times the block's memory.
-        if 2 * len(nodes) < self.shape[0] or 8 * (2 * self.shape[0] ** 2 + len(nodes) ** 2) > available_memory():
+        if 2 * len(nodes) < self.shape[0] or 8 * (3 * self.shape[0] ** 2 + len(nodes) ** 2) > available_memory():
             return None
         with self._reading():
             return self._decomposition.supernodal().inverse_block(nodes)

@@ -51,7 +51,7 @@ class Sweeps:
         sides = Sides(b, self._nodes, np.empty(b.shape) if lower else b.take(self._nodes, axis=0))
         outboxes = np.empty(self._outbox_start[-1] * count + 7)
         addresses = aligned(outboxes) + 8 * count * self._outbox_start
-        team = Team(self._followers, int(schedule.most_threads * max(1.0, count / 4)))
+        team = Team(self._followers, min(int(schedule.most_threads * max(1.0, count / 4)), len(schedule.jobs)))
 
         def work(turn: int) -> None:
             if (piece := turn - len(self._turns)) >= 0:
