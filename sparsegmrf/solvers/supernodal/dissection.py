@@ -17,7 +17,6 @@ from ..._team import parallel_map
 _LEAF = 12  # regions this small become one dense front anyway
 _ONE_JOB = 40_000  # a region this small fits the cache, and one thread finishes it
 _THOROUGH = 10_000  # regions this large get more searches, as their separators hold most of the flops
-_HASTY = 64  # smaller regions get one search
 _MAX_DEPTH = 64  # only a graph without good separators gets this deep; it bounds the time
 _CUT = 2**30  # the mark of a separator's nodes, above that of every search
 
@@ -92,7 +91,7 @@ def _dissect(graph: Graph, work: _Work, first_depth: int, postpone: int) -> int:
         # whole side run straight across. Large regions try again from other places.
         best, start, stop = np.inf, 0, 0
         queue[0], sources = order[high - 1], 1
-        for attempt in range(4 if size >= _THOROUGH else 2 if size >= _HASTY else 1):
+        for attempt in range(4 if size >= _THOROUGH else 2):
             mark += 1
             count = search(graph, work.found, 0, sources, mark)
             if levels[count] < size:

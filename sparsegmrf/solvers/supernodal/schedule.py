@@ -97,7 +97,7 @@ class Schedule:
     def run(self, slots: Slots, work: Callable[[Job, Memory, Team], object], *, upward: bool) -> None:
         """Call `work` on every job, children first or parents first."""
         last = len(self.jobs) - 1
-        if self.most_threads < 2:
+        if self.most_threads < 2:  # one job, so no outbox has an address
             stack = np.empty(slots.stack_size[0] + 7)
             work(self.jobs[0], Memory(slots.offset, slots.outbox, slots.outbox_size, aligned(stack), 1), Team([], 1))
             return
