@@ -34,6 +34,8 @@ class PoisonedNumPy:
 def check_in_poisoned_memory(J, columns):
     fake, covariance = PoisonedNumPy(), np.linalg.inv(J.toarray())
     b = np.random.default_rng(0).standard_normal((J.shape[0], columns))
+    # Kernels can't be compiled while their module's NumPy is replaced.
+    sg.solvers.cholesky(J, "amd").solve(b)
     with (
         patch.object(schedule, "np", fake),
         patch.object(sweeps, "np", fake),
