@@ -7,7 +7,9 @@ seen between two of them.
 
 import heapq
 import threading
+from _thread import start_new_thread
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -43,6 +45,7 @@ class Team:
         self._ready = [job for job, waits in enumerate(self._waits) if not waits]
         self._unfinished = len(followers)
         self._batches: list[_Batch] = []
+        self._come = self._gone = 0  # helpers
         self._stopped = False
         self._error: BaseException | None = None
         # Enter the lock itself: a Condition's `with` is Python code, where Ctrl-C could leave the lock held.
@@ -55,21 +58,20 @@ class Team:
             for job in range(len(self._followers)):
                 work(job)
             return
-        helpers = []
+        started = 0
         try:
-            for _ in range(self._size - 1):
-                helpers.append(threading.Thread(target=self._serve, args=(work,), name="sparsegmrf"))
-                try:
-                    helpers[-1].start()
-                except RuntimeError:  # the system allows no more threads, and fewer give the same result
-                    break
+            # Where the system allows no more threads, fewer give the same result.
+            with suppress(RuntimeError):
+                while started < self._size - 1:
+                    # `Thread.start` would wait until the thread runs, which can take 0.4 ms each time.
+                    start_new_thread(self._help, (work,))
+                    started += 1
             self._serve(work)
         except BaseException as error:
             self._fail(error)
-        for helper in helpers:
-            # One that isn't running yet, because Ctrl-C cut its start short, will find the team stopped.
-            if helper.is_alive():
-                helper.join()
+        with self._lock:
+            # One that Ctrl-C kept from being counted has either come, or will find the team stopped.
+            self._changed.wait_for(lambda: self._gone >= max(started, self._come))
         if self._error is not None:
             try:
                 raise self._error
@@ -99,6 +101,14 @@ class Team:
                     return
                 piece = self._claim(batch)
             self._do_piece(batch, piece)
+
+    def _help(self, work: Callable[[int], object]) -> None:
+        with self._lock:
+            self._come += 1
+        self._serve(work)
+        with self._lock:
+            self._gone += 1
+            self._changed.notify_all()
 
     def _serve(self, work: Callable[[int], object]) -> None:
         try:

@@ -4,7 +4,6 @@ import gc
 import signal
 import subprocess
 import sys
-import threading
 import tracemalloc
 
 import numpy as np
@@ -14,13 +13,14 @@ from threadpoolctl import threadpool_info
 import sparsegmrf as sg
 from sparsegmrf._buffers import reusing_buffers
 from tests.matrices import T, grid
+from tests.test_resources import running_threads
 
 
 def test_a_thousand_refactorisations_leak_no_memory_and_no_threads():
     J = grid(140, 140)
     factor = sg.solvers.cholesky(J)
     assert factor._decomposition.structure.schedule.most_threads > 1
-    threads, blas, held = threading.active_count(), threadpool_info(), []
+    threads, blas, held = running_threads(), threadpool_info(), []
     with sg.threads(2):
         for count in 20, 980:
             tracemalloc.start()
@@ -30,7 +30,7 @@ def test_a_thousand_refactorisations_leak_no_memory_and_no_threads():
             held.append(tracemalloc.get_traced_memory()[0])
             tracemalloc.stop()
     assert held[1] < held[0] + 20_000
-    assert (threading.active_count(), threadpool_info()) == (threads, blas)
+    assert (running_threads(), threadpool_info()) == (threads, blas)
 
 
 def test_a_buffer_is_passed_on_only_once_its_factor_is_gone():

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from pathlib import Path
 
@@ -10,9 +11,15 @@ import numpy as np
 import pytest
 
 import sparsegmrf as sg
-from sparsegmrf import _memory, _threads
+from sparsegmrf import _memory, _team, _threads
 from sparsegmrf._team import Team, parallel_map
 from sparsegmrf.solvers.supernodal.schedule import Schedule
+
+
+def running_threads():
+    """`threading` doesn't know of a team's helpers. Those that have said goodbye get a moment to leave."""
+    time.sleep(0.1)
+    return len(sys._current_frames())
 
 
 def test_the_thread_count_follows_the_block_and_then_the_environment(monkeypatch):
@@ -53,25 +60,47 @@ def test_an_error_in_any_thread_reaches_the_caller_and_stops_the_followers():
 
 
 def test_the_caller_works_alone_where_no_thread_can_start(monkeypatch):
-    def refuse(thread):
+    def refuse(function, arguments):
         raise RuntimeError("can't start new thread")
 
-    monkeypatch.setattr(threading.Thread, "start", refuse)
+    monkeypatch.setattr(_team, "start_new_thread", refuse)
     with sg.threads(3):
         assert parallel_map(abs, [-1, -2, -3]) == [1, 2, 3]
+
+
+def test_helpers_work_beside_the_caller_and_leave_with_the_call():
+    before, meeting = running_threads(), threading.Barrier(3, timeout=30)
+
+    def count(_):
+        meeting.wait()
+        seen = running_threads()
+        meeting.wait()
+        return seen
+
+    with sg.threads(3):
+        assert parallel_map(count, range(3)) == [before + 2] * 3
+    assert running_threads() == before
+
+
+def test_large_fronts_of_two_branches_wait_for_neither():
+    # Front 1 tops one branch. The slight leaf after it hangs under front 4, which tops the other.
+    parent, times = np.array([1, 5, 4, 4, 5, -1]), np.array([9e6, 8e6, 1e3, 9e6, 8e6, 8e6])
+    schedule = Schedule(parent, times, share=np.inf, jobs=4)
+    job = next(k for k, (low, high, _) in enumerate(schedule.jobs) if low <= 1 < high)
+    assert schedule.above[job] == [len(schedule.jobs) - 1]
 
 
 def test_a_thread_whose_start_was_interrupted_takes_no_job(monkeypatch):
     late, done = [], []
 
-    def interrupt(thread):
-        late.append(thread)
+    def interrupt(function, arguments):
+        late.append(lambda: function(*arguments))
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(threading.Thread, "start", interrupt)
+    monkeypatch.setattr(_team, "start_new_thread", interrupt)
     with sg.threads(2), pytest.raises(KeyboardInterrupt):
         parallel_map(done.append, [1, 2])
-    late[0].run()
+    late[0]()
     assert not done
 
 

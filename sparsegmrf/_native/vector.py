@@ -6,7 +6,7 @@ and multiply with each other and with scalars. LLVM maps them onto whatever the 
 """
 
 import operator
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
 from llvmlite import binding, ir
@@ -183,20 +183,6 @@ def _permute(builder: Any, register: Any, sources: Any) -> Any:
         number = builder.extract_element(register, builder.extract_element(sources, lane))
         result = builder.insert_element(result, number, lane)
     return result
-
-
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of a vector's numbers."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        value, length = reduce(builder.fadd, cgutils.unpack_tuple(builder, args[0])), LANES
-        while length := length // 2:
-            lanes = (ir.Constant(ir.VectorType(_INT32, length), [*range(i, i + length)]) for i in (0, length))
-            value = builder.fadd(*[builder.shuffle_vector(value, value, half) for half in lanes])
-        return builder.extract_element(value, _INT32(0))
-
-    return types.float64(vector), generate
 
 
 def _define(operation: Any, instruction: str) -> None:

@@ -17,6 +17,7 @@ from .fronts import Entries, fill_panels, lay_out, locate, panel_length
 from .inverse import invert, square_length
 from .numeric import Outcome, factorize
 from .schedule import SHARED_FRONT, Schedule, Slots
+from .substitution import OVERRUN
 from .supernodes import Supernodes, front_time
 from .sweeps import Sweeps
 from .tiles import triangle_length
@@ -118,13 +119,13 @@ class Supernodal(Invertible):
 
     def __init__(self, structure: Structure) -> None:
         self.structure, self.nodes = structure, structure.nodes
-        self._panels = buffer_for(self, int(structure.fronts.panel_start[-1]))
+        self._panels = buffer_for(self, int(structure.fronts.panel_start[-1]) + OVERRUN)
         self._outcome = Outcome(-1, np.inf, False)
 
     def decompose(self, values: Floats) -> int:
         if not self._panels.flags.writeable:  # unpickled from a read-only memory map
             self._panels = np.empty(len(self._panels))
-        s = self.structure
+        s, self._panels[-OVERRUN:] = self.structure, 0.0
         self._outcome = factorize(s.fronts, s.entries, s.schedule, s.front_slots, values, self._panels)
         return self._outcome.failed
 

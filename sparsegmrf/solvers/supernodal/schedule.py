@@ -17,7 +17,7 @@ from ..._team import Team
 SHORTEST_JOB, _LONGEST_JOB = 4e5, 5e7
 _JOBS = 48
 # A front that takes this long is a job of its own, which idle threads help with.
-SHARED_FRONT = 4e6
+SHARED_FRONT = 2e6
 
 
 class Slots(NamedTuple):
@@ -151,7 +151,9 @@ def _assign_jobs(
         time = times[f] if is_top else subtree[f]
         # Mixing the two kinds would make a subtree wait, which only a slight one may.
         mixed = is_top != on_top and (filled if is_top else time) > limit / 8
-        if start and (mixed or filled + time > limit or times[f] >= share):
+        # So would going on from a stretch of the top into another branch, and there only a slight stretch may.
+        astray = on_top and filled > limit / 8 and parent[start - 1] != f and parent[start - 1] != parent[f]
+        if start and (mixed or astray or filled + time > limit or times[f] >= share):
             job, filled, on_top = job + 1, 0.0, False
         filled += time if times[f] < share else np.inf
         on_top |= is_top

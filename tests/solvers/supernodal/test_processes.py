@@ -7,7 +7,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,6 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import sparsegmrf as sg
 from sparsegmrf.solvers.supernodal import numeric
 from tests.matrices import T, grid
+from tests.test_resources import running_threads
 
 
 def test_a_pickled_factor_solves_in_a_spawned_process():
@@ -72,7 +72,7 @@ def test_threads_that_solve_and_refactor_never_see_half_a_factor():
 @pytest.mark.parametrize("threads", [1, 3])
 def test_ctrl_c_ends_a_factorisation_between_two_jobs(monkeypatch, threads):
     J, calls, original = grid(30, 30, 30), [], numeric._work_on
-    analysis, running = sg.solvers.analyze(J), threading.active_count()
+    analysis, running = sg.solvers.analyze(J), running_threads()
 
     def spy(*arguments):
         calls.append(None)
@@ -91,7 +91,7 @@ def test_ctrl_c_ends_a_factorisation_between_two_jobs(monkeypatch, threads):
     finally:
         signal.signal(signal.SIGINT, handler)
     assert len(calls) < needed
-    assert threading.active_count() == running
+    assert running_threads() == running
 
 
 def test_an_install_with_nowhere_to_cache_works(tmp_path):
