@@ -69,9 +69,7 @@ class Team:
             self._serve(work)
         except BaseException as error:
             self._fail(error)
-        with self._lock:
-            # One that Ctrl-C kept from being counted has either come, or will find the team stopped.
-            self._changed.wait_for(lambda: self._gone >= max(started, self._come))
+        self._await_helpers(started)
         if self._error is not None:
             try:
                 raise self._error
@@ -105,10 +103,23 @@ class Team:
     def _help(self, work: Callable[[int], object]) -> None:
         with self._lock:
             self._come += 1
-        self._serve(work)
-        with self._lock:
-            self._gone += 1
-            self._changed.notify_all()
+        try:
+            self._serve(work)
+        finally:
+            with self._lock:
+                self._gone += 1
+                self._changed.notify_all()
+
+    def _await_helpers(self, started: int) -> None:
+        """Even through Ctrl-C, since nothing else would keep the interpreter from ending under a running job."""
+        while True:
+            try:
+                with self._lock:
+                    # One that Ctrl-C kept from being counted has either come, or will find the team stopped.
+                    self._changed.wait_for(lambda: self._gone >= max(started, self._come))
+                return
+            except KeyboardInterrupt as error:
+                self._fail(error)
 
     def _serve(self, work: Callable[[int], object]) -> None:
         try:

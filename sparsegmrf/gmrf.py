@@ -26,7 +26,7 @@ from .errors import InvalidInputError, NotPositiveDefiniteError
 from .solvers.choice import as_solver
 from .solvers.interface import Solver, batches, noise_batches
 from .solvers.iterative.estimates import Estimate, estimate_variances
-from .solvers.supernodal.screening import screened
+from .solvers.screening import screened
 
 if TYPE_CHECKING:
     import pandas as pd

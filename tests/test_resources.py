@@ -1,5 +1,6 @@
 """Threads and memory."""
 
+import signal
 import subprocess
 import sys
 import threading
@@ -80,6 +81,29 @@ def test_helpers_work_beside_the_caller_and_leave_with_the_call():
     with sg.threads(3):
         assert parallel_map(count, range(3)) == [before + 2] * 3
     assert running_threads() == before
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_ctrl_c_waits_for_the_job_that_a_helper_is_at(again):
+    caller, meeting, finished = threading.get_ident(), threading.Barrier(2, timeout=30), []
+
+    def work(_):
+        meeting.wait()
+        if threading.get_ident() == caller:
+            raise KeyboardInterrupt
+        time.sleep(0.2)
+        if again:
+            signal.pthread_kill(caller, signal.SIGINT)
+            time.sleep(0.2)
+        finished.append(True)
+
+    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with sg.threads(2), pytest.raises(KeyboardInterrupt):
+            parallel_map(work, range(2))
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert finished
 
 
 def test_large_fronts_of_two_branches_wait_for_neither():

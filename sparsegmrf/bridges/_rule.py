@@ -22,7 +22,7 @@ from ..models import Model
 from ..models.hyperparameter import Values
 from ..solvers.choice import as_solver
 from ..solvers.interface import Solver
-from ..solvers.supernodal.screening import mirror_of
+from ..solvers.screening import mirror_of
 from ..solvers.verdict import only_trying
 
 # Relative to √(JᵢᵢJⱼⱼ). It lets a check by finite differences move one entry, and catches a missing triangle.

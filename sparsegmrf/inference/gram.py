@@ -14,7 +14,7 @@ from .._matrix import MAX_ENTRIES, Symmetric, as_symmetric
 from .._native.graphs import Graph, graph_of
 from .._native.jit import kernel
 from ..errors import InvalidInputError
-from ..solvers.supernodal.screening import mirror_of
+from ..solvers.screening import mirror_of
 
 
 class _Sparse(NamedTuple):

@@ -16,9 +16,9 @@ from .._matrix import Symmetric, as_symmetric
 from .._memory import require_memory
 from ..errors import NotPositiveDefiniteError
 from ..solvers.dominance import is_safely_dominant
+from ..solvers.screening import embedded
 from ..solvers.supernodal.decomposition import Supernodal
 from ..solvers.supernodal.factor import Analysis
-from ..solvers.supernodal.screening import embedded
 from ..solvers.verdict import decompose_definite, warn_if_inaccurate
 from .model import Model
 from .nodes import Gaussian, ValueOf

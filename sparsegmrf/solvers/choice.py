@@ -10,8 +10,8 @@ from .interface import Factor, Factoring, Solver
 from .iterative.solver import ConjugateGradient
 from .petsc.solver import Petsc
 from .propagation.solver import BeliefPropagation
+from .screening import screened
 from .supernodal.factor import Cholesky
-from .supernodal.screening import screened
 
 
 class Automatic(Solver):

@@ -1,6 +1,7 @@
 """What `fit` estimates and reports."""
 
 import pickle
+from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -13,7 +14,9 @@ from scipy.optimize import minimize_scalar
 
 import sparsegmrf as sg
 from sparsegmrf.inference import PC, ascent
+from sparsegmrf.inference.estimation import estimate
 from sparsegmrf.inference.priors import log_prior
+from sparsegmrf.solvers.verdict import TOLERATED_ERROR, warn_if_inaccurate
 from tests.inference import oracle
 from tests.models.catalogue import CATALOGUE, MESH, build, islands
 
@@ -131,6 +134,23 @@ def test_an_effect_that_is_not_there_stops_at_its_boundary():
     assert fit.log_marginal_likelihood == pytest.approx(sg.fit("y ~ 1", frame).log_marginal_likelihood, abs=1e-5)
     assert np.isnan(fit.standard_errors["g.precision"])
     assert "boundary" in fit.summary()
+
+
+@pytest.mark.parametrize(("sound_up_to", "goes_beyond"), [(1e4, False), (20.0, True)])
+def test_a_boundary_is_followed_into_ill_conditioning_only_for_a_real_gain(sound_up_to, goes_beyond):
+    tried = []
+
+    def objective(values):
+        tried.append(precision := values["precision"])
+        warn_if_inaccurate(TOLERATED_ERROR * (precision > sound_up_to))
+        return SimpleNamespace(value=-1 / precision, gradient=lambda kinds: {"precision": precision**-2})
+
+    objective.design = SimpleNamespace(declared={"precision": m.Hyperparameter(lower=0)})
+    found = estimate(objective, {"precision": 1.0}, {}, {}, lambda value: None)
+    assert found.at_boundary == ("precision",)
+    assert max(tried) > sound_up_to
+    assert (found.values["precision"] > sound_up_to) == goes_beyond
+    assert 1 / found.values["precision"] < 0.01
 
 
 def test_a_ridge_and_a_search_that_fails_are_reported(monkeypatch):

@@ -15,9 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._arrays import Floats, Integers, inner
+from ..._native.block import prefetch
 from ..._native.jit import kernel
 from .edges import Edges
 from .messages import beliefs
+
+# On a mesh the far ends of the edges lie scattered, so they are asked for this many edges early.
+_AHEAD = 32
 
 
 class Sweeps(NamedTuple):
@@ -75,6 +79,10 @@ def _find_gains(edges: Edges, precision: Floats, believed: Floats, sweeps: Sweep
     for j in range(len(believed)):
         for slot in range(edges.start[j], edges.later[j]):
             i, coupling = edges.neighbour[slot], edges.coupling[slot]
+            coming = min(slot + 2 * _AHEAD, len(edges.opposite) - 1)
+            prefetch(precision, edges.opposite[coming])
+            prefetch(believed, edges.neighbour[coming])
+            prefetch(sweeps.weight, edges.neighbour[coming])
             gain = -coupling / (believed[i] - precision[edges.opposite[slot]])
             sweeps.later[k], sweeps.earlier[k], sweeps.gain[k], sweeps.coupling[k] = j, i, gain, coupling
             sweeps.weight[i] += gain * coupling / (believed[j] - precision[slot])
@@ -88,12 +96,14 @@ def _smooth(sweeps: Sweeps, b: Floats, x: Floats) -> float:
     for j in range(len(b)):
         x[j] = b[j]
     for k in range(len(gain)):
+        prefetch(x, earlier[np.uint64(min(k + _AHEAD, len(gain) - 1))])
         x[later[k]] += gain[k] * x[earlier[k]]
     size = 0.0
     for j in range(len(b)):
         size += x[j] * sweeps.weight[j] * x[j]
         x[j] *= sweeps.weight[j]
     for k in range(len(gain) - 1, -1, -1):
+        prefetch(x, earlier[np.uint64(max(k - _AHEAD, 0))])
         x[earlier[k]] += gain[k] * x[later[k]]
     return size
 
@@ -106,6 +116,9 @@ def _multiply(sweeps: Sweeps, smoothed: Floats, memory: float, direction: Floats
         image[j] = sweeps.diagonal[j] * direction[j]
     for k in range(len(sweeps.coupling)):
         i, j, coupling = sweeps.earlier[k], sweeps.later[k], sweeps.coupling[k]
+        coming = sweeps.earlier[np.uint64(min(k + _AHEAD, len(sweeps.coupling) - 1))]
+        prefetch(image, coming)
+        prefetch(direction, coming)
         image[i] += coupling * direction[j]
         image[j] += coupling * direction[i]
     curvature = 0.0

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 
 from ..._arrays import Floats, Integers, as_columns, as_count, as_vector, read_only
 from ..._labels import as_labels
-from ..._matrix import Symmetric, as_symmetric
+from ..._matrix import Symmetric
 from ...errors import InvalidInputError, UnsupportedQueryError
 from ..definiteness import probe
 from ..interface import Factor, Solver
+from ..screening import screened
 from .edges import edges_of, prune
 from .feedback import Feedback
 from .methods import Method, choose
@@ -123,7 +124,7 @@ def belief_propagation(
     >>> sg.solvers.belief_propagation(ring, [1, 1, 1, 1], feedback=1).var.round(3)
     array([0.467, 0.467, 0.467, 0.467])
     """
-    settings, matrix = Settings(tol, max_iter, schedule, damping, callback, progress), as_symmetric(J)
+    settings, matrix = Settings(tol, max_iter, schedule, damping, callback, progress), screened(J)
     potential, warm = as_vector(h, matrix.n, "h"), None
     if isinstance(start, BeliefPropagationResult):
         warm = start._precision
@@ -179,7 +180,7 @@ class BeliefPropagation(Solver):
         self._feedback = _checked_feedback(feedback, lambda nodes, *_, **__: copy(nodes))
 
     def factor(self, J: Any) -> Factor:
-        matrix = as_symmetric(J)
+        matrix = screened(J)
         feedback = _checked_feedback(self._feedback, as_labels(matrix.n).positions)
         return _Propagation(_prepare(matrix, self._settings, feedback, None)[0])
 

@@ -17,12 +17,12 @@ from ..._native.graphs import graph_of
 from ...errors import GMRFError
 from ..dominance import is_safely_dominant
 from ..interface import Factor, Solver
+from ..screening import embedded, has_plain_values, mirror_of, screened, symmetrised
 from ..verdict import decompose_definite, warn_if_inaccurate
 from .band import Band, band_width
 from .decomposition import Invertible, Structure, Supernodal, bytes_to_factor
 from .linear_var import linear_variances
 from .ordering import Ordering, check_ordering, order
-from .screening import embedded, has_plain_values, mirror_of, screened, symmetrised
 from .supernodes import find_supernodes
 
 # Right-hand sides in one sweep. More of them no longer read L less often, but overflow the cache.

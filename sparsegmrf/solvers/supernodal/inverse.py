@@ -167,8 +167,12 @@ def _hand_out(problem: _Problem, memory: Memory, f: int, sigma: Block, left: int
     while child >= 0:
         own, size, places = fronts.width[child], fronts.size[child], fronts.places[fronts.row_start[child] :]
         theirs, count, i = slot(memory, child, size + LANES - 1 & -LANES), size - own, 0
-        first, last = rank(places, count, left), rank(places, count, right)
-        while i < count:
+        # A small child isn't worth a visit from every piece, so its number chooses one.
+        if count < problem.piece:
+            first, last = 0, count if right == ALL or left <= child % fronts.size[f] < right else 0
+        else:
+            first, last = rank(places, count, left), rank(places, count, right)
+        while i < count and first < last:
             # The next few rows lie in one slab here, and in one of the child's.
             row, their_row, routes = signed(places[np.uint64(i)]) & -LANES, own + i & -LANES, 0
             while i < min(count, their_row + LANES - own) and places[np.uint64(i)] < row + LANES:

@@ -13,11 +13,11 @@ from sparsegmrf.solvers.supernodal import decomposition, schedule, sweeps
 from tests.matrices import definite_matrices, random_definite
 from tests.solvers.supernodal.test_factor import tiny_jobs
 
-FRAME = 64
+FRAME, SIGNALLING = 64, 0x7FF0_0000_0000_0007
 
 
 class PoisonedNumPy:
-    """Its `empty` arrays are full of NaN, inside a frame of sevens."""
+    """Its `empty` arrays are full of NaN, inside a frame of a NaN that no arithmetic leaves as it is."""
 
     def __init__(self):
         self.made = []
@@ -26,9 +26,10 @@ class PoisonedNumPy:
         return getattr(np, name)
 
     def empty(self, shape):
-        self.made.append(whole := np.full(int(np.prod(shape)) + 2 * FRAME, 7.0))
-        whole[FRAME:-FRAME] = np.nan
-        return whole[FRAME:-FRAME].reshape(shape)
+        self.made.append(whole := np.full(int(np.prod(shape)) + 2 * FRAME, SIGNALLING, np.int64))
+        inside = whole[FRAME:-FRAME].view(float)
+        inside[:] = np.nan
+        return inside.reshape(shape)
 
 
 def check_in_poisoned_memory(J, columns):
@@ -45,7 +46,7 @@ def check_in_poisoned_memory(J, columns):
         assert_allclose(factor.solve(b), covariance @ b, atol=1e-11)
         assert_allclose(factor.selected_inverse().toarray(), covariance * (J.toarray() != 0), atol=1e-11)
     assert len(fake.made) > 5
-    assert all((whole[:FRAME] == 7).all() and (whole[-FRAME:] == 7).all() for whole in fake.made)
+    assert all((whole[:FRAME] == SIGNALLING).all() and (whole[-FRAME:] == SIGNALLING).all() for whole in fake.made)
 
 
 @given(definite_matrices(), st.sampled_from([1, 3]), st.sampled_from([8, 24]))

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from ..._arrays import Floats, Integers
-from ..._matrix import ASYMMETRY_TOLERANCE, MAX_ENTRIES, Symmetric, as_symmetric
-from ..._native.block import prefetch
-from ..._native.graphs import Graph, graph_of, row_spans
-from ..._native.jit import kernel, signed
-from ..._team import parallel_map
-from ...errors import InvalidInputError
-from ..dense import DENSE_LIMIT
+from .._arrays import Floats, Integers
+from .._matrix import ASYMMETRY_TOLERANCE, MAX_ENTRIES, Symmetric, as_symmetric
+from .._native.block import prefetch
+from .._native.graphs import Graph, graph_of, row_spans
+from .._native.jit import kernel, signed
+from .._team import parallel_map
+from ..errors import InvalidInputError
+from .dense import DENSE_LIMIT
 
 
 def screened(J: Any, name: str = "J", label: Callable[[int], str] = str) -> Symmetric:

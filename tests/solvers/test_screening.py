@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 
 import sparsegmrf as sg
 from sparsegmrf._matrix import as_symmetric
-from sparsegmrf.solvers.supernodal import screening
+from sparsegmrf.solvers import screening
 from tests.matrices import grid
 
 INDICES = st.integers(-2, 400) | st.sampled_from([2**31 - 1, -(2**31)])
