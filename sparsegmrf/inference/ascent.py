@@ -16,6 +16,8 @@ _LONGEST_STEP, _MOST_STEPS = 2.0, 200
 _DONE, _DONE_AT_BOUNDARY, _GOOD_ENOUGH = 1e-10, 1e-6, 1e-3
 # For the curvature, as a difference of gradients.
 _DIFFERENCE = 1e-3
+# Near a boundary, rounding would pass for curvature over that step. So a slight one is measured again over a longer.
+_SLIGHT, _LONG_DIFFERENCE = 0.02, 0.1
 # A curvature below this is a standard error of over 30, which says nothing.
 FLAT = 1e-3
 
@@ -69,12 +71,16 @@ def _is_top(point: Point, model: Floats, leeway: float) -> bool:
 
 def _search(function: Function, point: Point, step: Floats, by_slope: bool = True) -> Point | None:
     noise = 1e-6 + 1e-11 * abs(point.value)
+    levelling_off = by_slope and np.abs(step).max() > 0.1 and step @ point.gradient < _GOOD_ENOUGH
     for _ in range(12):
         promised, shrink = step @ point.gradient, 0.25
         if (found := function(point.place + step)) is not None:
             gain = found[0] - point.value
             if gain > 1e-4 * promised:
-                return Point(point.place + step, found[0], found[1]())
+                gradient = found[1]()
+                # A gain that neither end's slope explains is rounding, which only grows towards the boundary.
+                rounding = levelling_off and gain > noise + 2 * max(promised, gradient @ step)
+                return None if rounding else Point(point.place + step, found[0], gradient)
             if by_slope and gain > -noise and abs((gradient := found[1]()) @ step) < 0.9 * promised:
                 return Point(point.place + step, found[0], gradient)
             shrink = float(np.clip(promised / (2 * (promised - gain) or 1.0), 0.1, 0.5))
@@ -98,9 +104,12 @@ def _curvature(function: Function, point: Point) -> Floats:
         return found and (point.gradient - found[1]()) / step.sum()
 
     rows = np.zeros((len(point.place),) * 2)
-    for k, step in enumerate(_DIFFERENCE * np.eye(len(rows))):
-        # Towards the inside, if the other side has no value.
-        rows[k] = next((row for row in map(slope, (step, -step)) if row is not None), 0.0)
+    for k, axis in enumerate(np.eye(len(rows))):
+        for length in _DIFFERENCE, _LONG_DIFFERENCE:
+            # Towards the inside, if the other side has no value.
+            rows[k] = next((row for row in map(slope, (length * axis, -length * axis)) if row is not None), rows[k])
+            if rows[k, k] > _SLIGHT:
+                break
     # The error of a one-sided difference is on the scale of the two gradients' own curvatures, so trust the flatter.
     trust = 1 / (np.abs(rows.diagonal()) + 1e-300)
     return (rows * trust + rows.T * trust[:, None]) / (trust + trust[:, None])

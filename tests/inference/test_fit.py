@@ -153,6 +153,22 @@ def test_a_boundary_is_followed_into_ill_conditioning_only_for_a_real_gain(sound
     assert 1 / found.values["precision"] < 0.01
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_rounding_at_a_boundary_is_not_taken_for_a_saddle(seed):
+    rng = np.random.default_rng(seed)
+
+    def function(x):
+        value, gradient = -50 * x[0] ** 2 - np.exp(x[1]), np.array([-100 * x[0], -np.exp(x[1])])
+        noise = 1e-8 * np.exp(-x[1])
+        return value + noise * rng.normal(), lambda: gradient + noise / 300 * rng.normal(size=2)
+
+    value, gradient = function(start := np.ones(2))
+    summit = ascent.ascend(function, ascent.Point(start, value, gradient()))
+    assert summit.converged
+    assert -13 < summit.point.place[1] < -7
+    assert_allclose(summit.curvature.diagonal(), [100, 0], rtol=1e-3, atol=ascent.FLAT)
+
+
 def test_a_ridge_and_a_search_that_fails_are_reported(monkeypatch):
     fit = sg.fit("y ~ 1", groups().reset_index(), effects={"index": m.IID(72)})
     assert "don't determine the hyperparameters 'index.precision' and 'noise.variance'" in fit.summary()
