@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -74,6 +75,8 @@ def abort_on_uncaught_errors() -> None:
         report(*error)
         sys.stderr.flush()
         if os.getpid() == process and not hasattr(sys, "ps1"):
+            # At the abort, mpiexec drops what it hasn't yet read of stderr, and MPI has no call to wait for that.
+            time.sleep(1)
             libraries()[1].COMM_WORLD.Abort(1)
 
     sys.excepthook = abort
