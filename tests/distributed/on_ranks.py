@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 import sparsegmrf as sg
 from benchmarks.workloads import lattice, shifted
 from sparsegmrf.solvers import Petsc
+from sparsegmrf.solvers.petsc.system import System
 
 comm = MPI.COMM_WORLD
 DOMINANT = shifted(lattice(7, 6, 5))
@@ -83,11 +84,14 @@ def test_a_matrix_that_is_not_definite_gives_every_rank_its_part_of_a_witness(me
     assert witness @ J @ witness < 0 if kind == "indefinite" else np.abs(J @ witness).max() < 1e-12
 
 
-def test_the_inertia_finds_a_singular_part_that_the_probe_misses():
+def test_the_inertia_finds_a_singular_part_that_the_probe_misses_in_a_few_solves(monkeypatch):
+    solves, solve = [], System.__matmul__
+    monkeypatch.setattr(System, "__matmul__", lambda *arguments: solves.append(1) or solve(*arguments))
     field = spread(sp.block_diag([abs(lattice(2000)), DOMINANT]), solver=Petsc("mumps"))
     with pytest.raises(sg.NotPositiveDefiniteError, match="semidefinite") as caught:
         field.logdet()
     assert_allclose(np.abs(field.gather(caught.value.witness)), np.arange(2210) < 2000, atol=1e-4)
+    assert 0 < len(solves) < 10
 
 
 def changed(row, column, value):

@@ -37,7 +37,6 @@ class System:
         dominant = J.probe()
         # MUMPS gets J scaled to a unit diagonal, so that its idea of a null pivot doesn't depend on the units.
         self._root = np.sqrt(J.diagonal) if settings.method == "mumps" else np.ones(len(J.diagonal))
-        self._ksp = self._petsc.KSP().create(J.comm)
         with self._translated():
             self._set_up()
         if settings.method == "mumps":
@@ -95,7 +94,9 @@ class System:
             rows = dominant_root(self.J.rows, self.J.diagonal, self.J.first)
         return self.J.shared(rows) if self.J.everywhere(rows is not None) else None
 
-    def _set_up(self) -> None:
+    def _set_up(self, shift: float = 0.0) -> None:
+        """Only MUMPS takes a shift, which is added to Ĵ's diagonal. Tiny pivots are then meant, and are kept."""
+        self._ksp = self._petsc.KSP().create(self.J.comm)
         ksp, pc, settings, mat = self._ksp, self._ksp.getPC(), self.settings, self.J.mat
         has, kind = self._petsc.Sys.hasExternalPackage, settings.preconditioner
         kind = (
@@ -106,6 +107,7 @@ class System:
         if kind == "mumps":
             mat, scale = mat.copy(), self.J.vector(1 / self._root)
             mat.diagonalScale(scale, scale)
+            mat.shift(shift)
         mat.setOption(self._petsc.Mat.Option.SYMMETRIC, True)
         ksp.setOperators(mat)
         ksp.setType("preonly" if kind == "mumps" else "cg")
@@ -113,7 +115,7 @@ class System:
         if kind == "mumps":
             pc.setFactorSolverType("mumps")
             pc.setFactorSetUpSolverType()
-            for control, value in _MUMPS_CONTROLS.items():
+            for control, value in (_MUMPS_CONTROLS | ({24: 0} if shift else {})).items():
                 pc.getFactorMatrix().setMumpsIcntl(control, value)
         else:
             ksp.setNormType(self._petsc.KSP.NormType.UNPRECONDITIONED)
@@ -172,12 +174,12 @@ class System:
     def _find_witness(self, factor: Any) -> None:
         """The inertia shows that there is one. With a shift, the inverse's lowest direction or its largest is it."""
         J, counts = self.J, (factor.getMumpsInfog(12), factor.getMumpsInfog(28))
-        shifted = self._ksp.getOperators()[0]
-        shifted.shift(INDEFINITE)
-        factor.setMumpsIcntl(24, 0)
-        self._ksp.setOperators(shifted)
-        self._ksp.setUp()
-        if factor.getMumpsInfog(12):
+        # On several ranks, a factor that is used again keeps its first count of negative pivots.
+        factor.destroy()
+        self._ksp.destroy()
+        with self._translated():
+            self._set_up(INDEFINITE)
+        if self._ksp.getPC().getFactorMatrix().getMumpsInfog(12):
             for steps in _SEARCHES:
                 J.judge(self @ lowest_direction(self, J.noise(), steps, J.dot) / self._root)
         direction = J.noise()
