@@ -7,7 +7,7 @@ from itertools import product
 
 import numpy as np
 from scipy.special import expit, ndtr, softmax
-from scipy.stats import multivariate_normal, norm
+from scipy.stats import multivariate_normal
 
 import sparsegmrf as sg
 
@@ -57,7 +57,7 @@ def probability(description, name, values):
     if kind == "discrete":
         return case[states.index(own)]
     if kind == "conditional_gaussian":
-        return norm.pdf(own, linear(case), np.sqrt(case["variance"]))
+        return np.exp(-0.5 * (own - linear(case)) ** 2 / case["variance"]) / np.sqrt(2 * np.pi * case["variance"])
     if kind == "softmax":
         return softmax(np.broadcast_arrays(*map(linear, case["logits"].values())), axis=0)[states.index(own)]
     one = {"logistic": expit, "probit": ndtr, "threshold": lambda eta: 1.0 * (eta > case["threshold"])}[kind](
