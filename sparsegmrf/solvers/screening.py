@@ -34,9 +34,18 @@ def mirror_of(pattern: Symmetric) -> Integers:
     return sp.csr_array((slots, pattern.indices, pattern.indptr), shape=(pattern.n, pattern.n)).tocsc().data
 
 
-def has_plain_values(J: Any, pattern: Symmetric) -> bool:
-    """Whether J is stored just as the pattern is, so that only its values need checking."""
-    return _is_compressed(J) and J.shape == (pattern.n, pattern.n) and pattern.has_pattern_of(J)
+def plain_values(J: Any, pattern: Symmetric) -> Floats | None:
+    """J's unchecked values in the pattern's order, or None unless J is compressed and lies within the pattern."""
+    if not (_is_compressed(J) and J.shape == (pattern.n, pattern.n)):
+        return None
+    if pattern.has_pattern_of(J):
+        return J.data
+    # SciPy's products leave their rows unsorted, and its sums drop zeros.
+    if J.indptr.shape != pattern.indptr.shape or not J.indptr.dtype == J.indices.dtype in (np.int32, np.int64):
+        return None
+    given = (np.require(array, requirements=["C", "A", "W"]) for array in (J.indptr, J.indices, J.data))
+    values = np.zeros(len(pattern.indices))
+    return values if _arrange(graph_of(pattern), np.full(pattern.n, -1, np.int32), values, *given) else None
 
 
 def _is_compressed(J: Any) -> bool:
@@ -104,6 +113,23 @@ def _is_sound(graph: Graph, values: Floats, unmatched: Integers) -> bool:
             sound &= (graph.neighbours[twin] == row) & (values[twin] - values[k] == 0.0)
             unmatched[column] += 1
     return sound
+
+
+@kernel
+def _arrange(graph: Graph, slots: Integers, values: Floats, indptr: Integers, indices: Integers, data: Floats) -> bool:
+    """Put each entry into its slot. Fails if one has none, comes twice or is malformed."""
+    for row in range(len(slots)):
+        first = signed(graph.start[row])
+        for slot in range(first, signed(graph.start[row + 1])):
+            slots[graph.neighbours[slot]] = slot
+        if not 0 == indptr[0] <= indptr[row] <= indptr[row + 1] <= len(indices):
+            return False
+        for k in range(indptr[row], indptr[row + 1]):
+            column = indices[k]
+            if not 0 <= column < len(slots) or slots[column] < first:
+                return False
+            values[slots[column]], slots[column] = data[k], -1
+    return True
 
 
 @kernel

@@ -17,7 +17,7 @@ from ..._native.graphs import graph_of
 from ...errors import GMRFError
 from ..dominance import is_safely_dominant
 from ..interface import Factor, Solver
-from ..screening import embedded, has_plain_values, mirror_of, screened, symmetrised
+from ..screening import embedded, mirror_of, plain_values, screened, symmetrised
 from ..verdict import decompose_definite, warn_if_inaccurate
 from .band import Band, band_width
 from .decomposition import Invertible, Structure, Supernodal, bytes_to_factor
@@ -76,7 +76,8 @@ class Analysis:
         return mirror_of(self._pattern)
 
     def _check(self, J: Any) -> Symmetric:
-        if has_plain_values(J, self._pattern) and (values := symmetrised(J.data, self._mirror)) is not None:
+        given = plain_values(J, self._pattern)
+        if given is not None and (values := symmetrised(given, self._mirror)) is not None:
             return self._pattern.with_data(values)
         return embedded(J, self._pattern)
 
