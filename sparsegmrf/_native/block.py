@@ -83,10 +83,13 @@ def with_stride(_: Any, x: Any, stride: Any) -> Any:
 
 @intrinsic
 def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask for the cache line of array.flat[index], which may lie outside the array."""
+    """Ask for the cache line of array.flat[index], or of a block's [0, index]. It may lie outside the array."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        if array == BLOCK:
+            pointer = element_pointer(builder, args[0], args[1].type(0), args[1])
+        else:
+            pointer = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
         # For reading, into every cache level, as data.
         options = (ir.IntType(32)(option) for option in (0, 3, 1))
         call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [builder.bitcast(pointer, cgutils.voidptr_t), *options])

@@ -56,6 +56,12 @@ def column_start(fronts: Fronts, f: int, column: int) -> int:
 
 
 @routine
+def is_tiny(fronts: Fronts, child: int, f: int) -> bool:
+    """Whether a child has so few of its parent's rows that they hardly ever share a vector."""
+    return (fronts.size[child] - fronts.width[child]) * 32 < fronts.size[f]
+
+
+@routine
 def rank(values: Integers, count: int, limit: int) -> int:
     """How many of the first `count` values, which ascend, are below the limit."""
     if limit == 0 or count == 0:

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats
+from ..._arrays import Floats, Integers
 from ..._native.block import Block, block, part, with_stride
 from ..._native.jit import kernel, routine, signed
 from ..._native.underflow import flush_underflow, restore
 from ..._native.vector import LANES, load, pick, route, store, transpose, zeros
 from ..._team import Team
-from .fronts import ALL, Entries, Fronts, column_start, rank
+from .fronts import ALL, Entries, Fronts, column_start, is_tiny, rank
 from .schedule import Job, Memory, Schedule, Slots, slot
 from .tiles import FINISH, FRESH, PIECE, apply_inverse
 
@@ -172,6 +172,9 @@ def _hand_out(problem: _Problem, memory: Memory, f: int, sigma: Block, left: int
             first, last = 0, count if right == ALL or left <= child % fronts.size[f] < right else 0
         else:
             first, last = rank(places, count, left), rank(places, count, right)
+        if last - first == count and is_tiny(fronts, child, f):
+            _hand_to_tiny(sigma, theirs, places, own, count)
+            i = count
         while i < count and first < last:
             # The next few rows lie in one slab here, and in one of the child's.
             row, their_row, routes = signed(places[np.uint64(i)]) & -LANES, own + i & -LANES, 0
@@ -183,3 +186,13 @@ def _hand_out(problem: _Problem, memory: Memory, f: int, sigma: Block, left: int
                 given = load(zero, source, 0, signed(places[np.uint64(j)]), LANES)
                 store(pick(given, routes, load(zero, target, 0, j, LANES)), target, 0, j, LANES)
         child = fronts.sibling[child]
+
+
+@routine
+def _hand_to_tiny(sigma: Block, theirs: Block, places: Integers, own: int, count: int) -> None:
+    """Every number read misses the cache, so read one triangle and write both."""
+    for i in range(own, own + count):
+        row = signed(places[np.uint64(i - own)])
+        for j in range(own, i + 1):
+            value = _slab(sigma, row & -LANES)[row & LANES - 1, signed(places[np.uint64(j - own)])]
+            _slab(theirs, i & -LANES)[i & LANES - 1, j] = _slab(theirs, j & -LANES)[j & LANES - 1, i] = value

@@ -16,8 +16,9 @@ from ..._arrays import Floats
 from ..._native.block import Block, block, prefetch
 from ..._native.jit import kernel, routine, signed
 from ..._native.underflow import MODERATE, flush_underflow, restore
-from ..._native.vector import LANES, load, pick, route, splice, store, zeros
+from ..._native.vector import LANES, load, store, zeros
 from ..._team import Team
+from .children import add_children
 from .fronts import ALL, Entries, Fronts, column_start, rank
 from .schedule import Job, Memory, Schedule, Slots, slot
 from .tiles import PIECE, apply_pivots, slab
@@ -123,7 +124,7 @@ def _work_on(
                     _clear(front, row, end, first, reach)
                     if first == 0:
                         _add_entries(problem, f, front, row, end)
-                    _add_children(fronts, memory, f, row, end, first, reach)
+                    add_children(fronts, memory, f, row, end, first, reach)
                 failed = _eliminate(problem, f, front, row, end, first, last)
                 if failed >= 0:
                     restore(mode)
@@ -196,26 +197,3 @@ def _noise(column: int) -> float:
         bits *= np.uint64(0x9E3779B97F4A7C15)
         bits ^= bits >> np.uint64(29)
     return signed(bits) * (math.sqrt(3.0) / 2.0**63)
-
-
-@routine
-def _add_children(fronts: Fronts, memory: Memory, f: int, top: int, bottom: int, left: int, right: int) -> None:
-    """Add the children's updates, as far as they lie in these rows and columns."""
-    child, front, zero = fronts.last_child[f], slot(memory, f, 0), zeros(LANES)
-    while child >= 0:
-        own, count = fronts.width[child], fronts.size[child] - fronts.width[child] + 1
-        update, places = slot(memory, child, 0), fronts.places[fronts.row_start[child] :]
-        i, first, last = rank(places, count, top), rank(places, count, left), rank(places, count, right)
-        while i < count and places[np.uint64(i)] < bottom:
-            # The child's next few rows all go to one slab. They lie in at most two of its own.
-            row, source, routes = signed(places[np.uint64(i)]) & -LANES, own + i, 0
-            while i < count and places[np.uint64(i)] < row + LANES:
-                routes |= route(own + i & LANES - 1, signed(places[np.uint64(i)]) - row)
-                i += 1
-            upper, lower, target = slab(update, source & -LANES), slab(update, own + i - 1 & -LANES), slab(front, row)
-            lane = source & LANES - 1
-            for j in range(first, min(last, i)):
-                column = signed(places[np.uint64(j)])
-                given = splice(load(zero, upper, 0, own + j, LANES), load(zero, lower, 0, own + j, LANES), lane)
-                store(load(zero, target, 0, column, LANES) + pick(given, routes, zero), target, 0, column, LANES)
-        child = fronts.sibling[child]

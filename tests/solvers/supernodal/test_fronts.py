@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import sparsegmrf as sg
+from benchmarks.workloads import crossed
 from sparsegmrf.solvers.supernodal import decomposition, schedule, sweeps
+from sparsegmrf.solvers.supernodal.fronts import is_tiny
 from tests.matrices import definite_matrices, random_definite
 from tests.solvers.supernodal.test_factor import tiny_jobs
 
@@ -58,3 +60,12 @@ def test_small_jobs_and_pieces(J, columns, piece):
 @pytest.mark.parametrize("n", [191, 192, 193, 384, 700])
 def test_fronts_around_the_edge_of_a_piece(n):
     check_in_poisoned_memory(random_definite(n, n // 2, seed=n), 1)
+
+
+@pytest.mark.parametrize("piece", [8, 24, 192])
+def test_tiny_children_of_a_large_front_among_larger_ones(piece):
+    J = crossed(9000, 900, 400)
+    with sg.threads(2), tiny_jobs(piece):
+        fronts = sg.solvers.cholesky(J, "amd")._decomposition.structure.fronts
+        assert 200 < sum(is_tiny(fronts, child, -1) for child in range(len(fronts.size) - 1)) < len(fronts.size) - 100
+        check_in_poisoned_memory(J, 1)
