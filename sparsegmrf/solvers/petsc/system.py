@@ -95,7 +95,7 @@ class System:
         return self.J.shared(rows) if self.J.everywhere(rows is not None) else None
 
     def _set_up(self, shift: float = 0.0) -> None:
-        """Only MUMPS takes a shift, which is added to Ĵ's diagonal. Tiny pivots are then meant, and are kept."""
+        """Only MUMPS takes a shift of Ĵ's diagonal. It then expects tiny pivots, and doesn't take them for null."""
         self._ksp = self._petsc.KSP().create(self.J.comm)
         ksp, pc, settings, mat = self._ksp, self._ksp.getPC(), self.settings, self.J.mat
         has, kind = self._petsc.Sys.hasExternalPackage, settings.preconditioner
@@ -152,14 +152,18 @@ class System:
         """Ĵ⁻¹x, under MUMPS."""
         return self.J.apply(self._ksp.solve, x)
 
-    def _judge_factor(self, dominant: bool) -> float:
-        """Raise unless the factor shows J to be definite. Returns ln det J."""
-        J, pc = self.J, self._ksp.getPC()
+    def _factor(self) -> Any:
+        pc = self._ksp.getPC()
         if pc.getType() != "cholesky" or pc.getFactorSolverType() != "mumps":
             raise InvalidInputError('PETSc\'s options replace MUMPS. Leave them out, or use Petsc(method="cg").')
         factor = pc.getFactorMatrix()
         if (status := factor.getMumpsInfog(1)) < 0:
             raise GMRFError(f"MUMPS failed with INFOG(1) = {status}. At -9 or -13 it lacks memory.")
+        return factor
+
+    def _judge_factor(self, dominant: bool) -> float:
+        """Raise unless the factor shows J to be definite. Returns ln det J."""
+        J, factor = self.J, self._factor()
         if factor.getMumpsInfog(12) or factor.getMumpsInfog(28):
             self._find_witness(factor)
         if not dominant:
@@ -179,7 +183,7 @@ class System:
         self._ksp.destroy()
         with self._translated():
             self._set_up(INDEFINITE)
-        if self._ksp.getPC().getFactorMatrix().getMumpsInfog(12):
+        if self._factor().getMumpsInfog(12):
             for steps in _SEARCHES:
                 J.judge(self @ lowest_direction(self, J.noise(), steps, J.dot) / self._root)
         direction = J.noise()
