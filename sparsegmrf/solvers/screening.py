@@ -35,7 +35,7 @@ def mirror_of(pattern: Symmetric) -> Integers:
 
 
 def plain_values(J: Any, pattern: Symmetric) -> Floats | None:
-    """J's unchecked values in the pattern's order, or None unless J is compressed and lies within the pattern."""
+    """J's unchecked values in the pattern's order, or None if J needs the full checks."""
     if not (_is_compressed(J) and J.shape == (pattern.n, pattern.n)):
         return None
     if pattern.has_pattern_of(J):

@@ -39,9 +39,9 @@ def add_children(fronts: Fronts, memory: Memory, f: int, top: int, bottom: int, 
 
 @routine
 def _add_tiny(fronts: Fronts, memory: Memory, f: int, child: int, top: int, bottom: int, left: int, right: int) -> int:
-    """The same for a run of tiny children, a number at a time. Returns the child after them.
+    """`add_children` for a run of tiny children, a number at a time. Returns the child after them.
 
-    Every number misses the cache. So a row is asked for when it is found, and added when the next one is found.
+    Most numbers miss the cache. So a row is asked for when it is found, and added when the next one is found.
     """
     front = slot(memory, f, 0)
     waiting = front, front, fronts.places[0:], 0, 0

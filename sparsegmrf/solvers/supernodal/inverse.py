@@ -190,7 +190,7 @@ def _hand_out(problem: _Problem, memory: Memory, f: int, sigma: Block, left: int
 
 @routine
 def _hand_to_tiny(sigma: Block, theirs: Block, places: Integers, own: int, count: int) -> None:
-    """Every number read misses the cache, so read one triangle and write both."""
+    """Most reads miss the cache, so read one triangle and write both."""
     for i in range(own, own + count):
         row = signed(places[np.uint64(i - own)])
         for j in range(own, i + 1):
