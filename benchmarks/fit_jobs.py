@@ -80,7 +80,8 @@ def test_refactor(benchmark, name):
     J = J + sp.diags_array(1e-3 * J.diagonal())
     factor = sg.solvers.cholesky(J)
     measure(benchmark, lambda: factor.refactor(J))
-    assert np.allclose(J @ factor.solve(np.ones(J.shape[0])), 1)
+    # In double precision, summing a covariate's dense row would itself round by more than the tolerance.
+    assert np.allclose(J.astype(np.longdouble) @ factor.solve(np.ones(J.shape[0])), 1)
 
 
 @pytest.fixture(scope="module", params=["matern", "many"])
