@@ -37,7 +37,7 @@ class Team:
 
     def __init__(self, followers: Sequence[Sequence[int]], most_threads: int) -> None:
         self._followers = followers
-        self._size = min(most_threads, thread_count(), threads_that_fit()) if most_threads > 1 else 1
+        self._size = _team_size(most_threads)
         self._waits = [0] * len(followers)
         for later in followers:
             for job in later:
@@ -170,6 +170,20 @@ class Team:
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    if len(items) < 2:
+        return [function(item) for item in items]
     results: dict[int, Result] = {}
     Team([()] * len(items), len(items)).run(lambda job: results.__setitem__(job, function(items[job])))
     return [results[job] for job in range(len(items))]
+
+
+def on_every_thread(work: Callable[[], object], most_threads: int) -> None:
+    """Call `work` once for each thread that a team may have. The calls must not wait for one that has yet to start."""
+    if (size := _team_size(most_threads)) > 1:
+        Team([()] * size, size).run(lambda _: work())
+    else:
+        work()
+
+
+def _team_size(most_threads: int) -> int:
+    return min(most_threads, thread_count(), threads_that_fit()) if most_threads > 1 else 1

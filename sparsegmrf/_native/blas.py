@@ -61,11 +61,7 @@ class _Hold:
         self._limiter: Any = None
 
     @contextmanager
-    def __call__(self, needed: bool = True) -> Iterator[None]:
-        """Holding takes about as long as a small solve, so a caller that won't reach BLAS says so."""
-        if not needed:
-            yield
-            return
+    def __call__(self) -> Iterator[None]:
         holder = object()
         try:
             with self._lock:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, Integers
+from ..._arrays import Floats, Integers, offsets
 from ..._native.block import Block, block
 from ..._native.jit import kernel, routine
 from ..._team import Team
@@ -93,6 +93,13 @@ class Schedule:
         slots = Slots(*(np.zeros(size, np.int64) for size in (count, count, jobs, jobs)))
         _place(self._parent, self._job_of, lengths, slots, np.zeros((count, 2), np.int64))
         return slots
+
+    def side_by_side(self, slots: Slots) -> tuple[Integers, int]:
+        """Where each front's slot starts if all stacks and outboxes lie in one array, and that array's length."""
+        if self.most_threads < 2:
+            return slots.offset, int(slots.stack_size[0])
+        starts = offsets(np.concatenate([slots.stack_size, slots.outbox_size]))
+        return slots.offset + starts[self._job_of + len(self.jobs) * (slots.outbox >= 0)], int(starts[-1])
 
     def run(self, slots: Slots, work: Callable[[Job, Memory, Team], object], *, upward: bool) -> None:
         """Call `work` on every job, children first or parents first."""

@@ -1,68 +1,85 @@
-"""The way of a solve up the tree and down again, on one team of threads."""
+"""A solve on a team of threads: the workspace, and who hands out the turns."""
+
+import time
+from functools import cached_property
 
 import numpy as np
 
 from ..._arrays import Floats, Integers, offsets
 from ..._native.blas import single_threaded_blas
-from ..._team import Team
-from .fronts import Fronts
+from ..._native.board import ALL_TAKEN, NONE_READY, Board, board_of
+from ..._team import Team, on_every_thread
+from .fronts import ALL, Fronts
 from .schedule import Memory, Schedule, aligned
-from .triangular import Sides, gather, sweep, sweep_time
+from .substitution import Solve, take_turns
+from .triangular import Sides, gather, sweep
+from .turns import BACKWARD, FORWARD, GATHER, Step, Turn, round_trip, sweep_time, table_of, tiled_steps, whole_steps
 
-# A solve is short, and each job costs Python's time, so it has fewer of them than a factorisation.
+# A solve is short, so it has fewer jobs than a factorisation.
 _JOBS = 16
-_ROWS_TO_GATHER = 50_000  # in one job, at least
+# A front is cut into tiles if it takes this many predicted nanoseconds, and this share of a sweep.
+TILED_FRONT, _TILED_SHARE = 4e5, 1 / 32
+_NAP = 5e-5  # seconds, for a thread that finds no turn ready
+
+_ONE_JOB = table_of([Turn(kind, 0, Step(0, ALL)) for kind in (FORWARD, BACKWARD, GATHER)]), board_of([[1], [2], []])
 
 
 class Sweeps:
-    """What passes between fronts here is small. So all of it may wait at once, and the longest path goes first."""
+    """What passes between fronts here is small, so all of it may wait at once."""
 
     def __init__(self, fronts: Fronts, parent: Integers, nodes: Integers, column_of: Integers) -> None:
         self._fronts, self._nodes, self._column_of = fronts, nodes, column_of
-        self._schedule = schedule = Schedule(parent, sweep_time(fronts.width, fronts.size), np.inf, _JOBS)
-        self._slots = schedule.plan(fronts.size)
-        self._outbox_start = offsets(self._slots.outbox_size)
-        jobs = range(len(schedule.jobs))
-        to_root, to_leaf = list(schedule.times), list(schedule.times)
-        for job in jobs:
-            to_leaf[job] += max((to_leaf[other] for other in schedule.below[job]), default=0.0)
-        for job in reversed(jobs):
-            to_root[job] += max((to_root[other] for other in schedule.above[job]), default=0.0)
-        self._turns = [
-            (job, transposed)
-            for transposed, path in ((False, to_root), (True, to_leaf))
-            for job in sorted(jobs, key=path.__getitem__, reverse=True)
-        ]
-        turn_of = {step: turn for turn, step in enumerate(self._turns)}
-        # The last turns put the result into the caller's order.
-        pieces = min(len(nodes) // _ROWS_TO_GATHER + 1, _JOBS)
-        self._cuts = [len(nodes) * k // pieces for k in range(pieces + 1)]
-        last = [len(self._turns) + k for k in range(pieces)]
-        self._followers = [
-            [turn_of[other, True] for other in schedule.below[job]] or last
-            if transposed
-            else [turn_of[job, True], *(turn_of[other, False] for other in schedule.above[job])]
-            for job, transposed in self._turns
-        ] + [[]] * pieces
+        times = sweep_time(fronts.width, fronts.size)
+        self._schedule = Schedule(parent, times, max(TILED_FRONT, _TILED_SHARE * times.sum()), _JOBS)
+        self._slots = self._schedule.plan(fronts.size)
+        self._homes, self._space = self._schedule.side_by_side(self._slots)
 
     def run(self, factor: Floats, b: Floats, lower: bool, upper: bool) -> Floats:
         """Solve with L if `lower`, and then with Lᵀ if `upper`. b and the result are (n, k), in the caller's order."""
-        schedule, slots, count, result = self._schedule, self._slots, b.shape[1], np.empty(b.shape)
         sides = Sides(b, self._nodes, np.empty(b.shape) if lower else b.take(self._nodes, axis=0))
-        outboxes = np.empty(self._outbox_start[-1] * count + 7)
-        addresses = aligned(outboxes) + 8 * count * self._outbox_start
-        team = Team(self._followers, min(int(schedule.most_threads * max(1.0, count / 4)), len(schedule.jobs)))
+        result = np.empty(b.shape)
+        (self._run_one if b.shape[1] == 1 else self._run_many)(factor, sides, result, lower, upper)
+        return result
+
+    @cached_property
+    def _tiled_turns(self) -> tuple[Integers, Board]:
+        turns, followers = round_trip(tiled_steps(self._schedule, self._fronts), len(self._nodes))
+        return table_of(turns), board_of(followers)
+
+    @cached_property
+    def _whole_turns(self) -> tuple[list[Turn], list[list[int]]]:
+        return round_trip(whole_steps(self._schedule), len(self._nodes))
+
+    def _run_one(self, factor: Floats, sides: Sides, result: Floats, lower: bool, upper: bool) -> None:
+        """Python would take up to a tenth of the time to start the turns, so the threads take them inside a kernel."""
+        threads = self._schedule.most_threads
+        turns, board = self._tiled_turns if threads > 1 else _ONE_JOB
+        board, space = Board(board.waits.copy(), *board[1:]), np.empty(self._space + 7)
+        arrays = self._nodes, self._column_of, sides.given.ravel(), sides.x.ravel(), result.ravel()
+        solve = Solve(factor, self._homes, aligned(space), *arrays)
+
+        def work() -> None:
+            while (status := take_turns(self._fronts, solve, turns, board, lower, upper)) != ALL_TAKEN:
+                if status == NONE_READY:
+                    time.sleep(_NAP)
+
+        on_every_thread(work, min(threads, len(turns) // 2))
+
+    def _run_many(self, factor: Floats, sides: Sides, result: Floats, lower: bool, upper: bool) -> None:
+        schedule, slots, count = self._schedule, self._slots, result.shape[1]
+        turns, followers = self._whole_turns
+        starts = offsets(slots.outbox_size)
+        outboxes = np.empty(starts[-1] * count + 7)
+        addresses = aligned(outboxes) + 8 * count * starts
 
         def work(turn: int) -> None:
-            if (piece := turn - len(self._turns)) >= 0:
-                gather(result, sides.x, self._column_of, *self._cuts[piece : piece + 2])
-                return
-            job, transposed = self._turns[turn]
-            if upper if transposed else lower:
+            kind, job, step = turns[turn]
+            if kind == GATHER:
+                gather(result, sides.x, self._column_of, step.low, step.high)
+            elif lower if kind == FORWARD else upper:
                 stack = np.empty(slots.stack_size[job] * count + 7)
                 memory = Memory(slots.offset, slots.outbox, addresses, aligned(stack), count)
-                sweep(self._fronts, memory, *schedule.jobs[job][:2], factor, sides, transposed)
+                sweep(self._fronts, memory, step.low, step.high, factor, sides, kind == BACKWARD)
 
-        with single_threaded_blas(count > 1):
-            team.run(work)
-        return result
+        with single_threaded_blas():
+            Team(followers, min(int(schedule.most_threads * max(1.0, count / 4)), len(schedule.jobs))).run(work)

@@ -15,12 +15,6 @@ from .fronts import Fronts, column_start, unpack
 from .panels import STRIP, clear, copy, divide, divide_transposed
 from .products import TRANSPOSE, subtract_product
 from .schedule import Memory, slot
-from .substitution import backward, forward
-
-
-def sweep_time(width: Integers, size: Integers) -> Floats:
-    """Predicted nanoseconds for each front's part in one sweep."""
-    return 100.0 + 0.8 * width * (size - 0.5 * width)
 
 
 class Sides(NamedTuple):
@@ -33,13 +27,8 @@ class Sides(NamedTuple):
 
 def sweep(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides, transposed: bool) -> None:
     """A run of fronts' part in x ← L⁻¹ given, or in x ← L⁻ᵀx."""
-    if sides.x.shape[1] == 1 and transposed:
-        backward(fronts, memory, low, high, factor, sides.x)
-    elif sides.x.shape[1] == 1:
-        forward(fronts, memory, low, high, factor, *sides)
-    else:
-        space = np.empty(STRIP * fronts.size[low:high].max(initial=0))
-        (_backward_many if transposed else _forward_many)(fronts, memory, low, high, factor, sides, space)
+    space = np.empty(STRIP * fronts.size[low:high].max(initial=0))
+    (_backward if transposed else _forward)(fronts, memory, low, high, factor, sides, space)
 
 
 @kernel
@@ -89,9 +78,7 @@ def _collect(fronts: Fronts, memory: Memory, f: int, sides: Sides) -> Block:
 
 
 @kernel
-def _forward_many(
-    fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides, space: Floats
-) -> None:
+def _forward(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides, space: Floats) -> None:
     x, count = sides.x, sides.x.shape[1]
     for f in range(low, high):
         width, size, own = fronts.width[f], fronts.size[f], block(x, fronts.first[f] * count, count)
@@ -105,9 +92,7 @@ def _forward_many(
 
 
 @kernel
-def _backward_many(
-    fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides, space: Floats
-) -> None:
+def _backward(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides, space: Floats) -> None:
     x, count = sides.x, sides.x.shape[1]
     solution = block(x, 0, count)
     for f in range(high - 1, low - 1, -1):
