@@ -81,6 +81,11 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(array.data.toreadonly())
 
 
+def for_kernels(array: NDArray[Any]) -> NDArray[Any]:
+    """The array if it is contiguous, aligned and writable, and else a copy. Numba would compile anew for that."""
+    return array if array.flags.carray else array.copy()
+
+
 def inner(a: Floats, b: Floats) -> float:
     """aᵀb without BLAS, whose sum depends on its thread count and whose idle threads spin on our cores."""
     return float(np.einsum("i,i->", a, b))
@@ -95,7 +100,7 @@ def ranges(starts: Integers, lengths: Integers) -> Integers:
 def offsets(lengths: Integers) -> NDArray[np.int64]:
     """Where consecutive pieces of these lengths start, and lastly where they end."""
     result = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=result[1:])
+    np.add.accumulate(lengths, dtype=np.int64, out=result[1:])
     return result
 
 

@@ -45,7 +45,7 @@ class Symmetric(NamedTuple):
         return self.data[self.indices == self.rows()] if len(self.data) < 30_000 else self.csr().diagonal()
 
     def with_data(self, data: Floats) -> "Symmetric":
-        return self._replace(data=data)
+        return Symmetric(self.indptr, self.indices, data)
 
     def plus_diagonal(self, diagonal: Floats | float) -> "Symmetric":
         data, added = self.data.copy(), np.broadcast_to(diagonal, self.n)

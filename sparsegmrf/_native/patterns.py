@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._arrays import Floats
+from .._arrays import Floats, for_kernels
 from .._matrix import Symmetric
 from .graphs import Graph, graph_of
 from .jit import kernel
@@ -13,7 +13,7 @@ _FEW = 4096
 
 def add_outer(pattern: Symmetric, values: Floats, left: Floats, right: Floats) -> Floats:
     """Add left @ rightᵀ to `values` in place, and return them. Both are of shape (n,) or (n, k)."""
-    left, right = (np.require(part.reshape(pattern.n, -1), requirements=["C", "W"]) for part in (left, right))
+    left, right = (for_kernels(part.reshape(pattern.n, -1)) for part in (left, right))
     if len(values) * left.shape[1] <= _FEW:
         values += (left[pattern.rows()] * right[pattern.indices]).sum(axis=1)
     else:

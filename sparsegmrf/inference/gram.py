@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, Integers
+from .._arrays import Floats, Integers, for_kernels
 from .._matrix import MAX_ENTRIES, Symmetric, as_symmetric
 from .._native.graphs import Graph, graph_of
 from .._native.jit import kernel
@@ -37,7 +37,7 @@ class Gram:
 
     def added_to(self, prior: Floats, weights: Floats) -> Symmetric:
         entries, slots = np.zeros(len(self.pattern.indices)), np.empty(self.pattern.n, np.uint32)
-        weights = np.require(weights, requirements=["C", "W"])
+        weights = for_kernels(weights)
         _accumulate(graph_of(self.pattern), self._mirror, self._rows, self._columns, weights, slots, entries)
         entries[self.prior_slots] += prior
         return self.pattern.with_data(entries)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, Integers
+from .._arrays import Floats, Integers, for_kernels
 from .._matrix import ASYMMETRY_TOLERANCE, MAX_ENTRIES, Symmetric, as_symmetric
 from .._native.block import prefetch
 from .._native.graphs import Graph, graph_of, row_spans
@@ -18,6 +18,8 @@ from .dense import DENSE_LIMIT
 
 def screened(J: Any, name: str = "J", label: Callable[[int], str] = str) -> Symmetric:
     """`as_symmetric`, in one pass if J is canonical and exactly symmetric. Small matrices need no compiler."""
+    if isinstance(J, Symmetric):
+        return J
     if _is_compressed(J) and DENSE_LIMIT < J.shape[0] == J.shape[1] == len(J.indptr) - 1:
         indices = J.indptr, J.indices
         # Narrowing an index mustn't bring it into range.
@@ -43,7 +45,7 @@ def plain_values(J: Any, pattern: Symmetric) -> Floats | None:
     # SciPy's products leave their rows unsorted, and its sums drop zeros.
     if J.indptr.shape != pattern.indptr.shape or not J.indptr.dtype == J.indices.dtype in (np.int32, np.int64):
         return None
-    given = (np.require(array, requirements=["C", "A", "W"]) for array in (J.indptr, J.indices, J.data))
+    given = map(for_kernels, (J.indptr, J.indices, J.data))
     values = np.zeros(len(pattern.indices))
     return values if _arrange(graph_of(pattern), np.full(pattern.n, -1, np.int32), values, *given) else None
 
@@ -60,7 +62,7 @@ def _is_compressed(J: Any) -> bool:
 
 def symmetrised(values: Floats, mirror: Integers) -> Floats | None:
     """A symmetric copy of the values, or None if they aren't plainly finite and symmetric."""
-    given, result = np.require(values, requirements=["C", "A", "W"]), np.empty(len(values))
+    given, result = for_kernels(values), np.empty(len(values))
     spans = row_spans(len(values), len(values))
 
     def holds(test: Callable[..., bool]) -> bool:

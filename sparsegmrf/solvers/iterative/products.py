@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._arrays import Floats, Integers
+from ..._arrays import Floats, Integers, for_kernels
 from ..._matrix import Symmetric
 from ..._native.block import block
 from ..._native.jit import kernel
@@ -41,7 +41,7 @@ class Operator:
 
     def __matmul__(self, x: Floats) -> Floats:
         out = np.empty((self.shape[0], *x.shape[1:]))
-        self.multiply(np.require(x, requirements=["C", "W"]).reshape(len(x), -1), out.reshape(len(out), -1))
+        self.multiply(for_kernels(x).reshape(len(x), -1), out.reshape(len(out), -1))
         return out
 
     def multiply(self, x: Floats, out: Floats) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from ..._arrays import Floats, Integers, inner, offsets, ranges
+from ..._arrays import Floats, Integers, for_kernels, inner, offsets, ranges
 from ..._buffers import buffer_for
 from ..._matrix import Symmetric
 from ..._memory import require_memory
@@ -47,9 +47,9 @@ class Structure:
 
     def __init__(self, graph: Graph, supernodes: Supernodes) -> None:
         self.nodes, self._parent = supernodes.nodes, supernodes.parent
-        self.fronts, self.entries = lay_out(graph, supernodes)
+        self.fronts, self.entries, self.column_of = lay_out(graph, supernodes)
         width, size = self.fronts.width, self.fronts.size
-        self.schedule = Schedule(self._parent, front_time(1.0 * width, 1.0 * size), SHARED_FRONT)
+        self.schedule = Schedule(self._parent, front_time(width.astype(float), size.astype(float)), SHARED_FRONT)
 
     @cached_property
     def sweeps(self) -> Sweeps:
@@ -66,12 +66,6 @@ class Structure:
     @cached_property
     def bytes_to_invert(self) -> float:
         return 8 * _waiting(self._parent, square_length(self.fronts.size))
-
-    @cached_property
-    def column_of(self) -> Integers:
-        columns = np.empty_like(self.nodes)
-        columns[self.nodes] = np.arange(len(self.nodes), dtype=columns.dtype)
-        return columns
 
     @cached_property
     def pivot_offsets(self) -> Integers:
@@ -159,7 +153,7 @@ class Supernodal(Invertible):
             return np.column_stack([self.apply(column, lower=lower, upper=upper) for column in b.T])
         if not b.size:
             return np.empty(b.shape)
-        columns = np.require(b, requirements=["C", "A", "W"]).reshape(len(b), -1)
+        columns = for_kernels(b).reshape(len(b), -1)
         return self.structure.sweeps.run(self._panels, columns, lower, upper).reshape(b.shape)
 
     def unpermuted(self, x: Floats) -> Floats:
@@ -176,7 +170,7 @@ class Supernodal(Invertible):
         """The diagonal of J⁻¹ by node, and an array of `count` numbers that holds the wanted entries."""
         s, values = self.structure, np.zeros(count)
         require_memory(s.bytes_to_invert, "The selected inverse")
-        wanted = wanted or s.entries._replace(start=np.zeros_like(s.entries.start))
+        wanted = wanted or Entries(np.zeros(len(s.entries.start), np.int64), *s.entries[1:])
         diagonal = invert(s.fronts, s.schedule, s.inverse_slots, self._panels, wanted, values, self._outcome.moderate)
         return self.unpermuted(diagonal), values
 

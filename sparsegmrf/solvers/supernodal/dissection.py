@@ -61,7 +61,7 @@ def _cut(graph: Graph, order: Integers, depth: int, postpone: int) -> list[_Regi
         np.empty((n // _LEAF + 2, 4), np.int64),
     )
     count = _dissect(graph, work, depth, postpone if n > _ONE_JOB else 0)
-    order[:] = order[work.order]
+    order[:] = order.take(work.order)
     if not count:
         return []
     postponed = work.regions[-count:].tolist()

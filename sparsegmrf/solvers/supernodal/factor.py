@@ -76,6 +76,8 @@ class Analysis:
         return mirror_of(self._pattern)
 
     def _check(self, J: Any) -> Symmetric:
+        if isinstance(J, Symmetric) and J.indices is self._pattern.indices and J.indptr is self._pattern.indptr:
+            return J
         given = plain_values(J, self._pattern)
         if given is not None and (values := symmetrised(given, self._mirror)) is not None:
             return self._pattern.with_data(values)

@@ -89,8 +89,8 @@ def unpack(fronts: Fronts, factor: Floats, f: int, left: int, right: int, space:
     return panel
 
 
-def lay_out(graph: Graph, supernodes: Supernodes) -> tuple[Fronts, Entries]:
-    """The fronts, and the places of the lower triangle of the matrix whose graph this is."""
+def lay_out(graph: Graph, supernodes: Supernodes) -> tuple[Fronts, Entries, Integers]:
+    """The fronts, the places of the lower triangle of the matrix whose graph this is, and each node's column."""
     nodes, width, size, _, entry_counts = supernodes
     row_start, entry_start = offsets(size - width + 1), offsets(entry_counts)
     count, row_count, entry_count = len(width), row_start[-1], entry_start[-1]
@@ -98,8 +98,8 @@ def lay_out(graph: Graph, supernodes: Supernodes) -> tuple[Fronts, Entries]:
         offsets(width),
         width,
         size.copy(),
-        np.full(count, -1),
-        np.full(count, -1),
+        np.empty(count, np.int64),
+        np.empty(count, np.int64),
         offsets(panel_length(width, size)),
         row_start,
         np.empty(row_count, np.uint32),
@@ -107,8 +107,9 @@ def lay_out(graph: Graph, supernodes: Supernodes) -> tuple[Fronts, Entries]:
         np.empty(len(nodes), np.uint32),
     )
     entries = Entries(entry_start, *(np.empty(entry_count, np.uint32) for _ in range(3)))
-    _trace_rows(graph, supernodes, fronts, entries, np.empty((len(nodes), 2), np.int32), np.empty(count, _STATE))
-    return fronts, entries
+    homes = np.empty((len(nodes), 2), np.int32)
+    _trace_rows(graph, supernodes, fronts, entries, homes, np.empty(count, _STATE))
+    return fronts, entries, homes[:, 0].astype(np.uint32)
 
 
 def locate(fronts: Fronts, rows: Integers, columns: Integers) -> tuple[Integers, Integers, Integers]:
@@ -132,6 +133,8 @@ def _trace_rows(
     graph: Graph, supernodes: Supernodes, fronts: Fronts, entries: Entries, homes: Integers, states: Integers
 ) -> None:
     """Follow each row from its entries in J up the tree. Rows come in order, so every list is sorted."""
+    for f in range(len(states)):
+        fronts.last_child[f] = fronts.sibling[f] = -1
     for f in range(len(states)):
         state, parent = states[f], supernodes.parent[f]
         state.parent, state.first, state.filled, state.latest = parent, fronts.first[f], fronts.width[f], -1

@@ -54,10 +54,10 @@ def factorize(
     for flush in True, False:
         notes = np.zeros((len(fronts.size), 3))
         failed = _run(_Problem(fronts, entries, values, factor, notes, PIECE, flush), schedule, slots)
-        if not notes[:, _EXTREME].any():
+        if not notes[:, _EXTREME].sum():
             break
-    bound = notes[:, _PROBE].sum(), notes[:, _SHRINKAGE].max(initial=0.0)
-    return Outcome(failed, float(np.max(bound)), flush)
+    # Only the probe can be NaN, and `max` keeps a NaN that comes first.
+    return Outcome(failed, max(float(notes[:, _PROBE].sum()), float(notes[:, _SHRINKAGE].max(initial=0.0))), flush)
 
 
 def _run(problem: _Problem, schedule: Schedule, slots: Slots) -> int:

@@ -1,5 +1,6 @@
 """Fill-reducing orderings, and the choice among them by predicted cost."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
@@ -63,8 +64,10 @@ def order(matrix: Symmetric, ordering: Ordering, uses: int = 1) -> tuple[str, El
 
     whole, degree = graph_of(matrix), matrix.indptr[1:] - matrix.indptr[:-1]
     # Dense rows would end up last anyway, after shortening every path and slowing every degree update.
-    dense = degree > 10 * np.sqrt(matrix.n)
-    hubs = degree > 20 * len(matrix.indices) / max(matrix.n, 1) + 50
+    most_for_sparse, most_for_plain = 10 * math.sqrt(matrix.n), 20 * len(matrix.indices) / max(matrix.n, 1) + 50
+    if degree.max(initial=0) <= min(most_for_sparse, most_for_plain):
+        return _with_last(whole, None, choice, uses)
+    dense, hubs = degree > most_for_sparse, degree > most_for_plain
     # Each row that goes last may add a row to every front, so many hubs go last only if that is seen to pay.
     if np.count_nonzero(hubs) <= 64:
         return _with_last(whole, dense | hubs, choice, uses)
@@ -77,16 +80,21 @@ def order(matrix: Symmetric, ordering: Ordering, uses: int = 1) -> tuple[str, El
     return min(tried, key=lambda found: _numerical_seconds(found[1]))
 
 
-def _with_last(whole: Graph, dense: NDArray[np.bool_], choice: str, uses: int) -> tuple[str, EliminationTree]:
+def _with_last(whole: Graph, dense: NDArray[np.bool_] | None, choice: str, uses: int) -> tuple[str, EliminationTree]:
     """Order the graph without the `dense` rows, and put those at the end."""
-    others, last = (np.flatnonzero(rows).astype(np.uint32) for rows in (~dense, dense))
-    graph = subgraph(whole, others, numbering(whole, others))
+    if dense is None:
+        others, last = np.arange(len(whole.start) - 1, dtype=np.uint32), None
+        graph = subgraph(whole, others, others.view(np.int32))
+    else:
+        others, last = (np.flatnonzero(rows).astype(np.uint32) for rows in (~dense, dense))
+        graph = subgraph(whole, others, numbering(whole, others))
     if is_scattered(graph):
         near = breadth_first_order(graph)
-        graph, others = subgraph(graph, near, numbering(graph, near)), others[near]
+        graph, others = subgraph(graph, near, numbering(graph, near)), others.take(near)
 
     def evaluate(permutation: Integers) -> EliminationTree:
-        return elimination_tree(whole, np.concatenate([others[permutation], last]))
+        nodes = others.take(permutation)
+        return elimination_tree(whole, nodes if last is None else np.concatenate([nodes, last]))
 
     if choice == "auto":
         return _cheapest(graph, evaluate, uses)
@@ -121,8 +129,8 @@ def _numerical_seconds(tree: EliminationTree) -> float:
 
 def _is_narrow_band(matrix: Symmetric) -> bool:
     """Whether the natural order, whose fill stays between each row's first entry and the diagonal, has little."""
-    envelope = matrix.n * (matrix.n + 1) // 2 - matrix.indices[matrix.indptr[:-1]].sum(dtype=np.int64)
-    return bool(envelope <= 1.1 * (len(matrix.indices) + matrix.n) / 2)
+    envelope = matrix.n * (matrix.n + 1) // 2 - int(matrix.indices.take(matrix.indptr[:-1]).sum(dtype=np.int64))
+    return envelope <= 1.1 * (len(matrix.indices) + matrix.n) / 2
 
 
 def _metis(graph: Graph) -> Integers:

@@ -18,6 +18,8 @@ SHORTEST_JOB, _LONGEST_JOB = 4e5, 5e7
 _JOBS = 48
 # A front that takes this long is a job of its own, which idle threads help with.
 SHARED_FRONT = 2e6
+# Without helpers a team has no state, so one serves every caller.
+_ALONE = Team([], 1)
 
 
 class Slots(NamedTuple):
@@ -106,7 +108,7 @@ class Schedule:
         last = len(self.jobs) - 1
         if self.most_threads < 2:  # one job, so no outbox has an address
             stack = np.empty(slots.stack_size[0] + 7)
-            work(self.jobs[0], Memory(slots.offset, slots.outbox, slots.outbox_size, aligned(stack), 1), Team([], 1))
+            work(self.jobs[0], Memory(slots.offset, slots.outbox, slots.outbox_size, aligned(stack), 1), _ALONE)
             return
         outboxes: dict[int, Floats] = {}
         # Kept here, because threads that help with a job go on writing to its stack after it has raised.
