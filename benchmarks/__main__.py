@@ -23,6 +23,10 @@ ENVIRONMENT = {key: value for key, value in os.environ.items() if key not in ("O
 # Seconds for all the jobs of a peer with one setting. Minimum degree on dense rows would take far longer.
 PATIENCE = 150
 
+# A shared host is a half slower for seconds on end, which can cover all of a small workload's rounds in one process.
+# So where a peer's first mean takes under this many seconds, both sides get this many further processes, in turns.
+BRIEF, BRIEF_REPEATS = 0.02, 6
+
 FIRST_ANSWER = """
 import sys, scipy.sparse, sparsegmrf as sg
 field = sg.GMRF(scipy.sparse.load_npz(sys.argv[1]), 1.0)
@@ -72,7 +76,7 @@ def run(python, name, setting, variables, workload, matrix):
 
 
 def compete(contenders, pythons, workload, matrix):
-    """Each contender's runs. Ours and the settings that hold a record run twice, as a shared host's speed drifts."""
+    """Each contender's runs. Ours and the settings that hold a record run again, as a shared host's speed drifts."""
     results, finalists = {name: [] for name in contenders}, {}
 
     def enter(name, setting, variables):
@@ -88,9 +92,11 @@ def compete(contenders, pythons, workload, matrix):
                 if job not in finalists or found[job] < finalists[job][0]:
                     finalists[job] = found[job], (name, setting, tuple(variables.items()))
     if finalists:
-        enter(OURS, *contenders[OURS].settings[0])
-    for name, setting, variables in sorted({entry for _, entry in finalists.values()}):
-        enter(name, setting, dict(variables))
+        brief = "mean" in finalists and finalists["mean"][0] < BRIEF
+        for _ in range(BRIEF_REPEATS if brief else 1):
+            enter(OURS, *contenders[OURS].settings[0])
+            for name, setting, variables in sorted({entry for _, entry in finalists.values()}):
+                enter(name, setting, dict(variables))
     return results
 
 
