@@ -156,9 +156,10 @@ def _update_members(work: _Work, pivot: int, start: int, end: int, step: int, ma
     nodes, lists = work.nodes, work.lists
     for slot in range(start, end):
         node = nodes[work.members[slot]]
+        weight = node.weight
         for entry in range(node.start, node.start + node.cliques):
             clique = nodes[lists[entry]]
-            clique.after = (clique.after if clique.seen == step else clique.degree) - node.weight
+            clique.after = (clique.after if clique.seen == step else clique.degree) - weight
             clique.seen = step
     for slot in range(start, end):
         v = work.members[slot]
@@ -170,7 +171,7 @@ def _update_members(work: _Work, pivot: int, start: int, end: int, step: int, ma
             clique = nodes[other]
             # A clique that lies wholly inside the new one is absorbed too.
             if clique.weight > 0 and clique.after > 0:
-                lists[kept] = other
+                lists[np.uint64(kept)] = other
                 kept += 1
                 outside += clique.after
                 digest += other
@@ -181,7 +182,7 @@ def _update_members(work: _Work, pivot: int, start: int, end: int, step: int, ma
             other = lists[entry]
             neighbour = nodes[other]
             if neighbour.weight > 0 and neighbour.seen != step:
-                lists[kept] = other
+                lists[np.uint64(kept)] = other
                 kept += 1
                 outside += neighbour.weight
                 digest += other

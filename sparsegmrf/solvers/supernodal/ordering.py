@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from ..._arrays import Integers
 from ..._matrix import Symmetric
 from ..._native.graphs import Graph, breadth_first_order, graph_of, is_scattered, numbering, subgraph
+from ..._team import parallel_map
+from ..._threads import thread_count, threads
 from ...errors import InvalidInputError
 from .dissection import dissection
 from .elimination import EliminationTree, elimination_tree
@@ -30,6 +32,7 @@ _PER_HUB_VISIT = 4e-9
 _HUB_MARGIN = 8
 # The share of the numerical work that another ordering typically saves.
 _SAVING = 0.4
+_WORTH_A_THREAD = 2e-3  # seconds; starting one takes up to 4e-4
 
 
 def check_ordering(ordering: Ordering, n: int | None = None) -> str | Integers:
@@ -72,7 +75,7 @@ def order(matrix: Symmetric, ordering: Ordering, uses: int = 1) -> tuple[str, El
     if np.count_nonzero(hubs) <= 64:
         return _with_last(whole, dense | hubs, choice, uses)
     tried = []
-    delay = _PER_HUB_VISIT * np.square(degree[hubs & ~dense], dtype=float).sum()
+    delay = _hub_seconds(degree[hubs & ~dense])
     if choice != "metis" and delay > _ordering_seconds("amd", whole):
         tried.append(_with_last(whole, dense | hubs, choice, uses))
     if not tried or _HUB_MARGIN * uses * _numerical_seconds(tried[0][1]) > delay:
@@ -103,9 +106,10 @@ def _with_last(whole: Graph, dense: NDArray[np.bool_] | None, choice: str, uses:
 
 def _cheapest(graph: Graph, evaluate: Callable[[Integers], EliminationTree], uses: int) -> tuple[str, EliminationTree]:
     """Try the likeliest ordering, and then each other one that should save more time than it takes."""
-    n, edges = len(graph.start) - 1, len(graph.neighbours)
+    degree = graph.start[1:] - graph.start[:-1]
     # Level sets cut well where nearly all nodes have the same number of neighbours, and more than a chain's.
-    regular = edges > n * max(2.5, 0.85 * (graph.start[1:] - graph.start[:-1]).max(initial=0))
+    regular = len(graph.neighbours) > len(degree) * max(2.5, 0.85 * degree.max(initial=0))
+    ready = {} if regular else _side_by_side(graph, degree, evaluate)
     tried: dict[str, EliminationTree] = {}
 
     def seconds(name: str) -> float:
@@ -113,9 +117,29 @@ def _cheapest(graph: Graph, evaluate: Callable[[Integers], EliminationTree], use
 
     for name in ("dissection", "amd", "metis") if regular else ("amd", "dissection", "metis"):
         if not tried or _SAVING * min(map(seconds, tried)) > _ordering_seconds(name, graph):
-            tried[name] = evaluate(_METHODS[name](graph))
+            tried[name] = ready.get(name) or evaluate(_METHODS[name](graph))
     best = min(tried, key=seconds)
     return best, tried[best]
+
+
+def _side_by_side(
+    graph: Graph, degree: Integers, evaluate: Callable[[Integers], EliminationTree]
+) -> dict[str, EliminationTree]:
+    """Where minimum degree will outlast a dissection, spare threads dissect meanwhile, in case that is wanted."""
+    # Nodes of a usual degree don't count: in blocks and bands they merge, however many neighbours they have.
+    delay = _hub_seconds(degree[degree > 3 * len(graph.neighbours) // max(len(degree), 1)])
+    if delay < max(2 * _ordering_seconds("dissection", graph), _WORTH_A_THREAD) or (spare := thread_count() - 1) < 1:
+        return {}
+
+    def attempt(name: str) -> tuple[str, EliminationTree]:
+        with threads(spare):
+            return name, evaluate(_METHODS[name](graph))
+
+    return dict(parallel_map(attempt, ("amd", "dissection")))
+
+
+def _hub_seconds(degrees: Integers) -> float:
+    return _PER_HUB_VISIT * float(np.square(degrees, dtype=float).sum())
 
 
 def _ordering_seconds(name: str, graph: Graph) -> float:

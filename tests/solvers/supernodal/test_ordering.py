@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -73,6 +75,20 @@ def test_many_hubs_are_kept_from_minimum_degree(monkeypatch, ordering):
     monkeypatch.setitem(_METHODS, "amd", lambda graph: seen.append(len(graph.start) - 1) or minimum_degree(graph))
     assert sg.solvers.analyze(J, ordering).nnz <= 3 * n + hubs * (hubs + 1) // 2
     assert seen == [n]
+
+
+@pytest.mark.parametrize("sizes", [(40_000, 4000, 400), (20_000, 1000, 100)])
+def test_a_dissection_beside_a_slow_minimum_degree_changes_no_choice(monkeypatch, sizes):
+    J = workloads.crossed(*sizes)
+    with sg.threads(1):
+        alone = sg.solvers.analyze(J)
+    both = threading.Barrier(2, timeout=60)
+    for name in "amd", "dissection":
+        monkeypatch.setitem(_METHODS, name, lambda graph, method=_METHODS[name]: (both.wait(), method(graph))[1])
+    with sg.threads(2):
+        together = sg.solvers.analyze(J)
+    assert together.ordering == alone.ordering
+    assert_array_equal(together.permutation, alone.permutation)
 
 
 def test_hubs_go_last_only_where_that_pays():
