@@ -37,7 +37,7 @@ class Team:
 
     def __init__(self, followers: Sequence[Sequence[int]], most_threads: int) -> None:
         self._followers = followers
-        self._size = _team_size(most_threads)
+        self._size = team_size(most_threads)
         self._waits = [0] * len(followers)
         for later in followers:
             for job in later:
@@ -179,11 +179,11 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
 
 def on_every_thread(work: Callable[[], object], most_threads: int) -> None:
     """Call `work` once for each thread that a team may have. The calls must not wait for one that has yet to start."""
-    if (size := _team_size(most_threads)) > 1:
+    if (size := team_size(most_threads)) > 1:
         Team([()] * size, size).run(lambda _: work())
     else:
         work()
 
 
-def _team_size(most_threads: int) -> int:
+def team_size(most_threads: int) -> int:
     return min(most_threads, thread_count(), threads_that_fit()) if most_threads > 1 else 1

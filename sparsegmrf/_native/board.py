@@ -3,7 +3,8 @@
 No thread waits while it holds a job, so any one of them can finish the graph alone.
 """
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from itertools import accumulate, chain
 from typing import Any, NamedTuple
 
@@ -15,8 +16,7 @@ from .._arrays import Integers
 from .jit import routine
 
 ALL_TAKEN, NONE_READY = -1, -2
-# Looks at a job, at about a nanosecond each, before a thread gives its core away. Waking it takes 0.1 ms or more.
-_PATIENCE = 500_000
+_LONGEST_NAP = 2e-3  # seconds
 
 
 class Board(NamedTuple):
@@ -33,11 +33,30 @@ def board_of(followers: Sequence[Sequence[int]]) -> Board:
     return Board(np.bincount(flat, minlength=len(followers)).astype(np.int64), start, flat)
 
 
+def attend(board: Board, shift: Callable[[], int]) -> None:
+    """Call a kernel until it answers ALL_TAKEN, with ever longer naps while it answers NONE_READY.
+
+    If this thread is interrupted, the others get no further job.
+    """
+    try:
+        idle_since = time.perf_counter()
+        while (answer := shift()) != ALL_TAKEN:
+            if answer == NONE_READY:
+                time.sleep(min((time.perf_counter() - idle_since) / 4, _LONGEST_NAP))
+            else:
+                idle_since = time.perf_counter()
+    finally:
+        board.waits.fill(-1)
+
+
 @routine
-def take(board: Board) -> int:
-    """The first job that is ready, which no other thread will get. All that its forerunners wrote can be read."""
+def take(board: Board, patience: int) -> int:
+    """The first job that is ready, which no other thread will get. All that its forerunners wrote can be read.
+
+    If none is, it goes on for `patience` looks at a job, of about a nanosecond each.
+    """
     count, first, looks = len(board.waits), 0, 0
-    while looks < _PATIENCE:
+    while looks <= patience:
         while first < count and _peek(board.waits, first) < 0:
             first += 1
         if first == count:

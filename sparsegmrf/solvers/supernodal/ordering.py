@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..._arrays import Integers
 from ..._matrix import Symmetric
 from ..._native.graphs import Graph, breadth_first_order, graph_of, is_scattered, numbering, subgraph
-from ..._team import parallel_map
+from ..._team import parallel_map, team_size
 from ..._threads import thread_count, threads
 from ...errors import InvalidInputError
 from .dissection import dissection
@@ -128,8 +128,9 @@ def _side_by_side(
     """Where minimum degree will outlast a dissection, spare threads dissect meanwhile, in case that is wanted."""
     # Nodes of a usual degree don't count: in blocks and bands they merge, however many neighbours they have.
     delay = _hub_seconds(degree[degree > 3 * len(graph.neighbours) // max(len(degree), 1)])
-    if delay < max(2 * _ordering_seconds("dissection", graph), _WORTH_A_THREAD) or (spare := thread_count() - 1) < 1:
+    if delay < max(2 * _ordering_seconds("dissection", graph), _WORTH_A_THREAD) or team_size(2) < 2:
         return {}
+    spare = thread_count() - 1
 
     def attempt(name: str) -> tuple[str, EliminationTree]:
         with threads(spare):

@@ -11,11 +11,10 @@ import numpy as np
 
 from ..._arrays import Floats, Integers
 from ..._native.block import Block, block, part, prefetch
-from ..._native.board import Board, finish, take
+from ..._native.board import NONE_READY, Board, finish, take
 from ..._native.jit import kernel, routine
 from ..._native.quad import less, quad, read, sums, write
 from .fronts import ALL, Fronts, column_start
-from .turns import BACKWARD, FORWARD, GATHER
 
 # L ends in this many zeros, for the missing rows of its last column.
 OVERRUN = 3
@@ -25,6 +24,22 @@ _AHEAD = 4096
 _ROWS_AHEAD = 256
 # Predicted nanoseconds after which a thread comes back to Python, which then sees a Ctrl-C.
 _SHIFT = 50_000_000
+# Nanoseconds for which a thread looks for its next turn. A nap and the way back would take about as long.
+_PATIENCE = 150_000
+
+FORWARD, BACKWARD, GATHER = range(3)
+
+
+class Step(NamedTuple):
+    """The fronts from `low` up to `high`, within these rows and columns. For a gather, those nodes."""
+
+    low: int
+    high: int
+    top: int = 0
+    bottom: int = ALL
+    left: int = 0
+    right: int = ALL
+    time: int = 0  # predicted nanoseconds
 
 
 class Solve(NamedTuple):
@@ -42,12 +57,15 @@ class Solve(NamedTuple):
 
 @kernel
 def take_turns(fronts: Fronts, solve: Solve, turns: Integers, board: Board, lower: bool, upper: bool) -> int:
-    """Do whatever turns are ready, for a while. Returns the last answer of `take`."""
-    spent = 0
-    while True:
-        turn = take(board)
+    """Do whatever turns are ready, for a while. Each is a row of its kind and then its `Step`.
+
+    Returns ALL_TAKEN, or else the last turn done, or else NONE_READY.
+    """
+    done, spent = NONE_READY, 0
+    while spent <= _SHIFT:
+        turn = take(board, 0 if done < 0 else _PATIENCE)
         if turn < 0:
-            return turn
+            return done if turn == NONE_READY else turn
         kind, low, high = turns[turn, 0], turns[turn, 1], turns[turn, 2]
         window = turns[turn, 3], turns[turn, 4], turns[turn, 5], turns[turn, 6]
         if kind == FORWARD and lower:
@@ -58,9 +76,8 @@ def take_turns(fronts: Fronts, solve: Solve, turns: Integers, board: Board, lowe
             for node in range(low, min(high, len(solve.x))):
                 solve.result[np.uint64(node)] = solve.x[solve.column_of[np.uint64(node)]]
         finish(board, turn)
-        spent += turns[turn, 7]
-        if spent > _SHIFT:
-            return turn
+        done, spent = turn, spent + turns[turn, 7]
+    return done
 
 
 @routine

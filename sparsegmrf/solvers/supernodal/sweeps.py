@@ -1,27 +1,25 @@
 """A solve on a team of threads: the workspace, and who hands out the turns."""
 
-import time
 from functools import cached_property
 
 import numpy as np
 
 from ..._arrays import Floats, Integers, offsets
 from ..._native.blas import single_threaded_blas
-from ..._native.board import ALL_TAKEN, NONE_READY, Board, board_of
+from ..._native.board import Board, attend, board_of
 from ..._team import Team, on_every_thread
 from .fronts import ALL, Fronts
 from .schedule import Memory, Schedule, aligned
-from .substitution import Solve, take_turns
+from .substitution import BACKWARD, FORWARD, GATHER, Solve, Step, take_turns
 from .triangular import Sides, gather, sweep
-from .turns import BACKWARD, FORWARD, GATHER, Step, Turn, round_trip, sweep_time, table_of, tiled_steps, whole_steps
+from .turns import Turn, round_trip, sweep_time, table_of, tiled_steps, whole_steps
 
 # A solve is short, so it has fewer jobs than a factorisation.
 _JOBS = 16
 # A front is cut into tiles if it takes this many predicted nanoseconds, and this share of a sweep.
 TILED_FRONT, _TILED_SHARE = 4e5, 1 / 32
-_NAP = 5e-5  # seconds, for a thread that finds no turn ready
 
-_ONE_JOB = table_of([Turn(kind, 0, Step(0, ALL)) for kind in (FORWARD, BACKWARD, GATHER)]), board_of([[1], [2], []])
+_ONE_JOB = table_of([Turn(kind, 0, Step(0, ALL)) for kind in (FORWARD, BACKWARD, GATHER)]), board_of([[1], [2], []]), 1
 
 
 class Sweeps:
@@ -42,9 +40,10 @@ class Sweeps:
         return result
 
     @cached_property
-    def _tiled_turns(self) -> tuple[Integers, Board]:
-        turns, followers = round_trip(tiled_steps(self._schedule, self._fronts), len(self._nodes))
-        return table_of(turns), board_of(followers)
+    def _tiled_turns(self) -> tuple[Integers, Board, int]:
+        steps = tiled_steps(self._schedule, self._fronts)
+        turns, followers = round_trip(steps, len(self._nodes))
+        return table_of(turns), board_of(followers), min(self._schedule.most_threads, steps.useful_threads())
 
     @cached_property
     def _whole_turns(self) -> tuple[list[Turn], list[list[int]]]:
@@ -52,18 +51,15 @@ class Sweeps:
 
     def _run_one(self, factor: Floats, sides: Sides, result: Floats, lower: bool, upper: bool) -> None:
         """Python would take up to a tenth of the time to start the turns, so the threads take them inside a kernel."""
-        threads = self._schedule.most_threads
-        turns, board = self._tiled_turns if threads > 1 else _ONE_JOB
+        turns, board, threads = self._tiled_turns if self._schedule.most_threads > 1 else _ONE_JOB
         board, space = Board(board.waits.copy(), *board[1:]), np.empty(self._space + 7)
         arrays = self._nodes, self._column_of, sides.given.ravel(), sides.x.ravel(), result.ravel()
-        solve = Solve(factor, self._homes, aligned(space), *arrays)
 
         def work() -> None:
-            while (status := take_turns(self._fronts, solve, turns, board, lower, upper)) != ALL_TAKEN:
-                if status == NONE_READY:
-                    time.sleep(_NAP)
+            solve = Solve(factor, self._homes, aligned(space), *arrays)
+            attend(board, lambda: take_turns(self._fronts, solve, turns, board, lower, upper))
 
-        on_every_thread(work, min(threads, len(turns) // 2))
+        on_every_thread(work, threads)
 
     def _run_many(self, factor: Floats, sides: Sides, result: Floats, lower: bool, upper: bool) -> None:
         schedule, slots, count = self._schedule, self._slots, result.shape[1]

@@ -5,28 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._arrays import Floats, Integers
-from .fronts import ALL, Fronts
+from .fronts import Fronts
 from .schedule import Schedule
-
-FORWARD, BACKWARD, GATHER = range(3)
+from .substitution import BACKWARD, FORWARD, GATHER, Step
 
 # Nanoseconds in one sweep.
 _PER_FRONT, _PER_ENTRY = 100.0, 0.8
 # A large front's rows and columns are cut into about this many stretches, each a multiple of 8 and this long or more.
 _STRETCHES, SHORTEST_STRETCH = 6, 256
 _ROWS_TO_GATHER, _GATHERS = 20_000, 16  # at least in one turn, and at most
-
-
-class Step(NamedTuple):
-    """The fronts from `low` up to `high`, within these rows and columns. For a gather, those nodes."""
-
-    low: int
-    high: int
-    top: int = 0
-    bottom: int = ALL
-    left: int = 0
-    right: int = ALL
-    time: int = 0  # predicted nanoseconds
 
 
 class Steps(NamedTuple):
@@ -41,6 +28,19 @@ class Steps(NamedTuple):
         self.up.append([])
         self.down.append([])
         return len(self.steps) - 1
+
+    def paths(self, kind: int) -> list[int]:
+        """The predicted time from each step's start to the end of its sweep, with any number of threads."""
+        path, numbers = [step.time + 1 for step in self.steps], range(len(self.steps))
+        later, order = (self.up, numbers[::-1]) if kind == FORWARD else (self.down, numbers)
+        for k in order:
+            path[k] += max((path[other] for other in later[k]), default=0)
+        return path
+
+    def useful_threads(self) -> int:
+        """A sweep is at best `gain` times as fast as on one thread. Twice as many threads come close to that."""
+        gain = sum(step.time + 1 for step in self.steps) / max(self.paths(FORWARD))
+        return round(2 * gain - 1)
 
 
 class Turn(NamedTuple):
@@ -103,11 +103,9 @@ def round_trip(graph: Steps, n: int) -> tuple[list[Turn], list[list[int]]]:
     """The turns, with the longest path first, and the followers of each. The last ones put n results in order."""
     steps, up, down = graph
     turns = []
-    for kind, later, numbers in (FORWARD, up, range(len(steps))[::-1]), (BACKWARD, down, range(len(steps))):
-        path = [step.time + 1 for step in steps]
-        for k in numbers:
-            path[k] += max((path[other] for other in later[k]), default=0)
-        turns += [Turn(kind, k, steps[k]) for k in sorted(numbers, key=path.__getitem__, reverse=True)]
+    for kind in FORWARD, BACKWARD:
+        path = graph.paths(kind)
+        turns += [Turn(kind, k, steps[k]) for k in sorted(range(len(steps)), key=path.__getitem__, reverse=True)]
     place = {turn[:2]: k for k, turn in enumerate(turns)}
     pieces = min(n // _ROWS_TO_GATHER + 1, _GATHERS)
     gathers = list(range(len(turns), len(turns) + pieces))

@@ -1,6 +1,8 @@
 """A single solve gives the same numbers in whatever order its threads take the turns."""
 
 import signal
+import threading
+import time
 from unittest.mock import patch
 
 import numpy as np
@@ -51,7 +53,7 @@ def test_large_fronts_are_solved_in_tiles_by_any_number_of_threads(make):
     with sg.threads(1):
         alone = factor.solve(J @ x)
     assert_allclose(alone, x, atol=1e-11)
-    turns, _ = factor._decomposition.structure.sweeps._tiled_turns
+    turns, *_ = factor._decomposition.structure.sweeps._tiled_turns
     assert np.count_nonzero(turns[:, 4] < ALL) >= 20
     with patch.object(sweeps, "take_turns", in_random_order(np.random.default_rng(0))), sg.threads(1):
         assert_array_equal(factor.solve(J @ x), alone)
@@ -77,20 +79,34 @@ def test_a_thread_comes_back_to_python_when_nothing_is_ready_and_after_a_long_tu
     assert answers == [NONE_READY, 0, 1, 2, ALL_TAKEN]
 
 
-@pytest.mark.parametrize("threads", [1, 3])
-def test_a_factor_solves_again_after_ctrl_c(threads):
-    J, b = grid(20, 20), np.ones(400)
+def test_a_chain_of_fronts_gets_no_second_thread():
+    plan = sg.solvers.cholesky(grid(1000, 60), "natural")._decomposition.structure.sweeps
+    assert plan._schedule.most_threads > 2
+    assert plan._tiled_turns[2] == 1
 
-    def interrupted(*arguments):
-        signal.raise_signal(signal.SIGINT)
-        return take_turns(*arguments)
+
+def test_ctrl_c_takes_the_remaining_turns_from_the_helpers():
+    J, b, boards, begun = grid(20, 20), np.ones(400), [], threading.Event()
+
+    def interrupted(fronts, solve, turns, board, lower, upper):
+        if threading.get_ident() == threading.main_thread().ident:
+            begun.wait(60)
+            signal.raise_signal(signal.SIGINT)
+        begun.set()
+        deadline = time.monotonic() + 10
+        while (board.waits >= 0).any() and time.monotonic() < deadline:
+            time.sleep(0.001)
+        boards.append(board.waits.copy())
+        return take_turns(fronts, solve, turns, board, lower, upper)
 
     handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
-        with sg.threads(threads), tiny_jobs():
+        with sg.threads(2), tiny_jobs():
             factor = sg.solvers.cholesky(J)
             with patch.object(sweeps, "take_turns", interrupted), pytest.raises(KeyboardInterrupt):
                 factor.solve(b)
             assert_allclose(J @ factor.solve(b), b)
     finally:
         signal.signal(signal.SIGINT, handler)
+    assert len(boards) == 1
+    assert (boards[0] < 0).all()
