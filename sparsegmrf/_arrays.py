@@ -82,7 +82,7 @@ def read_only(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def for_kernels(array: NDArray[Any]) -> NDArray[Any]:
-    """The array if it is contiguous, aligned and writable, and else a copy. Numba would compile anew for that."""
+    """The array if it is contiguous, aligned and writable, and else a copy, as Numba compiles anew for each kind."""
     return array if array.flags.carray else array.copy()
 
 

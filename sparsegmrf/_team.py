@@ -177,13 +177,5 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     return [results[job] for job in range(len(items))]
 
 
-def on_every_thread(work: Callable[[], object], most_threads: int) -> None:
-    """Call `work` once for each thread that a team may have. The calls must not wait for one that has yet to start."""
-    if (size := team_size(most_threads)) > 1:
-        Team([()] * size, size).run(lambda _: work())
-    else:
-        work()
-
-
 def team_size(most_threads: int) -> int:
     return min(most_threads, thread_count(), threads_that_fit()) if most_threads > 1 else 1

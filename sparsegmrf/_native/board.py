@@ -5,14 +5,14 @@ No thread waits while it holds a job, so any one of them can finish the graph al
 
 import time
 from collections.abc import Callable, Sequence
-from itertools import accumulate, chain
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from .._arrays import Integers
+from .._arrays import Integers, offsets
 from .jit import routine
 
 ALL_TAKEN, NONE_READY = -1, -2
@@ -29,7 +29,7 @@ class Board(NamedTuple):
 
 def board_of(followers: Sequence[Sequence[int]]) -> Board:
     flat = np.fromiter(chain.from_iterable(followers), np.int64)
-    start = np.fromiter(accumulate(map(len, followers), initial=0), np.int64)
+    start = offsets(np.fromiter(map(len, followers), np.int64))
     return Board(np.bincount(flat, minlength=len(followers)).astype(np.int64), start, flat)
 
 

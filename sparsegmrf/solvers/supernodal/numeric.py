@@ -54,7 +54,7 @@ def factorize(
     for flush in True, False:
         notes = np.zeros((len(fronts.size), 3))
         failed = _run(_Problem(fronts, entries, values, factor, notes, PIECE, flush), schedule, slots)
-        if not notes[:, _EXTREME].sum():
+        if not notes[:, _EXTREME].any():
             break
     # Only the probe can be NaN, and `max` keeps a NaN that comes first.
     return Outcome(failed, max(float(notes[:, _PROBE].sum()), float(notes[:, _SHRINKAGE].max(initial=0.0))), flush)

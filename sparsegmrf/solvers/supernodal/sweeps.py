@@ -7,7 +7,7 @@ import numpy as np
 from ..._arrays import Floats, Integers, offsets
 from ..._native.blas import single_threaded_blas
 from ..._native.board import Board, attend, board_of
-from ..._team import Team, on_every_thread
+from ..._team import Team, parallel_map, team_size
 from .fronts import ALL, Fronts
 from .schedule import Memory, Schedule, aligned
 from .substitution import BACKWARD, FORWARD, GATHER, Solve, Step, take_turns
@@ -55,11 +55,11 @@ class Sweeps:
         board, space = Board(board.waits.copy(), *board[1:]), np.empty(self._space + 7)
         arrays = self._nodes, self._column_of, sides.given.ravel(), sides.x.ravel(), result.ravel()
 
-        def work() -> None:
+        def work(_: int) -> None:
             solve = Solve(factor, self._homes, aligned(space), *arrays)
             attend(board, lambda: take_turns(self._fronts, solve, turns, board, lower, upper))
 
-        on_every_thread(work, threads)
+        parallel_map(work, range(team_size(threads)))
 
     def _run_many(self, factor: Floats, sides: Sides, result: Floats, lower: bool, upper: bool) -> None:
         schedule, slots, count = self._schedule, self._slots, result.shape[1]

@@ -38,8 +38,7 @@ def gather(target: Floats, source: Floats, rows: Integers, low: int, high: int) 
     ours, theirs = block(target, 0, count), block(source, 0, count)
     for i in range(low, high):
         row = rows[np.uint64(i)]
-        ours[0, i] = theirs[0, row]
-        for k in range(1, count):
+        for k in range(count):
             ours[k, i] = theirs[k, row]
 
 
