@@ -1,5 +1,7 @@
 """Gaussian belief propagation, against dense algebra and against the textbook's formulas written out."""
 
+import threading
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -11,6 +13,8 @@ from scipy.sparse.linalg import cg
 import sparsegmrf as sg
 from benchmarks import workloads
 from sparsegmrf.solvers import BeliefPropagation, belief_propagation
+from sparsegmrf.solvers.propagation.edges import edges_of, sweep_order
+from sparsegmrf.solvers.screening import screened
 from tests.matrices import C4, P3, T, check_witness, definite_matrices, equicorrelated, frustrated, grid, seeds
 
 PLAIN = ["sequential", "synchronous", "residual"]
@@ -108,6 +112,33 @@ def test_the_synchronous_schedule_gives_the_same_bits_on_any_number_of_threads()
         together = belief_propagation(J, noise(J), schedule="synchronous")
     check_mean(J, noise(J), together)
     assert_array_equal(together.mean, alone.mean)
+
+
+@pytest.mark.parametrize("tol", [1e-2, 1e-11])
+def test_variances_that_settle_beside_the_mean_are_the_fixed_point_on_any_number_of_threads(tol):
+    J, callers = workloads.shifted(workloads.lattice(301, 301), 0.5), set()
+    with sg.threads(1):
+        alone = belief_propagation(J, noise(J), tol)
+    with sg.threads(3):
+        together = belief_propagation(J, noise(J), tol, callback=lambda *_: callers.add(threading.get_ident()))
+    check_mean(J, noise(J), together, tol)
+    assert_array_equal([together.mean, together.var], [alone.mean, alone.var])
+    assert callers == {threading.get_ident()}
+    # Far from the boundary, every message solves m = −1 / (4.5 + 3m).
+    message = np.roots([3, 4.5, 1]).max()
+    assert together.var[J.shape[0] // 2] == pytest.approx(1 / (4.5 + 4 * message), rel=1e-8)
+
+
+@given(definite_matrices())
+def test_sweeps_visit_every_node_once_and_the_lower_end_of_every_edge_first(J):
+    order, pairs = sweep_order(edges_of(screened(J))), sp.triu(J, 1).nonzero()
+    assert_array_equal(np.sort(order), np.arange(J.shape[0]))
+    assert (np.argsort(order)[pairs[0]] < np.argsort(order)[pairs[1]]).all()
+
+
+def test_the_rows_of_a_raster_take_turns_in_a_sweep():
+    order = sweep_order(edges_of(screened(grid(6, 6))))
+    assert_array_equal(order[:8], [0, 6, 12, 18, 1, 7, 13, 19])
 
 
 @pytest.mark.parametrize("schedule", SCHEDULES)

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, Integers, inner
+from ..._arrays import Floats, Integers
 from ..._native.block import prefetch
 from ..._native.jit import kernel
-from .edges import Edges
+from .edges import Edges, sweep_order
 from .messages import beliefs
 
 # On a mesh the far ends of the edges lie scattered, so they are asked for this many edges early.
@@ -25,7 +25,7 @@ _AHEAD = 32
 
 
 class Sweeps(NamedTuple):
-    """Each edge once, in the order of its later end.
+    """Each edge once, in the `sweep_order` of its later end.
 
     One flat loop over them is twice as quick on a mesh as a loop for each node, whose length can't be predicted.
     """
@@ -48,35 +48,35 @@ def sweeps_of(edges: Edges, diagonal: Floats, precision: Floats) -> Sweeps:
     later, earlier = np.empty((2, count), np.uint32)
     sweeps = Sweeps(later, earlier, np.empty(count), np.empty(count), np.ones(n), edges.diagonal)
     believed = beliefs(edges, diagonal, precision)
-    _find_gains(edges, precision, believed, sweeps)
+    _find_gains(edges, sweep_order(edges), precision, believed, sweeps)
     np.maximum(sweeps.weight / believed, 1 / diagonal, out=sweeps.weight)
     return sweeps
 
 
 def amplification(sweeps: Sweeps, noise: Floats) -> float:
     """A lower bound on MJ's largest eigenvalue. It is huge where the sweeps are unstable."""
-    residual, smoothed, image = noise * np.sqrt(sweeps.diagonal), np.empty(len(noise)), np.empty(len(noise))
-    size = _smooth(sweeps, residual, smoothed)
-    return _multiply(sweeps, smoothed, 0.0, np.zeros(len(noise)), image) / size
+    spare = noise * np.sqrt(sweeps.diagonal)
+    size = _smooth(sweeps, spare)
+    return _multiply(sweeps, spare, 0.0, np.zeros(len(noise))) / size
 
 
 def conjugate_gradients(sweeps: Sweeps, b: Floats, x: Floats) -> Iterator[float]:
     """Add to x in place the solution of J x = b, yielding the norm of the updated residual after each step."""
-    residual, smoothed, direction, image = b.copy(), np.empty(len(b)), np.zeros(len(b)), np.empty(len(b))
+    # The steps wait for memory, so one spare vector is in turn the residual r, M r, and J times the direction.
+    residual, spare, direction = b.copy(), b.copy(), np.zeros(len(b))
     previous = np.inf
-    while (size := _smooth(sweeps, residual, smoothed)) > 0:
-        curvature = _multiply(sweeps, smoothed, size / previous, direction, image)
+    while (size := _smooth(sweeps, spare)) > 0:
+        curvature = _multiply(sweeps, spare, size / previous, direction)
         if not curvature > 0:
             raise NegativeCurvature(direction)
-        _advance(size / curvature, direction, image, x, residual)
         previous = size
-        yield float(np.sqrt(inner(residual, residual)))
+        yield float(np.sqrt(_advance(size / curvature, direction, spare, x, residual)))
 
 
 @kernel
-def _find_gains(edges: Edges, precision: Floats, believed: Floats, sweeps: Sweeps) -> None:
+def _find_gains(edges: Edges, order: Integers, precision: Floats, believed: Floats, sweeps: Sweeps) -> None:
     k = 0
-    for j in range(len(believed)):
+    for j in order:
         for slot in range(edges.start[j], edges.later[j]):
             i, coupling = edges.neighbour[slot], edges.coupling[slot]
             coming = min(slot + 2 * _AHEAD, len(edges.opposite) - 1)
@@ -90,16 +90,14 @@ def _find_gains(edges: Edges, precision: Floats, believed: Floats, sweeps: Sweep
 
 
 @kernel
-def _smooth(sweeps: Sweeps, b: Floats, x: Floats) -> float:
-    """x ← M b. Returns bᵀM b."""
+def _smooth(sweeps: Sweeps, x: Floats) -> float:
+    """x ← M x. Returns xᵀM x, of the x that came in."""
     later, earlier, gain = sweeps.later, sweeps.earlier, sweeps.gain
-    for j in range(len(b)):
-        x[j] = b[j]
     for k in range(len(gain)):
         prefetch(x, earlier[np.uint64(min(k + _AHEAD, len(gain) - 1))])
         x[later[k]] += gain[k] * x[earlier[k]]
     size = 0.0
-    for j in range(len(b)):
+    for j in range(len(x)):
         size += x[j] * sweeps.weight[j] * x[j]
         x[j] *= sweeps.weight[j]
     for k in range(len(gain) - 1, -1, -1):
@@ -109,26 +107,30 @@ def _smooth(sweeps: Sweeps, b: Floats, x: Floats) -> float:
 
 
 @kernel
-def _multiply(sweeps: Sweeps, smoothed: Floats, memory: float, direction: Floats, image: Floats) -> float:
-    """direction ← smoothed + memory · direction, and image ← J direction. Returns their product."""
+def _multiply(sweeps: Sweeps, x: Floats, memory: float, direction: Floats) -> float:
+    """direction ← x + memory · direction, and then x ← J direction. Returns their product."""
     for j in range(len(direction)):
-        direction[j] = smoothed[j] + memory * direction[j]
-        image[j] = sweeps.diagonal[j] * direction[j]
+        direction[j] = x[j] + memory * direction[j]
+        x[j] = sweeps.diagonal[j] * direction[j]
     for k in range(len(sweeps.coupling)):
         i, j, coupling = sweeps.earlier[k], sweeps.later[k], sweeps.coupling[k]
         coming = sweeps.earlier[np.uint64(min(k + _AHEAD, len(sweeps.coupling) - 1))]
-        prefetch(image, coming)
+        prefetch(x, coming)
         prefetch(direction, coming)
-        image[i] += coupling * direction[j]
-        image[j] += coupling * direction[i]
+        x[i] += coupling * direction[j]
+        x[j] += coupling * direction[i]
     curvature = 0.0
     for j in range(len(direction)):
-        curvature += direction[j] * image[j]
+        curvature += direction[j] * x[j]
     return curvature
 
 
 @kernel
-def _advance(step: float, direction: Floats, image: Floats, x: Floats, residual: Floats) -> None:
+def _advance(step: float, direction: Floats, image: Floats, x: Floats, residual: Floats) -> float:
+    """Take the step, and leave a copy of the new residual in `image`. Returns the square of its norm."""
+    square = 0.0
     for j in range(len(x)):
         x[j] += step * direction[j]
-        residual[j] -= step * image[j]
+        residual[j] = image[j] = left = residual[j] - step * image[j]
+        square += left * left
+    return square

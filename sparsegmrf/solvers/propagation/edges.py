@@ -9,6 +9,8 @@ from ..._matrix import Symmetric
 from ..._native.graphs import Graph, graph_of
 from ..._native.jit import kernel, routine
 
+_RUNS = 4
+
 
 class Edges(NamedTuple):
     """Node i has a slot for each nonzero Jᵢⱼ, in ascending j. A message from j to i is kept in that slot."""
@@ -27,6 +29,17 @@ def edges_of(matrix: Symmetric) -> Edges:
     edges = Edges(start, later, neighbour, opposite, np.empty(most), np.empty(n))
     count = _list_edges(graph_of(matrix), matrix.data, edges, np.empty(n, np.uint32))
     return edges._replace(neighbour=neighbour[:count], opposite=opposite[:count], coupling=edges.coupling[:count])
+
+
+def sweep_order(edges: Edges) -> Integers:
+    """The nodes, with the lower end of every edge first.
+
+    In a run of nodes that are each joined to the last, such as a raster's row, every step of a sweep waits for the one
+    before. So a few runs take turns here, and the processor overlaps their steps.
+    """
+    order = np.empty(len(edges.diagonal), np.uint32)
+    _interleave(edges, order, np.zeros(len(order), np.uint8), np.empty((_RUNS, 3), np.int64))
+    return order
 
 
 class Pruning(NamedTuple):
@@ -68,6 +81,29 @@ def _list_edges(graph: Graph, values: Floats, edges: Edges, waiting: Integers) -
                 count += 1
     edges.start[len(edges.diagonal)] = count
     return count
+
+
+@kernel
+def _interleave(edges: Edges, order: Integers, placed: Integers, runs: Integers) -> None:
+    """`runs` holds each run's next node, that node's first slot that it may still wait for, and the run's end."""
+    n, count = len(order), 0
+    while count < n:
+        end = count
+        for r in range(_RUNS):
+            runs[r, 0], runs[r, 1], end = end, edges.start[end], min(end + 1, n)
+            while end < n and edges.later[end] > edges.start[end] and edges.neighbour[edges.later[end] - 1] == end - 1:
+                end += 1
+            runs[r, 2] = end
+        while count < end:
+            for r in range(_RUNS):
+                node, slot = runs[r, 0], runs[r, 1]
+                if node < runs[r, 2]:
+                    while slot < edges.later[node] and placed[edges.neighbour[slot]]:
+                        slot += 1
+                    if slot == edges.later[node]:
+                        order[count], placed[node], count = node, 1, count + 1
+                        node, slot = node + 1, edges.start[node + 1]
+                    runs[r, 0], runs[r, 1] = node, slot
 
 
 @routine

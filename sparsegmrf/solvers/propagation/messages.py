@@ -79,8 +79,8 @@ def _add_up(edges: Edges, own: Floats, held: Floats, result: Floats) -> None:
 
 @routine
 def _believe(edges: Edges, held: Messages, h: Floats, i: int) -> tuple[float, float]:
-    precision, potential = edges.diagonal[i], h[i] if len(h) else 0.0
-    for slot in range(edges.start[i], edges.start[i + 1]):
+    precision, potential = edges.diagonal[np.uint64(i)], h[np.uint64(i)] if len(h) else 0.0
+    for slot in range(edges.start[np.uint64(i)], edges.start[np.uint64(i + 1)]):
         precision += held.precision[slot]
         if len(h):
             potential += held.potential[slot]
@@ -91,23 +91,23 @@ def _believe(edges: Edges, held: Messages, h: Floats, i: int) -> tuple[float, fl
 def _send_in_turn(
     edges: Edges, old: Messages, new: Messages, h: Floats, damping: float, first: int, stop: int, step: int
 ) -> float:
-    largest, last_slot = 0.0, len(edges.opposite) - 1
+    largest, last_slot = 0.0, np.uint64(len(edges.opposite) - 1)
     for i in range(first, stop, step):
         precision, potential = _believe(edges, old, h, i)
         if not precision > 0.0:
             return np.inf
-        change = 0.0
-        for slot in range(edges.start[i], edges.start[i + 1]):
-            prefetch(new.precision, edges.opposite[min(max(slot + 48 * step, 0), last_slot)])
+        for slot in range(edges.start[np.uint64(i)], edges.start[np.uint64(i + 1)]):
+            prefetch(new.precision, edges.opposite[min(np.uint64(signed(slot) + 48 * step), last_slot)])
             out, coupling = edges.opposite[slot], edges.coupling[slot]
             gain = -coupling / (precision - old.precision[slot])
             sent, before = gain * coupling, old.precision[out]
             new.precision[out] = sent + damping * (before - sent)
-            change = max(change, abs(sent - before) / -min(sent, -1e-300))
+            # Few changes are the largest so far, so the test saves a division.
+            if abs(sent - before) > largest * -sent:
+                largest = max(largest, abs(sent - before) / -min(sent, -1e-300))
             if len(h):
                 sent = gain * (potential - old.potential[slot])
                 new.potential[out] = sent + damping * (old.potential[out] - sent)
-        largest = max(largest, change)
     return largest
 
 

@@ -4,11 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from itertools import islice
+from operator import call
 
 import numpy as np
 
 from ..._arrays import EPSILON, Floats, inner
 from ..._matrix import Symmetric
+from ..._team import parallel_map
 from ...errors import ConvergenceError
 from ..definiteness import judge
 from ..verdict import decompose_definite, fixed_noise, warn_if_inaccurate
@@ -17,17 +19,14 @@ from .edges import Edges, prune
 from .forest import Forest
 from .messages import Rounds, beliefs
 from .settings import Settings, patience
+from .settling import SETTLED, Settling
 
-# Precisions have settled once a round changes them by less than this. On the benchmark grids that takes about ten.
-_SETTLED = 1e-8
-# At the limit of settling, as on a nearly singular ring, round k changes them by about 1 / k².
-_SETTLING_ROUNDS = 50_000
-# What may be spent on a tol below _SETTLED, which rounding can put out of reach.
-_POLISHING_ROUNDS = 1000
 # Sweeps are as good a preconditioner once the precisions change by less than this.
 _ROUGHLY = 1e-2
 # Stable sweeps amplify by about 1 to 2 on the benchmark workloads, and unstable ones by many powers of ten.
 _UNSTABLE = 100.0
+# A round over this many messages far outlasts the start of a thread.
+_WORTH_A_THREAD = 200_000
 _RAISE_LIMIT = 'Raise max_iter, or use solver="cholesky", which also tells whether J is singular.'
 _USE_AUTO = 'The default schedule="auto" converges for any positive definite J.'
 
@@ -55,6 +54,9 @@ class Method(ABC):
     @abstractmethod
     def variances(self) -> Floats | None:
         """None where the precision messages don't settle."""
+
+    def expect_variances(self) -> None:  # noqa: B027
+        """Say that `variances` will follow, so that `solve` may work on them with a spare thread."""
 
     def logdet(self) -> float | None:
         """None unless the variances are exact too, and `color` is defined."""
@@ -139,7 +141,8 @@ class TwoPass(Method):
 class Loopy(Method):
     def __init__(self, matrix: Symmetric, settings: Settings, edges: Edges, warm: Floats | None) -> None:
         super().__init__(matrix, settings)
-        self._edges, self._warm = edges, warm
+        self._edges, self._warm, self._tol = edges, warm, min(max(settings.tol, 1e-13), SETTLED)
+        self._begun: Settling | None = None
 
     def _first_precisions(self) -> Floats:
         """An earlier run's, if they lead anywhere: they may suit only that run's J."""
@@ -150,23 +153,20 @@ class Loopy(Method):
         return np.zeros(len(self._edges.coupling))
 
     def _settle(self, edges: Edges, precision: Floats, tol: float) -> Floats | None:
-        rounds = Rounds(edges, precision, None, "auto", self.settings.damping)
-        pace, polished = 1 - self.settings.damping, 0
-        for _ in range(int(_SETTLING_ROUNDS / pace)):
-            change = rounds.step()
-            if change == np.inf:
-                break
-            polished += change <= _SETTLED
-            if change <= tol or polished * pace > _POLISHING_ROUNDS:
-                return precision if (beliefs(edges, edges.diagonal, precision) > 0).all() else None
-        return None
+        return Settling(edges, precision, self.settings.damping, tol).finish()
+
+    def _last_rounds(self) -> Settling | None:
+        """From the present precisions to those of the variances."""
+        if self.precision is None:
+            return None
+        return Settling(self._edges, self.precision.copy(), self.settings.damping, self._tol)
 
     def variances(self) -> Floats | None:
-        tol = min(max(self.settings.tol, 1e-13), _SETTLED)
-        settled = None if self.precision is None else self._settle(self._edges, self.precision.copy(), tol)
+        rounds, self._begun = self._begun or self._last_rounds(), None
+        settled = rounds.finish() if rounds else None
         # Another J's messages may lie just beyond those that lead to this J's fixed point.
         if settled is None and self._warm is not None:
-            settled = self._settle(self._edges, np.zeros(len(self._edges.coupling)), tol)
+            settled = self._settle(self._edges, np.zeros(len(self._edges.coupling)), self._tol)
         if settled is None:
             return None
         self.precision = settled
@@ -193,10 +193,23 @@ class Accelerated(Loopy):
         assert precision is not None, "the messages of a dominant matrix always settle"
         return sweeps_of(edges, loaded.diagonal, precision)
 
+    def expect_variances(self) -> None:
+        if len(self._edges.coupling) >= _WORTH_A_THREAD:
+            self._begun = self._last_rounds()
+
+    def _beside_rounds(self, steps: Iterator[float]) -> Iterator[float]:
+        """Threads meet after each step, which leaves the callback and Ctrl-C with the caller's."""
+        while self._begun and not self._begun.over:
+            jobs: list[Callable[[], float | None]] = [lambda: next(steps, None), self._begun.step]
+            if (estimate := parallel_map(call, jobs)[0]) is None:
+                return
+            yield estimate
+        yield from steps
+
     def improve(self, b: Floats, x: Floats) -> Iterator[float]:
         sweeps, origin = self._sweeps, x.copy()
         try:
-            for step, estimate in enumerate(conjugate_gradients(sweeps, b, x), 1):
+            for step, estimate in enumerate(self._beside_rounds(conjugate_gradients(sweeps, b, x)), 1):
                 yield estimate
                 if step == patience(len(b)):
                     # Sweeps scatter a cluster of eigenvalues, as of low rank plus a small identity, that is easy

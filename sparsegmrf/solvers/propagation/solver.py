@@ -131,6 +131,7 @@ def belief_propagation(
         start = start.mean
     guess = None if start is None else as_vector(start, matrix.n, "start")
     method, nodes = _prepare(matrix, settings, _checked_feedback(feedback, as_labels(matrix.n).positions), warm)
+    method.expect_variances()
     with _reporter(settings) as report:
         mean, history = method.solve(potential, guess, report)
     variances, logdet = method.variances(), method.logdet()

@@ -1,0 +1,38 @@
+"""Passing the precision messages until they settle."""
+
+import numpy as np
+
+from ..._arrays import Floats
+from .edges import Edges
+from .messages import Rounds, beliefs
+
+# Precisions have settled once a round changes them by less than this. On the benchmark grids that takes about ten.
+SETTLED = 1e-8
+# At the limit of settling, as on a nearly singular ring, round k changes them by about 1 / k².
+_SETTLING_ROUNDS = 50_000
+# What may be spent on a tol below SETTLED, which rounding can put out of reach.
+_POLISHING_ROUNDS = 1000
+
+
+class Settling:
+    """Works on `precision` in place, a round at a time."""
+
+    def __init__(self, edges: Edges, precision: Floats, damping: float, tol: float) -> None:
+        self._edges, self._tol, self._pace = edges, tol, 1 - damping
+        self._rounds = Rounds(edges, precision, None, "auto", damping)
+        self._left, self._polished = int(_SETTLING_ROUNDS / self._pace), 0
+        self.over = self._settled = False
+
+    def step(self) -> None:
+        change = self._rounds.step()
+        self._left -= 1
+        self._polished += change <= SETTLED
+        self._settled = change <= self._tol or self._polished * self._pace > _POLISHING_ROUNDS
+        self.over = self._settled or change == np.inf or not self._left
+
+    def finish(self) -> Floats | None:
+        """The settled messages, or None if they reach no valid fixed point."""
+        while not self.over:
+            self.step()
+        edges, precision = self._edges, self._rounds.messages.precision
+        return precision if self._settled and (beliefs(edges, edges.diagonal, precision) > 0).all() else None
