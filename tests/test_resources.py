@@ -114,6 +114,40 @@ def test_large_fronts_of_two_branches_wait_for_neither():
     assert schedule.above[job] == [len(schedule.jobs) - 1]
 
 
+def order_of_fronts(schedule, count, upward):
+    fronts = []
+
+    def note(job, memory, team):
+        fronts.extend(range(job.low, job.high)[:: 1 if upward else -1])
+
+    with sg.threads(1):
+        schedule.run(schedule.plan(np.full(count, 8)), note, upward=upward)
+    return fronts
+
+
+def test_a_long_last_branch_starts_before_the_leaves_beside_it():
+    # Fronts 0 to 3 hang from the root, and so does the chain from 4 to 7.
+    schedule = Schedule(np.array([8, 8, 8, 8, 5, 6, 7, 8, -1]), np.full(9, 1e7), share=np.inf)
+    fronts = order_of_fronts(schedule, 9, upward=True)
+    assert fronts.index(4) < fronts.index(0)
+
+
+@pytest.mark.parametrize("upward", [True, False])
+@pytest.mark.parametrize("seed", range(5))
+def test_every_front_has_one_turn_on_the_right_side_of_its_parents(seed, upward):
+    rng, count = np.random.default_rng(seed), 300
+    parent, orphans = np.full(count, -1), []
+    for front in range(count):  # adopting the latest orphans gives a postorder
+        for _ in range(min(rng.integers(3), len(orphans))):
+            parent[orphans.pop()] = front
+        orphans.append(front)
+    schedule = Schedule(parent, 10 ** rng.uniform(3, 7, count), share=2e6)
+    fronts = order_of_fronts(schedule, count, upward)
+    assert sorted(fronts) == list(range(count))
+    turn, children = np.argsort(fronts), np.flatnonzero(parent >= 0)
+    assert ((turn[children] < turn[parent[children]]) == upward).all()
+
+
 def test_a_thread_whose_start_was_interrupted_takes_no_job(monkeypatch):
     late, done = [], []
 

@@ -4,6 +4,7 @@ Nothing here depends on the number of threads, and every sum has a fixed order, 
 """
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,8 @@ SHORTEST_JOB, _LONGEST_JOB = 4e5, 5e7
 _JOBS = 48
 # A front that takes this long is a job of its own, which idle threads help with.
 SHARED_FRONT = 2e6
+# On the benchmark workloads, 12 gains as much as putting the longest way first throughout.
+_HEAD_START = 12
 # Without helpers a team has no state, so one serves every caller.
 _ALONE = Team([], 1)
 
@@ -103,9 +106,23 @@ class Schedule:
         starts = offsets(np.concatenate([slots.stack_size, slots.outbox_size]))
         return slots.offset + starts[self._job_of + len(self.jobs) * (slots.outbox >= 0)], int(starts[-1])
 
+    @cached_property
+    def _upward(self) -> tuple[list[int], list[list[int]]]:
+        """Postorder keeps few outboxes alive, but would leave its last branch to one thread. So near the end, jobs
+        with a long way to the root go first.
+        """
+        way = [0.0] * len(self.jobs)
+        for k in reversed(range(len(way))):
+            way[k] = self.times[k] * (not self.jobs[k].shared) + max((way[job] for job in self.above[k]), default=0.0)
+        urgency = np.maximum(np.cumsum(self.times[::-1])[::-1], _HEAD_START * np.array(way))
+        return _in_turns(np.argsort(-urgency, kind="stable").tolist(), self.above)
+
+    @cached_property
+    def _downward(self) -> tuple[list[int], list[list[int]]]:
+        return _in_turns(list(range(len(self.jobs)))[::-1], self.below)
+
     def run(self, slots: Slots, work: Callable[[Job, Memory, Team], object], *, upward: bool) -> None:
         """Call `work` on every job, children first or parents first."""
-        last = len(self.jobs) - 1
         if self.most_threads < 2:  # one job, so no outbox has an address
             stack = np.empty(slots.stack_size[0] + 7)
             work(self.jobs[0], Memory(slots.offset, slots.outbox, slots.outbox_size, aligned(stack), 1), _ALONE)
@@ -113,14 +130,14 @@ class Schedule:
         outboxes: dict[int, Floats] = {}
         # Kept here, because threads that help with a job go on writing to its stack after it has raised.
         stacks: dict[int, Floats] = {}
-        addresses = np.zeros(last + 1, np.int64)
+        addresses = np.zeros(len(self.jobs), np.int64)
         # An outbox lives while some job that reads it has yet to finish.
         claims: list[list[Floats]] = [[] for _ in self.jobs]
-        followers = self.above if upward else [[last - job for job in below] for below in self.below[::-1]]
+        order, followers = self._upward if upward else self._downward
         team = Team(followers, self.most_threads)
 
         def run_job(turn: int) -> None:
-            job = turn if upward else last - turn
+            job = order[turn]
             for owner in [job] if upward else self.below[job]:
                 # On the way down several jobs may fill one outbox. `setdefault` lets just one make it.
                 outbox = outboxes.setdefault(owner, np.empty(slots.outbox_size[owner] + 7))
@@ -135,6 +152,12 @@ class Schedule:
             del stacks[job]
 
         team.run(run_job)
+
+
+def _in_turns(order: list[int], followers: list[list[int]]) -> tuple[list[int], list[list[int]]]:
+    """Each turn's job, and the turns that wait for it."""
+    turn_of = {job: turn for turn, job in enumerate(order)}
+    return order, [[turn_of[other] for other in followers[job]] for job in order]
 
 
 def aligned(array: Floats) -> int:
