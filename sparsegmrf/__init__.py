@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from ._threads import threads
 from ._version import __version__ as __version__
 from .errors import (
+    AmbiguousInputWarning,
     ConvergenceError,
     ConvergenceWarning,
     GMRFError,
@@ -28,6 +29,7 @@ if _TYPE_CHECKING:
 
 __all__ = [
     "GMRF",
+    "AmbiguousInputWarning",
     "ConvergenceError",
     "ConvergenceWarning",
     "Effect",

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 __all__ = [
+    "AmbiguousInputWarning",
     "ConvergenceError",
     "ConvergenceWarning",
     "GMRFError",
@@ -96,3 +97,7 @@ class IllConditionedWarning(RuntimeWarning):
 
 class ConvergenceWarning(RuntimeWarning):
     """The search for the hyperparameters stopped before it found a maximum."""
+
+
+class AmbiguousInputWarning(UserWarning):
+    """An input may not mean what it was read as. The message says how it was read, and how to settle the matter."""

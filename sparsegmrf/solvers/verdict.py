@@ -4,8 +4,6 @@ Positive pivots prove little, since rounding lets singular matrices through. Eve
 least eigenvalue λ of Ĵ, which is J scaled to a unit diagonal, and so doesn't depend on the nodes' units.
 """
 
-import sys
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -15,6 +13,7 @@ import numpy as np
 
 from .._arrays import EPSILON, Floats, Integers, inner
 from .._matrix import Symmetric
+from .._warn import warn
 from ..errors import IllConditionedWarning, NotPositiveDefiniteError
 from .explanation import not_positive_definite
 from .lanczos import lowest_direction
@@ -110,14 +109,11 @@ def warn_if_inaccurate(error: float) -> bool:
         errors.append(error)
     if errors is not None or not error > TOLERATED_ERROR:
         return False
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("sparsegmrf.", "contextlib")):
-        frame, level = frame.f_back, level + 1
     message = (
         f"J is ill-conditioned: rounding may give the answers a relative error of about {error:.0e}. "
         "More observations or a stronger anchor would mend that."
     )
-    warnings.warn(IllConditionedWarning(message), stacklevel=level)
+    warn(IllConditionedWarning(message))
     return True
 
 
