@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, as_floats, as_vector, require
+from .._arrays import Floats, require
 from .._labels import as_labels
 from .._normalisation import Measure
 from ..errors import InvalidInputError
 from .families import Scaled, as_choice, as_flag
 from .hyperparameter import PRECISION, Values
+from .times import TimeAxis, read_times
 
 
 class RandomWalk(Scaled):
@@ -24,8 +25,8 @@ class RandomWalk(Scaled):
 
     Parameters
     ----------
-    n_or_locations : int or increasing sequence of numbers
-        The locations are the labels.
+    n_or_locations : int or increasing sequence of numbers, dates or durations
+        The locations are the labels. Dates and durations count in days, and a Period stands at its start.
     order : {1, 2}
     cyclic : bool
         The last node is followed by the first.
@@ -33,7 +34,7 @@ class RandomWalk(Scaled):
         Scale J so that at precision 1 the variances, apart from the free directions, have the geometric mean 1.
     constrained : bool
         The nodes sum to zero. A trend stays free.
-    period : float, optional
+    period : float or duration, optional
         The length of a cycle. It is needed only if the gaps are unequal.
 
     Examples
@@ -51,19 +52,18 @@ class RandomWalk(Scaled):
         scaled: bool = True,
         constrained: bool = True,
         *,
-        period: float | None = None,
+        period: Any = None,
     ) -> None:
         self._order, self._cyclic = as_choice(order, "order", range(1, 3)), as_flag(cyclic, "cyclic")
         self._scaled, self._constrained = as_flag(scaled, "scaled"), as_flag(constrained, "constrained")
-        if isinstance(n_or_locations, Iterable):
-            _require_increasing(as_floats(n_or_locations, "locations"))
+        axis, locations = _read_locations(n_or_locations)
         super().__init__(as_labels(n_or_locations, "locations"), {"precision": PRECISION})
         if self.n < (least := 3 if cyclic else self._order + 1):
             raise InvalidInputError(f"This random walk needs at least {least} nodes, not {self.n}.")
-        locations = np.asarray(self.labels, np.float64)
         self._times, self._gaps = locations - locations[0], np.diff(locations)
         if self._cyclic:
-            self._gaps = np.append(self._gaps, _last_gap(self._gaps, period))
+            length = None if period is None else axis.length(period, "period")
+            self._gaps = np.append(self._gaps, _last_gap(self._gaps, length))
         elif period is not None:
             raise InvalidInputError("period is the length of a cycle, so it needs cyclic=True.")
 
@@ -152,11 +152,13 @@ class RandomWalk(Scaled):
         return self._spread / self._factor / values["precision"] if proper else None
 
 
-def _require_increasing(locations: Floats) -> None:
-    if locations.ndim != 1:
-        raise InvalidInputError(f"locations must be one-dimensional, but its shape is {locations.shape}.")
-    require(np.isfinite(locations), locations, "locations", "finite")
-    require(np.diff(locations, prepend=-np.inf) > 0, locations, "locations", "increasing, as numpy.unique gives them")
+def _read_locations(n_or_locations: Any) -> tuple[TimeAxis, Floats]:
+    given = n_or_locations if isinstance(n_or_locations, Iterable) else np.asarray(as_labels(n_or_locations))
+    axis, locations = read_times(given, "locations")
+    if not (rising := np.diff(locations, prepend=-np.inf) > 0).all():
+        shown = locations if axis.kind == "numbers" else np.fromiter(given, object)
+        require(rising, shown, "locations", "increasing, as numpy.unique gives them")
+    return axis, locations
 
 
 def _last_gap(gaps: Floats, period: float | None) -> float:
@@ -164,6 +166,6 @@ def _last_gap(gaps: Floats, period: float | None) -> float:
         if np.ptp(gaps) > 1e-8 * gaps.mean():
             raise InvalidInputError("A cycle with unequal gaps needs period=, its whole length.")
         return float(gaps.mean())
-    if (gap := as_vector(period, 1, "period").item() - gaps.sum()) <= 1e-12 * gaps.sum():
+    if (gap := period - gaps.sum()) <= 1e-12 * gaps.sum():
         raise InvalidInputError(f"period must exceed the {gaps.sum():g} that the locations span, but it is {period}.")
     return float(gap)
