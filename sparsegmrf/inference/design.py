@@ -1,25 +1,19 @@
 """The latent vector of a fit: the fixed effects, and then each effect's nodes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import scipy.sparse as sp
 
-from .._arrays import Floats, offsets
-from .._labels import as_labels
-from .._matrix import Symmetric, as_symmetric
-from .._null_space import as_basis
-from .._precision import Precision
+from .._arrays import Floats
+from .._tables.table import Table
 from ..errors import InvalidInputError
-from ..models import Model
 from ..models.hyperparameter import Hyperparameter, Values, merged
 from ..solvers.choice import as_solver
-from ..solvers.constrained.subspace import Subspace
 from ..solvers.interface import Solver
 from .effect import Effect, design_of
 from .fixed import Fixed
+from .latent import LatentPrior
 from .likelihood import Likelihood, Rows
 
 # The likelihood's hyperparameters go under this name.
@@ -34,17 +28,17 @@ class Design:
     ----------
     A : csr_array
         Takes the latent vector to the predictor, in every row.
-    nodes, entries : dict of slices
-        Each effect's part of the latent vector, and of the prior's stored entries.
-    template : Precision
-        The prior's pattern, with the constraints and the solver.
+    prior : LatentPrior
+        Where a model has a basis that keeps more digits than its nodes, the latent vector is in that basis.
+    projectors : dict of csr_array
+        Take each effect's own nodes to the predictor.
     """
 
     def __init__(
         self,
         fixed: Fixed,
         effects: Mapping[str, Any],
-        frame: pd.DataFrame,
+        table: Table,
         likelihood: Likelihood,
         offset: Floats | None,
         solver: str | Solver,
@@ -52,46 +46,43 @@ class Design:
         self.fixed, self.likelihood, self.offset = fixed, likelihood, offset
         self.effects = {_checked_name(name): e if isinstance(e, Effect) else Effect(e) for name, e in effects.items()}
         self.models = {name: effect.model for name, effect in self.effects.items()}
+        for model in self.models.values():
+            model._check_overrides("A fit")
         if not fixed.names and not effects:
             raise InvalidInputError("There is nothing to fit: the formula has no term, and there is no effect.")
-        self.A = self.matrix(fixed.original, frame)
+        self._bases = {name: basis for name, model in self.models.items() if (basis := model._basis()) is not None}
+        priors = self.models | {name: basis.prior for name, basis in self._bases.items()}
+        for name, model in priors.items():
+            if (tie := model._near_tie()) is not None:
+                raise InvalidInputError(f"The effect {name!r} can't be fitted. {tie}")
+        self.prior = LatentPrior(len(fixed.names), priors, as_solver(solver, _USES))
+        self.projectors = self._projectors(table)
+        self.A = self._joined(fixed.original, self.projectors)
         owners = {name: model.hyperparameters for name, model in self.models.items()}
         self.declared: dict[str, Hyperparameter] = merged(owners | {NOISE: likelihood.hyperparameters})
 
-        blocks = [sp.eye_array(len(fixed.names)), *(model._pattern.csr() for model in self.models.values())]
-        self.nodes = self._slices([block.shape[0] for block in blocks])
-        self.entries = self._slices([block.nnz for block in blocks])
-        pattern = as_symmetric(sp.block_diag(blocks))
-        rows = [model._subspace.A if model._subspace else sp.csr_array((0, model.n)) for model in self.models.values()]
-        C = sp.block_diag([sp.csr_array((0, len(fixed.names))), *rows], format="csr")
-        unconstrained = Precision(pattern, as_labels(pattern.n), as_solver(solver, _USES))
-        self.template = unconstrained.within(Subspace(C, np.zeros(C.shape[0])) if C.shape[0] else None)
+    def matrix(self, X: sp.csr_array, table: Table) -> sp.csr_array:
+        return self._joined(X, self._projectors(table))
 
-    def matrix(self, X: sp.csr_array, frame: pd.DataFrame) -> sp.csr_array:
-        parts = [design_of(effect, name, frame) for name, effect in self.effects.items()]
-        return sp.hstack([self.fixed.transformed(X), *parts], format="csr")
-
-    def each(self, values: Values) -> Iterator[tuple[str, Model, Values]]:
-        for name, model in self.models.items():
-            yield name, model, {own: values[f"{name}.{own}"] for own in model.hyperparameters}
+    def on_latent(self, name: str, rows: sp.csr_array) -> sp.csr_array:
+        """Rows on an effect's own nodes, as rows on the whole latent vector."""
+        rows = self._rebased(name, rows)
+        shape = rows.shape[0], self.A.shape[1]
+        return sp.csr_array((rows.data, rows.indices + self.prior.nodes[name].start, rows.indptr), shape=shape)
 
     def rows(self, values: Values) -> Rows:
         own = {name: values[f"{NOISE}.{name}"] for name in self.likelihood.hyperparameters}
         return Rows(self.likelihood, own, self.offset)
 
-    def prior_matrix(self, values: Values) -> Symmetric:
-        parts = (model._precision(own).matrix.data for _, model, own in self.each(values))
-        return self.template.matrix.with_data(np.concatenate([np.zeros(len(self.fixed.names)), *parts]))
+    def _projectors(self, table: Table) -> dict[str, sp.csr_array]:
+        return {name: design_of(effect, name, table) for name, effect in self.effects.items()}
 
-    def null_space(self, values: Values) -> sp.csc_array:
-        """The prior's, whose first columns are the fixed effects."""
-        bases = [(as_basis(model.null_space(**own), model.n), model.n) for _, model, own in self.each(values)]
-        blocks = (sp.csc_array((n, 0)) if basis is None else basis for basis, n in bases)
-        return sp.block_diag([sp.eye_array(len(self.fixed.names)), *blocks], format="csc")
+    def _joined(self, X: sp.csr_array, projectors: dict[str, sp.csr_array]) -> sp.csr_array:
+        parts = [self._rebased(name, rows) for name, rows in projectors.items()]
+        return sp.hstack([self.fixed.transformed(X), *parts], format="csr")
 
-    def _slices(self, sizes: list[int]) -> dict[str, slice]:
-        starts = offsets(np.array(sizes)).tolist()
-        return {name: slice(starts[k], starts[k + 1]) for k, name in enumerate(self.models, 1)}
+    def _rebased(self, name: str, rows: sp.csr_array) -> sp.csr_array:
+        return rows @ self._bases[name].matrix if name in self._bases else rows
 
 
 def _checked_name(name: Any) -> str:

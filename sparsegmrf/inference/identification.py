@@ -25,7 +25,7 @@ _ROWS_AT_ONCE = 1000
 
 
 def require_identified(design: Design, values: Values) -> None:
-    N, seen = design.null_space(values), design.likelihood._seen
+    N, seen = design.prior.null_space(values), design.likelihood._seen
     if not N.shape[1]:
         return
     N = N @ sp.diags_array(1 / _lengths(N))
@@ -34,7 +34,7 @@ def require_identified(design: Design, values: Values) -> None:
     size = np.maximum(_lengths(A @ abs(N)), _lengths(abs(A) @ abs(N)))
     moves, N = A @ N @ sp.diags_array(1 / size), N @ sp.diags_array(1 / size)
     held = sp.csr_array((0, N.shape[1]))
-    if subspace := design.template.subspace:
+    if subspace := design.prior.template.subspace:
         held = subspace.Q @ N
         reach = abs(subspace.Q) @ abs(N) @ np.ones(N.shape[1])
         held = sp.diags_array(1 / np.where(reach > 0, reach, 1.0)) @ held
@@ -90,7 +90,7 @@ def _culprits(design: Design, direction: Floats, A: sp.csr_array) -> tuple[list[
     sizes = np.abs(direction) * np.where(reach > 0, reach, 1.0)
     least, count = 1e-4 * sizes.max(), len(design.fixed.names)
     terms = design.fixed.terms_in(direction[:count], least) if count else []
-    return terms, [name for name, nodes in design.nodes.items() if sizes[nodes].max() > least]
+    return terms, [name for name, nodes in design.prior.nodes.items() if sizes[nodes].max() > least]
 
 
 def _listed(terms: list[str], effects: list[str]) -> str:
@@ -107,7 +107,7 @@ def _unidentified(design: Design, direction: Floats, A: sp.csr_array) -> Invalid
             "that the other covers too. If that is its level, use constrained=True, or drop the intercept with "
             '"0 +". If it is a trend, which a second-order model leaves free, drop that covariate.'
         )
-    part = np.abs(direction[design.nodes[effects[0]]])
+    part = np.abs(direction[design.prior.nodes[effects[0]]])
     nodes = describe(design.models[effects[0]].labels.at(np.flatnonzero(part > 1e-6 * part.max())))
     return InvalidInputError(
         f"The effect {effects[0]!r} is flat along a direction, on the {nodes}, that no row with a response holds. "

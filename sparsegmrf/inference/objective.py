@@ -30,7 +30,7 @@ class Objective:
     """It starts each search for the mode from the last one that was found."""
 
     def __init__(self, design: Design) -> None:
-        self.design, self.newton = design, Newton(design.template, design.A[design.likelihood._seen])
+        self.design, self.newton = design, Newton(design.prior.template, design.A[design.likelihood._seen])
         self.last: Floats | None = None
 
     def __call__(self, values: Values) -> "Evaluation":
@@ -43,8 +43,8 @@ class Evaluation:
     def __init__(self, objective: Objective, values: Values) -> None:
         self._design = design = objective.design
         self._gram, self._values, self._rows = objective.newton.gram, values, design.rows(values)
-        self._J = J = design.prior_matrix(values)
-        self._measured = {name: model._measured(own) for name, model, own in design.each(values)}
+        self._J = J = design.prior.matrix(values)
+        self._measured = {name: model._measured(own) for name, model, own in design.prior.each(values)}
         self.mode: Mode
         try:
             self.mode = objective.newton.mode(J, np.zeros(J.n), self._rows, objective.last)
@@ -73,9 +73,9 @@ class Evaluation:
             drift = self.mode.precision.solve(self._gram.transposed @ (0.5 * spread * self._rows.third(eta)))
         weights = add_outer(self._J, -0.5 * self.covariances[self._gram.prior_slots], -0.5 * x - drift, x)
         found = {}
-        for name, model, own in self._design.each(self._values):
+        for name, model, own in self._design.prior.each(self._values):
             if wanted := names_under(name, names):
-                direct = model._slopes(own, weights[self._design.entries[name]], wanted)
+                direct = model._slopes(own, weights[self._design.prior.entries[name]], wanted)
                 found[name] = {key: direct[key] + 0.5 * v for key, v in self._measured[name].slopes(wanted).items()}
         shares = np.array([np.ones(len(eta)), self._gram.A @ drift, 0.5 * spread])
         changes = self._rows.changes(eta, names_under(NOISE, names))

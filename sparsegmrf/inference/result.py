@@ -15,10 +15,11 @@ from .._normalisation import Measure, Normalisation
 from .._precision import Precision
 from ..gmrf import GMRF
 from ..models import Kronecker, Model
-from .columns import as_frame
+from .columns import as_table
 from .design import Design
 from .estimation import Estimate
 from .gram import Gram
+from .latent import LatentPrior
 from .objective import Evaluation
 from .summary import summarise
 
@@ -81,8 +82,7 @@ class Fit:
         variances = np.maximum(posterior.matrix.with_data(found.covariances).diagonal(), 0.0)
         self.coefficients = self._table_of(self._to_coefficients, pd.Index(design.fixed.names), variances)
         self.effects = {
-            name: self._table(x[nodes], variances[nodes], _sites(design.models[name]))
-            for name, nodes in self._site_nodes.items()
+            name: self._table_of(rows, _sites(design.models[name]), variances) for name, rows in self._to_sites.items()
         }
         spread = np.empty(len(seen))
         spread[seen] = found.predictor_variances
@@ -102,19 +102,16 @@ class Fit:
 
         Its intervals don't include the noise. It costs about two factorisations, however many rows there are.
         """
-        frame = as_frame(frame)
-        return self._table_of(self._design.matrix(self._design.fixed.columns(frame), frame), frame.index)
+        return self._table_of(*self._rows_of(frame))
 
     def sample(self, size: int, rng: Seed = None, *, frame: Any = None) -> Draws:
         """Joint draws, given the hyperparameters. The predictor is in the rows of `frame`, by default those fitted."""
         design, A, index = self._design, self._design.A, self.predictor.index
         if frame is not None:
-            frame = as_frame(frame)
-            A, index = design.matrix(design.fixed.columns(frame), frame), frame.index
+            A, index = self._rows_of(frame)
         x = np.atleast_2d(GMRF._of(self._mode.precision, np.zeros(A.shape[1]), self._mode.x).sample(size, rng))
         effects = {
-            name: pd.DataFrame(x[:, nodes], columns=_sites(design.models[name]))
-            for name, nodes in self._site_nodes.items()
+            name: pd.DataFrame(x @ rows.T, columns=_sites(design.models[name])) for name, rows in self._to_sites.items()
         }
         coefficients = pd.DataFrame(x @ self._to_coefficients.T, columns=design.fixed.names)
         return Draws(coefficients, effects, pd.DataFrame(x @ A.T, columns=index))
@@ -125,15 +122,17 @@ class Fit:
         design, values, data, names = self._design, self._estimate.values, self._mode.data, self._design.fixed.names
         nodes = (product([name], model.labels) for name, model in design.models.items())
         labels = Labels(np.fromiter(chain(names, *nodes), object))
-        J = design.prior_matrix(values)
-        precision = Precision(J, labels, design.template.solver).within(design.template.subspace)
-        measures = [model._measure(own) for _, model, own in design.each(values)]
+        latent = LatentPrior(len(names), design.models, design.prior.template.solver)
+        J = latent.matrix(values)
+        precision = Precision(J, labels, latent.template.solver).within(latent.template.subspace)
+        measures = [model._measure(own) for _, model, own in latent.each(values)]
         measure = Measure(sum(part.logdet for part in measures), sum(part.rank for part in measures))
-        basis = design.null_space(values)
+        basis = latent.null_space(values)
         normalisation = Normalisation(precision, basis if basis.shape[1] else None, partial(Measure, *measure))
         prior = GMRF._of(precision, np.zeros(J.n), np.zeros(J.n), normalisation)
-        A = sp.hstack([design.fixed.original[design.likelihood._seen], data.A[:, len(names) :]], format="csr")
-        mode = np.concatenate([self._to_coefficients @ self._mode.x, self._mode.x[len(names) :]])
+        A = sp.hstack([design.fixed.original, *design.projectors.values()], format="csr")[design.likelihood._seen]
+        to_nodes = [design.on_latent(name, sp.eye_array(m.n, format="csr")) for name, m in design.models.items()]
+        mode = sp.vstack([self._to_coefficients, *to_nodes]) @ self._mode.x
         return prior._observed(
             data._replace(A=A), precision.with_matrix(Gram(J, A).added_to(J.data, data.weight)), mode
         )
@@ -144,8 +143,13 @@ class Fit:
         return sp.csr_array((back.data, back.indices, back.indptr), shape=(back.shape[0], len(self._mode.x)))
 
     @property
-    def _site_nodes(self) -> dict[str, np.ndarray]:
-        return {name: self._design.nodes[name].start + model._site_nodes for name, model in self._design.models.items()}
+    def _to_sites(self) -> dict[str, sp.csr_array]:
+        return {name: self._design.on_latent(name, model._site_rows) for name, model in self._design.models.items()}
+
+    def _rows_of(self, frame: Any) -> tuple[sp.csr_array, pd.Index]:
+        """The matrix that takes the latent vector to the predictor in a frame's rows, and their index."""
+        table = as_table(frame)
+        return self._design.matrix(self._design.fixed.terms.matrix(table), table), table.index
 
     def _table_of(self, A: sp.csr_array, index: pd.Index, variances: Floats | None = None) -> pd.DataFrame:
         """For Ax. Given the nodes' variances, rows with one entry cost nothing."""

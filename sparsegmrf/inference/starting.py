@@ -51,8 +51,7 @@ def starting_values(design: Design, held: Values) -> Values:
 
 
 def _columns(design: Design) -> dict[str, sp.csr_array]:
-    A = design.A[design.likelihood._seen]
-    return {name: A[:, nodes] for name, nodes in design.nodes.items()}
+    return {name: rows[design.likelihood._seen] for name, rows in design.projectors.items()}
 
 
 def _start(model: Model, columns: sp.csr_array, variance: float | None) -> Values:

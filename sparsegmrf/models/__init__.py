@@ -16,6 +16,7 @@ from .model import Model
 from .random_walk import RandomWalk
 from .sar import SAR
 from .seasonal import Seasonal
+from .spline import Spline
 from .stack import Stack
 
 __all__ = [
@@ -35,5 +36,6 @@ __all__ = [
     "Model",
     "RandomWalk",
     "Seasonal",
+    "Spline",
     "Stack",
 ]

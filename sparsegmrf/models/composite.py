@@ -28,6 +28,7 @@ class Composite(BuiltIn):
                 raise InvalidInputError(f"{kind}'s part {name!r} must be a Model, not a {type(part).__name__}.")
             if "." in name or name in ("precision", "solver"):
                 raise InvalidInputError(f"A part can't be named {name!r}: that would read as a hyperparameter.")
+            part._check_overrides(kind)
         self._parts = parts
 
     @property
@@ -45,6 +46,9 @@ class Composite(BuiltIn):
             for name, part in self._parts.items()
         ]
 
+    def _near_tie(self) -> str | None:
+        return next(filter(None, (part._near_tie() for part in self._parts.values())), None)
+
     def _measure(self, values: Values) -> Measure:
         return self._measured(values).measure
 
@@ -54,7 +58,7 @@ class Composite(BuiltIn):
         if isinstance(at, Mapping) and (unknown := [name for name in at if name not in self._parts]):
             raise InvalidInputError(f"{what} names {describe(unknown, 'unknown part')}. There are {list(self._parts)}.")
         found = {
-            name: part._projector(at[name], f"{what}[{name!r}]") for name, part in self._parts.items() if name in at
+            name: part._attached(at[name], f"{what}[{name!r}]") for name, part in self._parts.items() if name in at
         }
         if len({matrix.shape[0] for matrix in found.values()}) != 1:
             lengths = {name: matrix.shape[0] for name, matrix in found.items()}

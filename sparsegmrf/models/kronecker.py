@@ -63,6 +63,10 @@ class Kronecker(Composite):
         ]
         return sp.vstack(rows, format="csr") if rows else None
 
+    @cached_property
+    def _site_rows(self) -> sp.csr_array:
+        return _kron([part._site_rows for part in self._parts.values()])
+
     def _flat(self, values: Values) -> sp.sparray | None:
         """Each part's null space at every index of the others, but for those that an earlier part's covers."""
         units, columns = [sp.eye_array(part.n, format="csc") for part in self._parts.values()], []

@@ -16,7 +16,8 @@ from .._matching import match_labels
 from .._matrix import Symmetric, as_finite_csr, as_symmetric
 from .._normalisation import Measure, Normalisation
 from .._precision import Precision
-from ..errors import InvalidInputError
+from .._warn import warn, warn_ambiguous
+from ..errors import IllConditionedWarning, InvalidInputError
 from ..gmrf import GMRF
 from ..solvers.choice import as_solver
 from ..solvers.constrained.subspace import Subspace
@@ -32,12 +33,20 @@ class Measured(NamedTuple):
     slopes: Callable[[Collection[str]], Values]
 
 
+class Basis(NamedTuple):
+    """Coordinates z in which a fit keeps its digits: the nodes are x = matrix @ z, and z has this prior."""
+
+    matrix: sp.csr_array
+    prior: "Model"
+
+
 class Model(ABC):
     """A family of zero-mean priors on fixed nodes. `field` gives the one for some values of its hyperparameters.
 
     All of a model's fields have one sparsity pattern, which is analysed once. To write a model, call this
     constructor and define `precision`. Define `null_space` too if J is singular, and `constraints` if it has any.
-    `derivatives` is optional.
+    `derivatives` is optional. A fit, a `Stack` and a `Kronecker` attach data through `projector`, which a subclass
+    may replace too.
 
     Parameters
     ----------
@@ -125,15 +134,43 @@ class Model(ABC):
         """
         return self._projector(at, "at")
 
+    def _attached(self, at: Any, what: str) -> sp.csr_array:
+        """What `projector` gives. Unless a subclass has its own, errors call the ids `what`."""
+        if not self._overrides("projector"):
+            return self._projector(at, what)
+        return as_finite_csr(self.projector(at), f"{type(self).__name__}.projector()", self.n)
+
+    def _overrides(self, method: str) -> bool:
+        """Whether the caller's code has replaced this method, in a subclass, a mixin or the instance."""
+        owner = next(kind for kind in type(self).__mro__ if method in vars(kind))
+        return method in vars(self) or not owner.__module__.startswith("sparsegmrf.")
+
+    def _check_overrides(self, user: str) -> None:
+        """Object to changes that `user`, which builds on this model's matrices, would pass over."""
+        kind = type(self).__name__
+        for name, given in (("labels", self._labels), ("sites", self._sites)):
+            shown = getattr(self, name)
+            if shown is not given and list(shown) != list(given):
+                raise InvalidInputError(
+                    f"{kind}.{name} differs from what Model's constructor was given. Pass the {name} to that instead."
+                )
+        if self._overrides("field"):
+            warn_ambiguous(
+                f"{user} uses {kind}'s precision(), null_space() and constraints(), and never calls its field(). "
+                "Move any change of the prior into those, and give the method another name."
+            )
+
     def _projector(self, at: Any, what: str) -> sp.csr_array:
         if isinstance(at, str | tuple | set | dict) or not hasattr(at, "__len__") or getattr(at, "ndim", 1) != 1:
             raise InvalidInputError(f"{what} must be one list, array or column of ids, for a {type(self).__name__}.")
         return picking(self._site_nodes[match_labels(self._sites, at, what)], self.n)
 
     def _checked(self, given: Mapping[str, Any]) -> Values:
-        return checked_values(self._declared, given, type(self).__name__)
+        return checked_values(self.hyperparameters, given, type(self).__name__)
 
     def _field(self, values: Values, solver: str | Solver = "auto") -> GMRF:
+        if (tie := self._near_tie()) is not None:
+            warn(IllConditionedWarning(tie))
         precision = self._precision(values, solver)
         if solver == "auto":
             precision._variances = Once(self._variances(values))
@@ -165,6 +202,19 @@ class Model(ABC):
         return np.arange(self.n)
 
     @cached_property
+    def _site_rows(self) -> sp.csr_array:
+        """Takes the nodes to the field's values at the sites."""
+        return picking(self._site_nodes, self.n)
+
+    def _basis(self) -> Basis | None:
+        """For a model whose own nodes would cost a fit its digits."""
+        return None
+
+    def _near_tie(self) -> str | None:
+        """What to tell the user, if two nodes are tied so tightly that J can't be factored."""
+        return None
+
+    @cached_property
     def _subspace(self) -> Subspace | None:
         if (given := self.constraints()) is None:
             return None
@@ -175,7 +225,7 @@ class Model(ABC):
     def _pattern(self) -> Symmetric:
         """That of J at values so irregular that no entry vanishes by chance."""
         values = {}
-        for number, (name, kind) in enumerate(self._declared.items()):
+        for number, (name, kind) in enumerate(self.hyperparameters.items()):
             free = np.sqrt(2.0 + number + np.arange(kind.size or 1) / np.pi) / 7
             values[name] = kind._value(free[0] if kind.size is None else free)
         return self._checked_matrix(self.precision(**values), "precision")
@@ -222,7 +272,7 @@ class Model(ABC):
         """The derivatives of Σ weights · entries."""
         given, found = self.derivatives(**values), {}
         for name in names:
-            kind = self._declared[name]
+            kind = self.hyperparameters[name]
             if name not in given:
                 changes = by_differences(self._entries, values, name, kind)
             elif kind.size is None:
@@ -245,14 +295,14 @@ class Model(ABC):
             steady = [name for name in names if name not in turning]
             found = self._slopes(values, normalisation.covariances(), steady) if steady else {}
             for name in turning:
-                found[name] = by_differences(lambda at: self._measure(at).logdet, values, name, self._declared[name])
+                found[name] = by_differences(lambda at: self._measure(at).logdet, values, name, self.hyperparameters[name])
             return found
 
         return Measured(normalisation.measure(), slopes)
 
     def _turns(self, values: Values, name: str) -> bool:
-        moved = by_differences(lambda at: sp.csr_array(self.null_space(**at)), values, name, self._declared[name])
-        return any(change.count_nonzero() for change in (moved if self._declared[name].size else [moved]))
+        moved = by_differences(lambda at: sp.csr_array(self.null_space(**at)), values, name, self.hyperparameters[name])
+        return any(change.count_nonzero() for change in (moved if self.hyperparameters[name].size else [moved]))
 
     def _typical_variance(self, values: Values) -> float:
         """A node's, to within a factor of ten or so."""
@@ -261,7 +311,7 @@ class Model(ABC):
 
     def _shape_start(self, nodes: Integers) -> Values:
         """Where fitting starts, apart from the scale, if data lie at these nodes."""
-        return {name: kind._start() for name, kind in self._declared.items()}
+        return {name: kind._start() for name, kind in self.hyperparameters.items()}
 
 
 def picking(nodes: Integers, n: int) -> sp.csr_array:

@@ -7,13 +7,20 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, require
+from .._arrays import Floats, inner, require
 from .._labels import as_labels
 from .._normalisation import Measure
 from ..errors import InvalidInputError
 from .families import Scaled, as_choice, as_flag
+from .hierarchical import Hats, in_hats
 from .hyperparameter import PRECISION, Values
+from .model import Basis
 from .times import TimeAxis, read_times
+
+# Σ JᵢᵢΣᵢᵢ above which a fit, which may stiffen the walk a further million times, needs the hierarchical basis.
+_INFLATION_FOR_HATS = 1e7
+# Two nodes whose tie is this many times as stiff as the usual one leave no digit for the rest of J.
+_HOPELESS_TIE = 1e13
 
 
 class RandomWalk(Scaled):
@@ -60,6 +67,7 @@ class RandomWalk(Scaled):
         super().__init__(as_labels(n_or_locations, "locations"), {"precision": PRECISION})
         if self.n < (least := 3 if cyclic else self._order + 1):
             raise InvalidInputError(f"This random walk needs at least {least} nodes, not {self.n}.")
+        self._locations = locations
         self._times, self._gaps = locations - locations[0], np.diff(locations)
         if self._cyclic:
             length = None if period is None else axis.length(period, "period")
@@ -86,12 +94,32 @@ class RandomWalk(Scaled):
         return np.where((after > 0) & (np.roll(after, 1) > 0), (after + np.roll(after, 1)) / 2, 0.0)
 
     def _terms(self) -> Sequence[sp.sparray]:
-        count, used = len(self._gaps), np.flatnonzero(self._steps)
-        identity = sp.eye_array(self.n, format="csr")
-        steps = rises = identity[np.arange(1, count + 1) % self.n] - identity[:count]
-        if self._order == 2:
-            steps = (rises.T @ sp.diags_array(1 / self._gaps) @ rises).tocsr()[used]
-        return [steps.T @ sp.diags_array(self._factor / self._steps[used]) @ steps]
+        laplacian = laplacian_of(self._gaps, self.n)
+        return [self._factor * laplacian if self._order == 1 else self._bending(laplacian)]
+
+    def _bending(self, kinks: sp.csr_array) -> sp.csr_array:
+        """The second order's energy, from the changes of slope at the nodes."""
+        used = np.flatnonzero(self._steps)
+        return kinks[used].T @ sp.diags_array(self._factor / self._steps[used]) @ kinks[used]
+
+    def _basis(self) -> Basis | None:
+        inflation = inner(self._laid_out[0].with_data(self._entries({"precision": 1.0})).diagonal(), self._spread)
+        # The first order's inflation grows only with n² where the gaps are even, and its band is far cheaper.
+        if inflation / self._factor < max(_INFLATION_FOR_HATS, 100 * self.n**2 if self._order == 1 else 0):
+            return None
+        places = np.append(self._locations, self._locations[-1] + self._gaps[-1]) if self._cyclic else self._locations
+        hats = Hats(places, self._cyclic)
+        return in_hats(self, hats, self._factor * hats.stiffness() if self._order == 1 else self._bending(hats.kinks()))
+
+    def _near_tie(self) -> str | None:
+        first = int(np.argmin(self._gaps))
+        if self._gaps[first] > np.median(self._gaps) * _HOPELESS_TIE ** (-1 / self._order):
+            return None
+        pair = f"{self.labels.name(first)} and {self.labels.name((first + 1) % self.n)}"
+        return (
+            f"The random walk's locations {pair} are so close, beside its other gaps, that J has no digits left. "
+            "Round the locations, in the data too, so that the two become one, or use sparsegmrf.models.Spline."
+        )
 
     @cached_property
     def _factor(self) -> float:
@@ -137,10 +165,13 @@ class RandomWalk(Scaled):
     @cached_property
     def _unit_measure(self) -> Measure:
         n, gaps, steps = self.n, self._gaps, self._steps[self._steps > 0]
-        # The first order's determinant counts spanning trees, and the second order's J is a product around it.
-        logdet = np.log(n) - np.log(gaps).sum() + self._cyclic * np.log(gaps.sum())
-        if self._order == 2:
-            logdet = 2 * logdet - np.log(steps).sum() + np.log(steps.mean() if self._cyclic else self._times.var())
+        if self._order == 1:
+            logdet = _laplacian_logdet(gaps, self._cyclic)
+        else:
+            logdet = log_volume_of_kinks(gaps, self._cyclic) - np.log(steps).sum()
+            if self._cyclic:
+                # Around a cycle the changes of slope sum to zero.
+                logdet += np.log(steps.mean())
         rank = n - (1 if self._cyclic else self._order)
         return Measure(float(logdet + rank * np.log(self._factor)), rank)
 
@@ -150,6 +181,26 @@ class RandomWalk(Scaled):
     def _variances(self, values: Values) -> Floats | None:
         proper = self._constrained and (self._cyclic or self._order == 1)
         return self._spread / self._factor / values["precision"] if proper else None
+
+
+def laplacian_of(gaps: Floats, n: int) -> sp.csr_array:
+    """That of a path, or with n gaps of a cycle. It takes values at the nodes to minus their changes of slope."""
+    identity = sp.eye_array(n, format="csr")
+    rises = identity[np.arange(1, len(gaps) + 1) % n] - identity[: len(gaps)]
+    return sp.csr_array(rises.T @ sp.diags_array(1 / gaps) @ rises)
+
+
+def log_volume_of_kinks(gaps: Floats, cyclic: bool) -> float:
+    """The log pseudo-determinant of BᵀB, where B holds the Laplacian's rows, without those of a path's two ends."""
+    ends = 0.0 if cyclic else np.log(np.append(0.0, np.cumsum(gaps)).var())
+    return 2 * _laplacian_logdet(gaps, cyclic) + ends
+
+
+def _laplacian_logdet(gaps: Floats, cyclic: bool) -> float:
+    """By the matrix-tree theorem."""
+    if cyclic:
+        return np.log(len(gaps)) - np.log(gaps).sum() + np.log(gaps.sum())
+    return np.log(len(gaps) + 1) - np.log(gaps).sum()
 
 
 def _read_locations(n_or_locations: Any) -> tuple[TimeAxis, Floats]:

@@ -14,7 +14,7 @@ from .._normalisation import Measure
 from .._null_space import as_basis
 from .composite import Composite, labels_of
 from .hyperparameter import Values, merged, names_under
-from .model import Measured, Model
+from .model import Basis, Measured, Model
 
 
 class Stack(Composite):
@@ -46,6 +46,18 @@ class Stack(Composite):
         """Each part's."""
         rows = [part._subspace.A if part._subspace else sp.csr_array((0, part.n)) for part in self._parts.values()]
         return sp.block_diag(rows, format="csr") if any(block.shape[0] for block in rows) else None
+
+    @cached_property
+    def _site_rows(self) -> sp.csr_array:
+        return sp.block_diag([part._site_rows for part in self._parts.values()], format="csr")
+
+    def _basis(self) -> Basis | None:
+        found = {name: part._basis() for name, part in self._parts.items()}
+        if not any(found.values()):
+            return None
+        bases = {name: found[name] or Basis(sp.eye_array(part.n), part) for name, part in self._parts.items()}
+        matrix = sp.block_diag([basis.matrix for basis in bases.values()], format="csr")
+        return Basis(matrix, Stack(**{name: basis.prior for name, basis in bases.items()}))
 
     def _flat(self, values: Values) -> sp.sparray:
         bases = [(as_basis(part.null_space(**own), part.n), part.n) for part, own in self._each(values)]

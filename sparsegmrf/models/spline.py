@@ -1,0 +1,226 @@
+"""Penalised cubic splines, for a smooth curve in one covariate."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.interpolate import BSpline
+
+from .._arrays import Floats, Integers, as_count
+from .._labels import as_labels
+from .._matrix import as_symmetric
+from .._normalisation import Measure
+from ..errors import InvalidInputError
+from ..solvers.choice import Automatic
+from .families import Scaled, as_flag
+from .hierarchical import Hats, in_hats
+from .hyperparameter import PRECISION, Values
+from .model import Basis
+from .random_walk import laplacian_of, log_volume_of_kinks
+from .times import read_times
+
+# Values that differ by less than this share of the range count as one when the knots are placed.
+_SAME_PLACE = 1e-9
+# On [0, 1], with ∫ f″² as its energy, a curve has these mean variances apart from its flat directions.
+_OPEN_VARIANCE = 1 / 420
+_PERIODIC_VARIANCE = 1 / 720
+
+
+class Spline(Scaled):
+    """A penalised cubic spline f(x): the smooth term of a generalised additive model (Wood, 2017, chapter 5).
+
+    With x's range, or the period, as the unit of length, its energy is precision · c · ∫ f″², where c makes the
+    curve's mean variance about 1 / precision, apart from its level and its trend. So `precision` doesn't depend on
+    x's units. The trend is free, which is why x must not be in a fit's formula too. Beyond the outer knots the curve
+    goes on as a straight line.
+
+    The nodes are the coefficients of B-splines. `projector` takes any values of x to the curve there, and the sites,
+    at which a fit reports the curve, are the knots.
+
+    Parameters
+    ----------
+    x : array_like of numbers, dates or durations, shape (m,)
+        The covariate, in any order and with repeats. Dates and durations count in days.
+    knots : int or array_like
+        The number of knots, which go at evenly spaced ranks of x's distinct values, or on all of them if there are
+        fewer. Or else the knots themselves. Their number limits how often the curve can bend.
+    period : float or duration, optional
+        The curve repeats after this length, and has no trend.
+    constrained : bool
+        The curve sums to zero over x, which leaves the level to an intercept.
+
+    Examples
+    --------
+    >>> import numpy as np, sparsegmrf as sg
+    >>> data = {"x": np.linspace(0, 3, 200)}
+    >>> data["y"] = np.sin(2 * data["x"]) + np.random.default_rng(0).normal(0, 0.01, 200)
+    >>> fit = sg.fit("y ~ 1", data, effects={"x": sg.models.Spline(data["x"])})
+    >>> fit.predict({"x": [np.pi / 4, 3 * np.pi / 4]})["mean"].round(2).tolist()
+    [1.0, -1.0]
+    """
+
+    def __init__(self, x: Any, knots: Any = 20, period: Any = None, *, constrained: bool = True) -> None:
+        self._axis, places = read_times(x, "x")
+        self._period = None if period is None else self._axis.length(period, "period")
+        if self._period is not None and not self._period > 0:
+            raise InvalidInputError(f"period must be positive, not {period!r}.")
+        if not len(places):
+            raise InvalidInputError("x is empty.")
+        chosen_from = x if np.ndim(knots) == 0 else knots
+        candidates = places if np.ndim(knots) == 0 else self._axis.places(knots, "knots")
+        self._origin = candidates.min(initial=np.inf)
+        self._length = self._period or candidates.max(initial=-np.inf) - self._origin
+        chosen = self._distinct(candidates, "x" if np.ndim(knots) == 0 else "knots")
+        if np.ndim(knots) == 0:
+            count = min(as_count(knots, "knots", least=3), len(chosen))
+            ranks = np.linspace(0, len(chosen) - (period is None), count, endpoint=period is None)
+            chosen = chosen[np.floor(ranks + 0.5).astype(np.int64)]
+        super().__init__(len(chosen), {"precision": PRECISION})
+        self._knots = self._unit_places(candidates[chosen])
+        self._sites = as_labels(_taken(chosen_from, chosen))
+        self._sums = self._curve_at(places).sum(axis=0) if as_flag(constrained, "constrained") else None
+
+    def constraints(self) -> sp.csr_array | None:
+        """The sum of the curve over x, or None."""
+        return None if self._sums is None else sp.csr_array(self._sums[None, :])
+
+    def _projector(self, at: Any, what: str) -> sp.csr_array:
+        return self._curve_at(self._axis.places(at, what))
+
+    @cached_property
+    def _site_rows(self) -> sp.csr_array:
+        return self._curve_at(self._origin + self._length * self._knots)
+
+    @property
+    def _cyclic(self) -> bool:
+        return self._period is not None
+
+    def _unit_places(self, places: Floats) -> Floats:
+        shares = (places - self._origin) / self._length
+        return shares % 1 % 1 if self._cyclic else shares
+
+    def _distinct(self, places: Floats, name: str) -> Integers:
+        """The positions of the distinct places, in increasing order of place."""
+        chosen = np.zeros(min(len(places), 1), np.int64)
+        if len(places) and self._length > 0:
+            shares, chosen = np.unique(self._unit_places(places), return_index=True)
+            apart = np.diff(shares, prepend=-1) > _SAME_PLACE
+            if self._cyclic:
+                apart &= shares < 1 - _SAME_PLACE
+            chosen = chosen[apart]
+        if len(chosen) < 3:
+            raise InvalidInputError(
+                f"A spline needs at least 3 distinct values of {name}, but there are {len(chosen)}. "
+                "Put such a covariate in the formula."
+            )
+        return chosen
+
+    @cached_property
+    def _padded_knots(self) -> Floats:
+        """With the three more at each end that cubic B-splines need."""
+        knots = self._knots
+        if self._cyclic:
+            turn, knot = np.divmod(np.arange(-3, self.n + 4), self.n)
+            return knots[knot] + turn
+        return np.pad(knots, 3, mode="edge")
+
+    @cached_property
+    def _abscissae(self) -> Floats:
+        """Where the nodes stand, for the coefficients of a straight line to lie on it. A cycle repeats the first."""
+        knots = self._padded_knots
+        averages = (knots[2:-4] + knots[3:-3] + knots[4:-2]) / 3
+        if not self._cyclic:
+            averages[[0, -1]] = self._knots[[0, -1]]
+        return averages
+
+    @cached_property
+    def _to_b_splines(self) -> sp.csr_array:
+        """The coefficients of all the B-splines, from the nodes."""
+        nodes = sp.eye_array(self.n, format="csr")
+        if self._cyclic:
+            return nodes[np.arange(-1, self.n + 2) % self.n]
+        # The curve is straight at an end if the second coefficient from it lies on the chord between its neighbours.
+        first, last = self._end_slopes
+        gaps = np.diff(self._knots)
+        second = nodes[[0]] + gaps[0] / 3 * first
+        last_but_one = nodes[[-1]] - gaps[-1] / 3 * last
+        return sp.vstack([nodes[[0]], second, nodes[1:-1], last_but_one, nodes[[-1]]], format="csr")
+
+    @cached_property
+    def _end_slopes(self) -> tuple[sp.csr_array, sp.csr_array]:
+        nodes = sp.eye_array(self.n, format="csr")
+        gaps = np.diff(self._abscissae)
+        return (nodes[[1]] - nodes[[0]]) / gaps[0], (nodes[[-1]] - nodes[[-2]]) / gaps[-1]
+
+    def _curve_at(self, places: Floats) -> sp.csr_array:
+        if not len(places):
+            return sp.csr_array((0, self.n))
+        shares = self._unit_places(places)
+        inside = shares if self._cyclic else np.clip(shares, self._knots[0], self._knots[-1])
+        # Only with extrapolate does SciPy find the range without a loop in Python. Nothing lies outside it.
+        rows = BSpline.design_matrix(inside, self._padded_knots, 3, extrapolate=True) @ self._to_b_splines
+        if (beyond := shares - inside).any():
+            distances = np.column_stack([np.minimum(beyond, 0), np.maximum(beyond, 0)])
+            rows = rows + sp.csr_array(distances) @ sp.vstack(self._end_slopes)
+        return sp.csr_array(rows).sorted_indices()
+
+    @cached_property
+    def _bent(self) -> slice:
+        """The knots at which f″ needn't be zero."""
+        return slice(None) if self._cyclic else slice(1, -1)
+
+    @cached_property
+    def _weights(self) -> sp.csr_array:
+        """W, for the energy wᵀWw, where w holds the changes of slope along the polygon of coefficients.
+
+        f″ is linear between knots, and at a knot it is w over the mean of the two gaps there.
+        """
+        gaps = np.diff(self._padded_knots[3:-3])
+        start = np.arange(len(gaps))
+        end = (start + 1) % self.n
+        shared = sp.csr_array((gaps / 6, (start, end)), shape=(self.n, self.n))
+        shared = shared + shared.T
+        mean_gap = 3 * shared.sum(axis=1)
+        mass = shared + sp.diags_array(2 / 3 * mean_gap)
+        scaling = sp.diags_array(1 / mean_gap)
+        variance = _PERIODIC_VARIANCE if self._cyclic else _OPEN_VARIANCE
+        return variance * sp.csr_array(scaling @ mass @ scaling)[self._bent, self._bent]
+
+    def _energy(self, kinks: sp.csr_array) -> sp.csr_array:
+        return kinks[self._bent].T @ self._weights @ kinks[self._bent]
+
+    def _terms(self) -> Sequence[sp.sparray]:
+        return [self._energy(laplacian_of(np.diff(self._abscissae), self.n))]
+
+    def _basis(self) -> Basis:
+        hats = Hats(self._abscissae, self._cyclic)
+        return in_hats(self, hats, self._energy(hats.kinks()))
+
+    def _flat(self, values: Values) -> Floats:
+        """Orthonormal."""
+        trend = [] if self._cyclic else [self._abscissae - self._abscissae.mean()]
+        basis = np.column_stack([np.ones(self.n), *trend])
+        return basis / np.linalg.norm(basis, axis=0)
+
+    @cached_property
+    def _unit_measure(self) -> Measure:
+        weights = Automatic().factor(as_symmetric(self._weights))
+        logdet = weights.logdet() + log_volume_of_kinks(np.diff(self._abscissae), self._cyclic)
+        if self._cyclic:
+            # Around a cycle the changes of slope sum to zero.
+            logdet += np.log(weights.solve(np.ones(self.n)).mean())
+        flat = self._flat({})
+        if self._sums is not None:
+            # The constraint meets the flat directions at an angle.
+            logdet += 2 * np.log(np.linalg.norm(self._sums @ flat) / np.linalg.norm(self._sums))
+        return Measure(float(logdet), self.n - flat.shape[1])
+
+    def _typical_variance(self, values: Values) -> float:
+        return 1 / values["precision"]
+
+
+def _taken(values: Any, positions: Integers) -> Any:
+    """These entries of a column, whose dates keep their type."""
+    return values.take(positions) if hasattr(values, "iloc") else np.asarray(values)[positions]
