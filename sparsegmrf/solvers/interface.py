@@ -74,6 +74,10 @@ class Factor(ABC):
         solve = self.solve
         return LinearOperator(self.shape, matvec=solve, rmatvec=solve, matmat=solve, rmatmat=solve, dtype=np.float64)
 
+    def _solve_to_rounding(self, b: Floats) -> Floats:
+        """`solve`, for answers whose differences will be taken. An iteration goes on past its tolerance."""
+        return self.solve(b)
+
     def _large_block(self, nodes: Integers) -> Floats | None:
         """J⁻¹ on these rows and columns, if there is a quicker way than a solve for each."""
         return None

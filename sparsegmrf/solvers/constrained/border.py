@@ -6,6 +6,8 @@ interior's best responses to the border's nodes, T = EᵀJE is the border's marg
     Σ = Σ_I + E T⁻¹ Eᵀ.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
@@ -36,7 +38,8 @@ class Bordered(Factor):
         self._inside = np.ones(J.n)
         self._inside[border] = 0.0
         require_memory(40 * J.n * len(border), f"Setting apart {len(border):,} nodes that join all the others")
-        responses = -self._masked(interior.solve(self._masked(J.csr()[border].T.toarray(order="C"))))
+        couplings = self._masked(J.csr()[border].T.toarray(order="C"))
+        responses = -self._masked(interior._solve_to_rounding(couplings))
         diagonal = J.diagonal()[border]
         root = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
         responses[border, np.arange(len(border))] = 1.0
@@ -54,10 +57,15 @@ class Bordered(Factor):
         return self._interior._extra_noise
 
     def solve(self, b: ArrayLike) -> Floats:
-        given = as_columns(b, self.shape[0], "b")
+        return self._solve_with(self._interior.solve, as_columns(b, self.shape[0], "b"))
+
+    def _solve_to_rounding(self, b: Floats) -> Floats:
+        return self._solve_with(self._interior._solve_to_rounding, b)
+
+    def _solve_with(self, solve: Callable[[Floats], Floats], given: Floats) -> Floats:
         with single_threaded_blas():
             change = self._F @ (self._F.T @ given)
-        return self._interior.solve(self._masked(given)) + change
+        return solve(self._masked(given)) + change
 
     def logdet(self) -> float:
         return self._interior.logdet() + self._log_volume

@@ -12,6 +12,8 @@ The determinant of J on the subspace is det M · det G · det D. So Σ = S + V d
 each constraint and each anchor. Groups share no node, so they share the columns in which V is stored.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
@@ -66,7 +68,7 @@ class Corrected(Factor):
         packed[Q.indices, np.repeat(row_column, np.diff(Q.indptr))] = Q.data
         packed[anchors, anchor_column] = roots
         for batch in batches(width, J.n):
-            packed[:-1, batch] = base.solve(packed[:-1, batch].copy())
+            packed[:-1, batch] = base._solve_to_rounding(packed[:-1, batch].copy())
         with single_threaded_blas():
             US = roots[:, None] * packed[anchors]
             error = self._whiten(packed, J, Q @ packed[:-1], US, row_group, self._group[anchors])
@@ -113,10 +115,16 @@ class Corrected(Factor):
         return max(error, judge(J, self._anchored, weakest[:-1], self._group, claimed))
 
     def solve(self, b: ArrayLike) -> Floats:
-        given = self._projected(as_columns(b, self.shape[0], "b"))
+        return self._solve_with(self._base.solve, as_columns(b, self.shape[0], "b"))
+
+    def _solve_to_rounding(self, b: Floats) -> Floats:
+        return self._solve_with(self._base._solve_to_rounding, b)
+
+    def _solve_with(self, solve: Callable[[Floats], Floats], b: Floats) -> Floats:
+        given = self._projected(b)
         with single_threaded_blas():
             change = self._V @ (self._all_signs * (self._V.T @ given).T).T
-        return self._projected(self._base.solve(given) + change)
+        return self._projected(solve(given) + change)
 
     def logdet(self) -> float:
         return self._base.logdet() + float(self._log_volume)

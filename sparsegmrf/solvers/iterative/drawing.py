@@ -18,8 +18,7 @@ from ..._memory import require_memory
 from ...errors import ConvergenceError
 from ..definiteness import judge
 from ..interface import Factor
-from .conjugate import Curved
-from .functions import Scaled, inverse_root
+from .functions import Curved, Scaled, inverse_root
 from .products import Operator
 
 # What subtracting the terms may leave of a zero, as a share of the diagonal.

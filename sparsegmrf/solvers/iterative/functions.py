@@ -13,13 +13,20 @@ from scipy.linalg import lapack
 from ..._arrays import Floats, inner
 from ...errors import ConvergenceError
 from ..lanczos import Dot, lowest_direction, recurrence
-from .conjugate import Curved
 
 # The trapezoidal rule in ln t, whose error is about exp(−2π² / step), over all that Ĵ's spectrum can reach.
 _STEP = 0.6
 _SHIFTS = np.exp(np.arange(-100, 75, _STEP))
 # The quadrature's bias is of second order in this, and far below the sampling error for up to 1e9 nodes.
 _QUADRATURE_RESIDUAL = 1e-4
+
+
+class Curved(Exception):
+    """J, or else the preconditioner, doesn't curve upwards along this direction."""
+
+    def __init__(self, direction: Floats, history: list[float]) -> None:
+        self.direction = direction
+        self.history = history
 
 
 class Scaled(NamedTuple):

@@ -42,11 +42,15 @@ class _Level(NamedTuple):
 
 
 class Multigrid:
-    def __init__(self, matrix: Symmetric) -> None:
+    """With `units`, the levels are those of J with its rows and columns divided by them."""
+
+    def __init__(self, matrix: Symmetric, units: Floats | None) -> None:
         pyamg = import_extra("pyamg", "amg", "Multigrid")
         require_memory(BYTES_PER_ENTRY * len(matrix.data), "Multigrid", 'preconditioner="jacobi" needs far less.')
+        self._units = units
+        values = matrix.data if units is None else matrix.data / units[matrix.rows()] / units[matrix.indices]
         # pyamg wants writable arrays, though it leaves a canonical matrix as it is.
-        J = sp.csr_array((matrix.data, matrix.indices, matrix.indptr), shape=(matrix.n, matrix.n))
+        J = sp.csr_array((values, matrix.indices, matrix.indptr), shape=(matrix.n, matrix.n))
         options = {"presmoother": None, "postsmoother": None, "max_coarse": _COARSEST, "max_levels": 40}
         with np.errstate(all="ignore"):
             levels = pyamg.ruge_stuben_solver(J, **_COARSENING, **options).levels
@@ -68,6 +72,8 @@ class Multigrid:
             direction = error.witness
             for level in reversed(self._levels):
                 direction = direction if level.up is None else level.up @ direction
+            if self._units is not None:
+                direction = direction / self._units
             raise judge(matrix, direction) or ConvergenceError(
                 'Multigrid\'s coarsest level is singular to working precision. Use preconditioner="jacobi".'
             ) from None
@@ -75,7 +81,14 @@ class Multigrid:
     def for_width(self, k: int) -> Preconditioner:
         """With workspace of its own for k columns."""
         work = [np.empty((3 if depth else 1, level.A.shape[0], k)) for depth, level in enumerate(self._levels)]
-        return partial(self._cycle, work, 0)
+        if self._units is None:
+            return partial(self._cycle, work, 0)
+        return partial(self._balanced_cycle, work, self._units[:, None])
+
+    def _balanced_cycle(self, work: list[Floats], units: Floats, b: Floats, x: Floats) -> Floats:
+        products = self._cycle(work, 0, b / units, x)
+        x /= units
+        return products
 
     def _cycle(self, work: list[Floats], depth: int, b: Floats, x: Floats) -> Floats:
         (A, down, up), spare = self._levels[depth], work[depth][0]

@@ -1,6 +1,7 @@
 """Conjugate gradients as a field's solver."""
 
 from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from numbers import Real
 from typing import Any
@@ -15,14 +16,20 @@ from ..._memory import available_memory, require_memory
 from ...errors import InvalidInputError
 from ..definiteness import probe
 from ..interface import Factor, Solver
-from .conjugate import Limits, conjugate_gradients
+from .conjugate import Limits, conjugate_gradients, improve
 from .drawing import Drawing, explained, most_steps
-from .multigrid import BYTES_PER_ENTRY, Multigrid
+from .multigrid import BYTES_PER_ENTRY, Multigrid, Preconditioner
 from .products import Operator
+from .refinement import Refinement
+from .rows import AllRows
+from .spectrum import balancing_units, least_eigenvalue
+from .stopping import StoppingRule
 
 _PRECONDITIONERS = "auto", "jacobi", "amg"
 # Multigrid's set-up and solve took about as long as 600 of Jacobi's iterations, which this condition number needs.
 _EASY_CONDITION = 4000
+# A J of that condition number takes Jacobi about this many iterations to solve roughly for noise.
+_TRIAL_STEPS = 200
 _FEW_NODES = 2000
 # Columns that share a pass over J. More of them save little, and only fill the memory.
 _WIDTH = 8
@@ -58,12 +65,13 @@ class ConjugateGradient(Iterative):
     Parameters
     ----------
     tol : float
-        For the true relative residual ‖Jx − b‖ / ‖b‖.
+        For the true relative residual ‖Jx − b‖ / ‖b‖, and for each row's residual against that row's own size. The
+        iteration also goes on until the estimated relative error is below 100 · tol, if rounding allows that.
     max_iter : int, optional
         The default is 10 n, but at least 2,000 and at most 100,000.
     preconditioner : {"auto", "jacobi", "amg"}
         "amg" is algebraic multigrid, and needs the extra `amg`. "auto" takes it if it is installed and fits in memory,
-        unless J is small or so dominant that Jacobi's is sure to be quick.
+        unless J is small, or dominance or a trial of a fixed length shows that Jacobi's is quick.
     callback : callable, optional
         Called with each iteration's number and residual.
 
@@ -92,8 +100,7 @@ class ConjugateGradient(Iterative):
     def _factor_with(self, matrix: Symmetric, terms: sp.csr_array | None) -> Factor:
         probe(matrix)
         limits = Limits(self._tol, self._max_iter or most_steps(matrix.n), self._callback)
-        wanted = self._preconditioner == "amg" or (self._preconditioner == "auto" and _multigrid_pays(matrix))
-        return _Iteration(matrix, terms, limits, Multigrid(matrix) if wanted and matrix.n else None)
+        return _Iteration(matrix, terms, limits, self._preconditioner)
 
     def _arguments(self) -> dict[str, Any]:
         return {"tol": self._tol, "max_iter": self._max_iter, "preconditioner": self._preconditioner}
@@ -102,32 +109,61 @@ class ConjugateGradient(Iterative):
 class _Iteration(Drawing):
     _name = "Conjugate gradients"
 
-    def __init__(self, matrix: Symmetric, terms: sp.csr_array | None, limits: Limits, cycle: Multigrid | None) -> None:
+    def __init__(self, matrix: Symmetric, terms: sp.csr_array | None, limits: Limits, preconditioner: str) -> None:
         super().__init__(matrix, terms, limits.tol, limits.max_iter)
-        self._J, self._limits, self._multigrid = Operator(matrix, 1 / matrix.diagonal()), limits, cycle
+        diagonal = matrix.diagonal()
+        self._J = Operator(matrix, 1 / diagonal)
+        self._limits = limits
+        self._rule = StoppingRule(AllRows(matrix, diagonal), limits.tol)
+        self._multigrid: Multigrid | None = None
+        if matrix.n and (preconditioner == "amg" or (preconditioner == "auto" and self._multigrid_pays())):
+            self._multigrid = Multigrid(matrix, balancing_units(self._rule.rows))
 
     def solve(self, b: ArrayLike) -> Floats:
+        return self._solve(b, to_rounding=False)
+
+    def _solve_to_rounding(self, b: Floats) -> Floats:
+        return self._solve(b, to_rounding=True)
+
+    def _solve(self, b: ArrayLike, *, to_rounding: bool) -> Floats:
         given = as_columns(b, self.shape[0], "b")
         if not given.size:
             return np.zeros(given.shape)
-        columns, result = given.reshape(len(given), -1), np.empty(given.shape)
+        columns = given.reshape(len(given), -1)
+        result = np.empty(columns.shape)
         width = min(_WIDTH, columns.shape[1])
-        require_memory((56 + 24 * bool(self._multigrid)) * len(given) * width, "The vectors of conjugate gradients")
+        require_memory((88 + 24 * bool(self._multigrid)) * len(given) * width, "The vectors of conjugate gradients")
         with explained(self._matrix):
             for start in range(0, columns.shape[1], width):
-                part = columns[:, start : start + width]
-                precondition = self._multigrid.for_width(part.shape[1]) if self._multigrid else self._jacobi
-                found = conjugate_gradients(self._J, precondition, part, self._limits)
-                result.reshape(columns.shape)[:, start : start + width] = found
-        return result
+                block = slice(start, start + width)
+                part = [Refinement(self._rule, each, self._learn, to_rounding=to_rounding) for each in columns.T[block]]
+                result.T[block] = conjugate_gradients(self._J, self._preconditioner(len(part)), part, self._limits)
+        return result.reshape(given.shape)
+
+    def _learn(self) -> None:
+        steps = 2 * max(self._limits.max_iter, most_steps(self.shape[0]))
+        self._rule.learn_spectrum(lambda b, x: improve(self._J, self._preconditioner(1), b, x), steps)
+
+    def _preconditioner(self, width: int) -> Preconditioner:
+        return self._multigrid.for_width(width) if self._multigrid else self._jacobi
 
     def _jacobi(self, r: Floats, z: Floats) -> Floats:
         return self._J.relax_from_zero(r, 1.0, z)
 
-
-def _multigrid_pays(matrix: Symmetric) -> bool:
-    if matrix.n < _FEW_NODES or not find_spec("pyamg") or BYTES_PER_ENTRY * len(matrix.data) > available_memory():
-        return False
-    # Gershgorin's discs put the scaled J's eigenvalues within this of 1.
-    reach = (np.add.reduceat(np.abs(matrix.data), matrix.indptr[:-1]) / matrix.diagonal()).max() - 1
-    return bool(1 + reach > _EASY_CONDITION * (1 - reach))
+    def _multigrid_pays(self) -> bool:
+        """Jacobi gets a trial that costs a part of multigrid's set-up. If it passes, it has also learnt the spectrum."""
+        matrix = self._matrix
+        rule = self._rule
+        if matrix.n < _FEW_NODES or not find_spec("pyamg") or BYTES_PER_ENTRY * len(matrix.data) > available_memory():
+            return False
+        if rule.least_eigenvalue and 2 < _EASY_CONDITION * rule.least_eigenvalue:
+            return False
+        # Coarsening joins a node's neighbours to each other, so hubs make it dearer by about this factor.
+        lengths = rule.rows.lengths
+        hubs = np.mean(lengths**2) / np.mean(lengths) ** 2
+        steps = min(int(_TRIAL_STEPS * hubs), self._limits.max_iter // 3)
+        with explained(matrix):
+            found = least_eigenvalue(rule.rows, partial(improve, self._J, self._jacobi), steps)
+        if found is not None:
+            rule.least_eigenvalue = found
+        return found is None

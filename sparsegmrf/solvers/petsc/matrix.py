@@ -1,6 +1,6 @@
 """A symmetric matrix whose rows are spread over the ranks. Every method is collective."""
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,24 @@ class Spread:
 
     def __matmul__(self, x: Floats) -> Floats:
         return self.apply(self.mat.mult, x)
+
+    @property
+    def lengths(self) -> Floats:
+        return np.diff(self.rows.indptr).astype(np.float64)
+
+    def residual_and_coupling(self, x: Floats, b: Floats) -> tuple[Floats, Floats]:
+        return b - self @ x, self.apply(self._couplings.mult, np.abs(x))
+
+    @cached_property
+    def _couplings(self) -> Any:
+        """|J| with zeros on its diagonal."""
+        sizes = abs(self.rows)
+        own = np.repeat(np.arange(len(self.diagonal)) + self.first, np.diff(sizes.indptr))
+        sizes.data[sizes.indices == own] = 0.0
+        return self.shared(sizes)
+
+    def largest(self, value: float) -> float:
+        return max(self.comm.allgather(float(value)))
 
     def everywhere(self, holds: Any) -> bool:
         return all(self.comm.allgather(bool(holds)))

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..._arrays import Floats, inner
 from ..._extras import import_extra
-from ...errors import GMRFError
+from ...errors import GMRFError, InvalidInputError
 
 # PETSc isn't safe for threads.
 LOCK = threading.RLock()
@@ -26,7 +26,14 @@ def libraries() -> tuple[Any, Any]:
     mpi = import_extra("mpi4py.MPI", "petsc", "PETSc")
     if "petsc4py.PETSc" not in sys.modules:
         import_extra("petsc4py", "petsc", "PETSc").init(_options_in(sys.argv))
-    return import_extra("petsc4py.PETSc", "petsc", "PETSc"), mpi
+    petsc = import_extra("petsc4py.PETSc", "petsc", "PETSc")
+    # Vectors share the memory of our arrays, which any other kind of PETSc would copy, and leave as they were.
+    if (scalar := np.dtype(petsc.ScalarType)) != np.float64:
+        raise InvalidInputError(
+            f"This PETSc was built for {scalar} numbers, and sparsegmrf needs one for real numbers in double "
+            'precision. Install conda-forge\'s "petsc=*=real*", or use solver="cg".'
+        )
+    return petsc, mpi
 
 
 def _options_in(arguments: list[str]) -> list[str]:

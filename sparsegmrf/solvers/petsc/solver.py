@@ -95,6 +95,10 @@ class _Alone(Drawing):
         with LOCK:
             return self._system().solve(given) if given.size else np.zeros(given.shape)
 
+    def _solve_to_rounding(self, b: Floats) -> Floats:
+        with LOCK:
+            return self._system().solve(b, to_rounding=True) if b.size else np.zeros(b.shape)
+
     def logdet(self) -> float:
         return self._system().logdet() if self.shape[0] else 0.0
 

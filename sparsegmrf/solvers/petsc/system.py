@@ -1,4 +1,4 @@
-"""PETSc's solvers on a spread matrix, held to the true residual. Every method is collective."""
+"""PETSc's solvers on a spread matrix, held to the stopping rule. Every method is collective."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,9 +9,11 @@ import numpy as np
 
 from ..._arrays import EPSILON, Floats
 from ...errors import ConvergenceError, GMRFError, InvalidInputError, NotPositiveDefiniteError, UnsupportedQueryError
-from ..iterative.conjugate import Curved
-from ..iterative.drawing import dominant_root
-from ..iterative.functions import inverse_root
+from ..iterative.drawing import dominant_root, most_steps
+from ..iterative.functions import Curved, inverse_root
+from ..iterative.refinement import Refinement, Unsolved
+from ..iterative.spectrum import NOISE_LEFT, balancing_units
+from ..iterative.stopping import StoppingRule
 from ..lanczos import lowest_direction
 from ..verdict import INDEFINITE, warn_if_inaccurate
 from .matrix import Spread
@@ -21,6 +23,13 @@ from .ranks import libraries, together
 _SEARCHES = 40, 200, 1000, 5000
 # MUMPS: keep the root front out of ScaLAPACK, so that the inertia is exact; find null pivots; give the determinant.
 _MUMPS_CONTROLS = {13: 1, 24: 1, 33: 1}
+# A direct solve is refused if its residual misses tol or this, whichever is looser.
+_DIRECT_TOL = 1e-12
+# PETSc can't go on from where it stopped, so a later pass aims this much lower than seems to be needed.
+_MARGIN = 0.01
+_NOISE_PASSES = 4
+# A right-hand side on weak rows can raise the residual of precise ones by many powers of ten on the way.
+_DIVERGED = 1e30
 
 
 class Settings(NamedTuple):
@@ -35,31 +44,65 @@ class System:
     def __init__(self, J: Spread, settings: Settings) -> None:
         self.J, self.settings, self._petsc = J, settings, libraries()[0]
         dominant = J.probe()
+        self._direct = settings.method == "mumps"
+        tol = max(settings.tol, _DIRECT_TOL) if self._direct else settings.tol
+        self._rule = StoppingRule(J, tol, exact=self._direct)
         # MUMPS gets J scaled to a unit diagonal, so that its idea of a null pivot doesn't depend on the units.
-        self._root = np.sqrt(J.diagonal) if settings.method == "mumps" else np.ones(len(J.diagonal))
+        units = self._rule.root if self._direct else balancing_units(J)
+        self._scaled = units is not None
+        self._root = np.ones(len(J.diagonal)) if units is None else units
         with self._translated():
             self._set_up()
-        if settings.method == "mumps":
+        if self._direct:
             self._logdet = self._judge_factor(dominant)
 
-    def solve(self, b: Floats) -> Floats:
+    def solve(self, b: Floats, *, to_rounding: bool = False) -> Floats:
         if b.ndim == 2:
-            return np.array([self.solve(column) for column in b.T]).reshape(b.shape[::-1]).T
-        J, x, history = self.J, np.zeros(len(b)), [1.0]
-        if not (size := max(J.comm.allgather(np.abs(b).max(initial=0)))):
-            return x
-        residual = given = b / size
-        length, direct = J.dot(given, given), self.settings.method == "mumps"
+            solutions = [self.solve(column, to_rounding=to_rounding) for column in b.T]
+            return np.array(solutions).reshape(b.shape[::-1]).T
+        refinement = Refinement(self._rule, b, self._learn, to_rounding=to_rounding)
+        history = refinement.history
+        reduction = None
+        reason = 0
+        while not refinement.over:
+            residual = refinement.begin_pass()
+            correction = self._inverse(residual, reduction)
+            reason = self._ksp.getConvergedReason()
+            norms = self._ksp.getConvergenceHistory()
+            history += (history[-1] * norms[1:-1] / norms[:1]).tolist()
+            if reason < 0 and not self._ran_out(reason):
+                self._break_down(reason, residual, history)
+            # The check at the end of the pass puts the true residual in this place.
+            history.append(history[-1])
+            refinement.end_pass(correction, exhausted=reason < 0)
+            reduction = max(_MARGIN / max(refinement.shortfall, 1.0), EPSILON)
+        try:
+            return refinement.solution()
+        except Unsolved as error:
+            remedy = "Rounding allows no less for this J. Raise tol"
+            if error.exhausted:
+                remedy = f"Its reason is {self._name(reason)}. Raise max_iter"
+            elif self._direct:
+                remedy = "MUMPS's solution doesn't solve the system. Check PETSc's options"
+            raise ConvergenceError(
+                f"PETSc reached a relative residual of {history[-1]:.2g}. {error.estimate} {remedy}, or on one machine "
+                'use solver="cholesky".',
+                history,
+            ) from None
+
+    def _learn(self) -> None:
+        self._rule.learn_spectrum(self._improve, _NOISE_PASSES)
+
+    def _improve(self, b: Floats, x: Floats) -> Iterator[float]:
+        """Whole solves for noise. Their estimate of zero has each of them checked."""
+        n = self.J.rows.shape[1]
+        steps = 2 * max(self.settings.max_iter, most_steps(n))
         while True:
-            with self._translated():
-                x += self._inverse(residual)
-            reason, residual, before = self._ksp.getConvergedReason(), given - J @ x, history[-1]
-            history += (self._ksp.getConvergenceHistory()[1:-1] / np.sqrt(length)).tolist()
-            history.append(now := float(np.sqrt(J.dot(residual, residual) / length)))
-            if (now <= self.settings.tol or (direct and np.isfinite(now))) and "INDEFINITE" not in self._name(reason):
-                return size * x
-            if reason < 0 or not now < 0.5 * before:
-                self._fail(reason, given, history)
+            x += self._inverse(b - self.J @ x, 0.1 * NOISE_LEFT / np.sqrt(n), steps)
+            reason = self._ksp.getConvergedReason()
+            if reason < 0 and not self._ran_out(reason):
+                self._break_down(reason, b, [1.0])
+            yield 0.0
 
     def logdet(self) -> float:
         if self.settings.method != "mumps":
@@ -104,8 +147,9 @@ class System:
         )
         if kind in ("mumps", "hypre") and not has(kind):
             raise InvalidInputError(f"This PETSc was built without {kind}. conda-forge's has it.")
-        if kind == "mumps":
-            mat, scale = mat.copy(), self.J.vector(1 / self._root)
+        if self._scaled:
+            mat = mat.copy()
+            scale = self.J.vector(1 / self._root)
             mat.diagonalScale(scale, scale)
             mat.shift(shift)
         mat.setOption(self._petsc.Mat.Option.SYMMETRIC, True)
@@ -119,7 +163,7 @@ class System:
                 pc.getFactorMatrix().setMumpsIcntl(control, value)
         else:
             ksp.setNormType(self._petsc.KSP.NormType.UNPRECONDITIONED)
-            ksp.setTolerances(rtol=0.5 * settings.tol, atol=0.0, divtol=1e10, max_it=settings.max_iter)
+            ksp.setTolerances(rtol=0.5 * settings.tol, atol=0.0, divtol=_DIVERGED, max_it=settings.max_iter)
             ksp.setConvergenceHistory(settings.max_iter + 1, reset=True)
         with self._options(settings.options):
             ksp.setFromOptions()
@@ -145,8 +189,15 @@ class System:
         except self._petsc.Error as error:
             raise GMRFError(f"PETSc failed: {error}") from None
 
-    def _inverse(self, b: Floats) -> Floats:
-        return self.J.apply(self._ksp.solve, b / self._root) / self._root
+    def _inverse(self, b: Floats, reduction: float | None, steps: int | None = None) -> Floats:
+        """One of PETSc's solves. It keeps the tolerance or the limit that it was set up with where that is None."""
+        usual = self._ksp.getTolerances()
+        self._ksp.setTolerances(rtol=reduction, max_it=steps)
+        try:
+            with self._translated():
+                return self.J.apply(self._ksp.solve, b / self._root) / self._root
+        finally:
+            self._ksp.setTolerances(*usual)
 
     def __matmul__(self, x: Floats) -> Floats:
         """Ĵ⁻¹x, under MUMPS."""
@@ -195,13 +246,15 @@ class System:
             message, "semidefinite", direction / self._root, range(J.first, J.first + len(direction))
         )
 
-    def _fail(self, reason: int, b: Floats, history: list[float]) -> None:
-        name = self._name(reason)
-        if reason < 0 and "MAX_IT" not in name and "ITS" not in name:
-            for steps in _SEARCHES:
-                self.J.search(b / np.sqrt(self.J.diagonal), steps)
-        remedy = "Rounding allows no less for this J. Raise tol." if reason > 0 else f"Its reason is {name}."
-        raise ConvergenceError(f"PETSc reached a relative residual of {history[-1]:.2g}. {remedy}", history)
+    def _ran_out(self, reason: int) -> bool:
+        return self._name(reason) in ("DIVERGED_MAX_IT", "DIVERGED_ITS")
+
+    def _break_down(self, reason: int, b: Floats, history: list[float]) -> None:
+        for steps in _SEARCHES:
+            self.J.search(b / self._rule.root, steps)
+        raise ConvergenceError(
+            f"PETSc reached a relative residual of {history[-1]:.2g}. Its reason is {self._name(reason)}.", history
+        )
 
     def _name(self, reason: int) -> str:
         return next((name for name, code in vars(self._petsc.KSP.ConvergedReason).items() if code == reason), "unknown")

@@ -17,6 +17,7 @@ import numpy as np
 from ..._arrays import Floats, Integers
 from ..._native.block import prefetch
 from ..._native.jit import kernel
+from ..iterative.refinement import SPENT
 from .edges import Edges, sweep_order
 from .messages import beliefs
 
@@ -65,12 +66,14 @@ def conjugate_gradients(sweeps: Sweeps, b: Floats, x: Floats) -> Iterator[float]
     # The steps wait for memory, so one spare vector is in turn the residual r, M r, and J times the direction.
     residual, spare, direction = b.copy(), b.copy(), np.zeros(len(b))
     previous = np.inf
-    while (size := _smooth(sweeps, spare)) > 0:
+    first = size = _smooth(sweeps, spare)
+    while size > SPENT * first:
         curvature = _multiply(sweeps, spare, size / previous, direction)
         if not curvature > 0:
             raise NegativeCurvature(direction)
         previous = size
         yield float(np.sqrt(_advance(size / curvature, direction, spare, x, residual)))
+        size = _smooth(sweeps, spare)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The ways of propagating on one matrix, and the loop that holds each of them to the true residual."""
+"""The ways of propagating on one matrix, and the loop that holds each of them to the stopping rule."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -13,6 +13,12 @@ from ..._matrix import Symmetric
 from ..._team import parallel_map
 from ...errors import ConvergenceError
 from ..definiteness import judge
+from ..iterative.conjugate import improve as jacobi_steps
+from ..iterative.functions import Curved
+from ..iterative.products import Operator
+from ..iterative.refinement import Refinement, Unsolved
+from ..iterative.rows import AllRows
+from ..iterative.stopping import StoppingRule
 from ..verdict import decompose_definite, fixed_noise, warn_if_inaccurate
 from .acceleration import NegativeCurvature, Sweeps, amplification, conjugate_gradients, sweeps_of
 from .edges import Edges, prune
@@ -28,6 +34,10 @@ _UNSTABLE = 100.0
 # A round over this many messages far outlasts the start of a thread.
 _WORTH_A_THREAD = 200_000
 _RAISE_LIMIT = 'Raise max_iter, or use solver="cholesky", which also tells whether J is singular.'
+_RAISE_TOL = 'rounding allows no less for this J. Raise tol, or use solver="cholesky".'
+_SINGULAR = 'J is singular or too ill-conditioned. solver="cholesky" can tell.'
+# A plain iteration's residual stops falling at a few roundings of its terms, and surely below this share of them.
+_PLAIN_ROUNDING = 1000 * EPSILON
 _USE_AUTO = 'The default schedule="auto" converges for any positive definite J.'
 
 
@@ -66,52 +76,78 @@ class Method(ABC):
         raise NotImplementedError
 
     def solve(
-        self, h: Floats, start: Floats | None = None, report: Callable[[int, float], object] | None = None
+        self,
+        h: Floats,
+        start: Floats | None = None,
+        report: Callable[[int, float], object] | None = None,
+        *,
+        strict: bool = False,
+        to_rounding: bool = False,
     ) -> tuple[Floats, list[float]]:
-        """The mean, and the relative residual at the start and after each iteration."""
-        # By a power of two, which is exact, so that no square overflows.
-        unit = np.ldexp(1.0, np.frexp(np.abs(h).max(initial=0.0))[1] - 1)
-        b, J, tol, limit = h / unit, self.matrix.csr(), self.settings.tol, self.settings.most_iterations(len(h))
-        size = np.sqrt(inner(b, b))
-        x = np.zeros(len(b))
-        with np.errstate(all="ignore"):
-            # A start from other units can be so far off that rounding would lose h beside it.
-            if start is not None and EPSILON * _distance(self.matrix, start / unit, b) < size:
-                x = start / unit
-        history, best = [0.0], np.inf
-        while size:
-            residual = b - J @ x if x.any() else b
-            history[-1] = true = float(np.sqrt(inner(residual, residual)) / size)
-            if true <= tol:
+        """The mean, and the relative residual at the start and after each iteration. The rest is for `Refinement`."""
+        correction = np.zeros(len(h))
+        history = [1.0]
+        try:
+            refinement = Refinement(self._rule, h, self._learn, start, to_rounding=to_rounding)
+            history = refinement.history
+            while not refinement.over:
+                correction = np.zeros(len(h))
+                self._run_pass(refinement, correction, report)
+            return refinement.solution(strict=strict), history
+        except Unsolved as error:
+            correction = refinement.x
+            advice = _RAISE_LIMIT if self.settings.schedule == "auto" else _USE_AUTO
+            remedy = f"that is all that max_iter allows. {advice}" if error.exhausted else _RAISE_TOL
+            cause = f"{remedy} {error.estimate}"
+        except Diverged as error:
+            cause = str(error)
+        # Where J is singular or indefinite, the iterate tends to run off along a witness.
+        largest = np.abs(correction).max()
+        if 0 < largest < np.inf and (verdict := judge(self.matrix, correction / largest)):
+            raise verdict
+        raise ConvergenceError(
+            f"Belief propagation ({self.name}) stopped at residual {history[-1]:.3g}, with tol={self.settings.tol:g}, "
+            f"after {len(history) - 1} iterations: {cause}",
+            history,
+        )
+
+    def _run_pass(
+        self, refinement: Refinement, correction: Floats, report: Callable[[int, float], object] | None
+    ) -> None:
+        history = refinement.history
+        exhausted = False
+        for estimate in self.improve(refinement.begin_pass(), correction):
+            stop = refinement.step(estimate, correction)
+            if report:
+                report(len(history) - 1, history[-1])
+            exhausted = self.settings.is_exhausted(self.matrix.n, history)
+            if stop or exhausted:
                 break
-            try:
-                if len(history) > limit:
-                    advice = _RAISE_LIMIT if self.settings.schedule == "auto" else _USE_AUTO
-                    raise Diverged(f"that is all that max_iter allows. {advice}")
-                if not true < 0.9 * best:
-                    raise Diverged('rounding allows no less for this J. Raise tol, or use solver="cholesky".')
-                # Estimates drift from the truth, so a pass that falls short is followed by one that aims lower.
-                best, goal = true, max(min(tol, true / 4), EPSILON * true)
-                for estimate in self.improve(residual, x):
-                    history.append(estimate / size)
-                    if report:
-                        report(len(history) - 1, history[-1])
-                    if history[-1] <= goal or len(history) > limit:
-                        break
-            except Diverged as cause:
-                # Where J is singular or indefinite, the iterate tends to run off along a witness.
-                if 0 < (largest := np.abs(x).max()) < np.inf and (error := judge(self.matrix, x / largest)):
-                    raise error from None
-                raise ConvergenceError(
-                    f"Belief propagation ({self.name}) stopped at residual {history[-1]:.3g}, above tol={tol:g}, "
-                    f"after {len(history) - 1} iterations: {cause}",
-                    history,
-                ) from None
-        with np.errstate(all="ignore"):
-            mean = x * unit
-            if not (np.array_equal(mean / unit, x) or _distance(self.matrix, mean / unit, b) <= tol * size):
-                raise ConvergenceError("The mean is too large or too small for float64. Rescale J or h.", history)
-        return mean, history
+        refinement.end_pass(correction, exhausted=exhausted)
+
+    @cached_property
+    def _rule(self) -> StoppingRule:
+        exact = self.settings.schedule == "auto" and self.logdet() is not None
+        return StoppingRule(AllRows(self.matrix, self._diagonal()), self.settings.tol, exact=exact)
+
+    def _diagonal(self) -> Floats:
+        return self.matrix.diagonal()
+
+    def _learn(self) -> None:
+        steps = 2 * max(self.settings.max_iter or 0, 2 * patience(self.matrix.n))
+        self._rule.learn_spectrum(self.improve if self.settings.schedule == "auto" else self._unswept, steps)
+
+    def _unswept(self, b: Floats, x: Floats) -> Iterator[float]:
+        """Conjugate gradients without messages. They need about the square root of a plain schedule's rounds."""
+        J = Operator(self.matrix, 1 / self._diagonal())
+        try:
+            yield from jacobi_steps(J, lambda r, z: J.relax_from_zero(r, 1.0, z), b, x)
+        except Curved as found:
+            raise self._breakdown(found.direction) from None
+
+    def _breakdown(self, direction: Floats) -> Exception:
+        error = judge(self.matrix, direction) if np.isfinite(direction).all() else None
+        return error or Diverged(_SINGULAR)
 
 
 class TwoPass(Method):
@@ -143,6 +179,9 @@ class Loopy(Method):
         super().__init__(matrix, settings)
         self._edges, self._warm, self._tol = edges, warm, min(max(settings.tol, 1e-13), SETTLED)
         self._begun: Settling | None = None
+
+    def _diagonal(self) -> Floats:
+        return self._edges.diagonal
 
     def _first_precisions(self) -> Floats:
         """An earlier run's, if they lead anywhere: they may suit only that run's J."""
@@ -219,9 +258,7 @@ class Accelerated(Loopy):
                     yield from islice(conjugate_gradients(unswept, b, x), step)
                     x[:] = reached
         except NegativeCurvature as found:
-            direction = found.args[0]
-            error = judge(self.matrix, direction) if np.isfinite(direction).all() else None
-            raise error or Diverged('J is singular or too ill-conditioned. solver="cholesky" can tell.') from None
+            raise self._breakdown(found.args[0]) from None
 
 
 class Plain(Loopy):
@@ -240,8 +277,12 @@ class Plain(Loopy):
 
     def improve(self, b: Floats, x: Floats) -> Iterator[float]:
         edges, settings, origin = self._edges, self.settings, x.copy()
-        unit = np.abs(b / np.sqrt(edges.diagonal)).max()
-        h, limit = b / unit, 1e12 * np.sqrt(inner(b, b))
+        root = np.sqrt(edges.diagonal)
+        unit = np.abs(b / root).max()
+        h = b / unit
+        # In the units of a unit diagonal, no row's residual grows this much unless the means diverge.
+        limit = 1e12 * unit * np.sqrt(inner(root, root))
+        previous = np.inf
         rounds = Rounds(edges, self._initial.copy(), h, settings.schedule, float(settings.damping))
         while True:
             failed = rounds.step() == np.inf
@@ -252,6 +293,11 @@ class Plain(Loopy):
                 raise Diverged(f"the means are diverging. Damping may help. {_USE_AUTO}")
             np.add(origin, step, out=x)
             yield distance
+            if distance >= previous:
+                size = self._rule.rows.residual_and_coupling(step, b)[1] + np.abs(b)
+                if distance <= _PLAIN_ROUNDING * np.sqrt(inner(size, size)):
+                    return
+            previous = distance
 
     def variances(self) -> Floats | None:
         return self.exact.variances() if self.exact else super().variances()

@@ -8,7 +8,8 @@ from ..._arrays import as_count
 from ...errors import InvalidInputError
 
 SCHEDULES = ("auto", "sequential", "synchronous", "residual")
-# A plain iteration may circle for ever, where conjugate gradients end within a few times n steps.
+# A plain iteration may circle for ever, where conjugate gradients end within a few times n steps. By default it
+# goes on for as long as this many rounds halve its residual.
 _PLAIN_ROUNDS = 10_000
 
 
@@ -38,5 +39,9 @@ class Settings:
         if not (self.callback is None or callable(self.callback)):
             raise InvalidInputError(f"callback must be a function of (iteration, residual), not {self.callback!r}.")
 
-    def most_iterations(self, n: int) -> int:
-        return self.max_iter or (2 * patience(n) if self.schedule == "auto" else _PLAIN_ROUNDS)
+    def is_exhausted(self, n: int, history: list[float]) -> bool:
+        """Whether no iteration may follow those of this history."""
+        count = len(history) - 1
+        if self.max_iter or self.schedule == "auto":
+            return count >= (self.max_iter or 2 * patience(n))
+        return count > 0 and count % _PLAIN_ROUNDS == 0 and not history[-1] < 0.5 * history[-1 - _PLAIN_ROUNDS]

@@ -88,9 +88,11 @@ def belief_propagation(
     J : sparse matrix or array_like, shape (n, n)
     h : array_like, shape (n,)
     tol : float
-        For the true relative residual ‖J mean − h‖ / ‖h‖.
+        For the true relative residual ‖J mean − h‖ / ‖h‖, and for each row's residual against that row's own size.
+        The iteration also goes on until the estimated relative error is below 100 · tol, if rounding allows that.
     max_iter : int, optional
-        The default is max(20 n, 2000) for "auto", and 10,000 for the other schedules.
+        The default is max(20 n, 2000) for "auto". The other schedules get 10,000, and as many again for as long as
+        those halve the residual.
     schedule : {"auto", "sequential", "synchronous", "residual"}
         "auto" takes two passes on a forest. Elsewhere it accelerates the messages by conjugate gradients,
         and converges for any positive definite J. The others are the textbook iteration, which is sure to
@@ -114,6 +116,11 @@ def belief_propagation(
     NotPositiveDefiniteError
         If diagonal dominance, a short Lanczos probe or the iteration shows that. Passing them is no proof.
 
+    Warns
+    -----
+    IllConditionedWarning
+        If J is so ill-conditioned that the mean's estimated relative error stays above 1e-4.
+
     Examples
     --------
     >>> import sparsegmrf as sg
@@ -133,7 +140,7 @@ def belief_propagation(
     method, nodes = _prepare(matrix, settings, _checked_feedback(feedback, as_labels(matrix.n).positions), warm)
     method.expect_variances()
     with _reporter(settings) as report:
-        mean, history = method.solve(potential, guess, report)
+        mean, history = method.solve(potential, guess, report, strict=True)
     variances, logdet = method.variances(), method.logdet()
     return BeliefPropagationResult(
         mean=read_only(mean),
@@ -207,12 +214,17 @@ class _Propagation(Factor):
         self._method, self._logdet = method, method.logdet()
 
     def solve(self, b: ArrayLike) -> Floats:
-        given = as_columns(b, self.shape[0], "b")
+        return self._solve(as_columns(b, self.shape[0], "b"), to_rounding=False)
+
+    def _solve_to_rounding(self, b: Floats) -> Floats:
+        return self._solve(b, to_rounding=True)
+
+    def _solve(self, given: Floats, *, to_rounding: bool) -> Floats:
         columns = given[:, None] if given.ndim == 1 else given
         result = np.empty(columns.shape)
         for k in range(columns.shape[1]):
             with _reporter(self._method.settings) as report:
-                result[:, k] = self._method.solve(columns[:, k], report=report)[0]
+                result[:, k] = self._method.solve(columns[:, k], report=report, to_rounding=to_rounding)[0]
         return result.reshape(given.shape)
 
     def logdet(self) -> float:
