@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from numpy.linalg import LinAlgError
 
 from .._version import __version__
-from ..errors import GMRFError, IllConditionedWarning
+from ..errors import AmbiguousInputWarning, ConvergenceWarning, GMRFError, IllConditionedWarning
 from . import check, demo, fill, solve
 from ._terminal import tell
 
@@ -37,7 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("default", IllConditionedWarning)
+            for category in (AmbiguousInputWarning, ConvergenceWarning, IllConditionedWarning):
+                warnings.simplefilter("default", category)
             warnings.showwarning = lambda message, *_, **__: tell(f"warning: {message}")
             status = options.run(options) or 0
         sys.stdout.flush()

@@ -7,18 +7,21 @@ from pathlib import Path
 import numpy as np
 
 from .._arrays import Floats, Integers
+from .._warn import warn_ambiguous
 from ..errors import InvalidInputError
 from ..io._source import quote, reading, whole_number
-from ._table import Table, is_numeric, numbers_in, read_table
+from ._table import Table, column_name, is_numeric, numbers_in, read_table, with_plain_minus
 from ._terminal import tell
 
 _VALUE_NAMES, _NODE_NAMES = ("h", "potential"), ("node", "label", "id")
+# This header shows the separator, whichever others the labels hold.
+_HEADER = re.compile(r'^"?(?:node|label|id)"? *([,;\t]) *"?(?:h|potential)"? *$', re.IGNORECASE | re.MULTILINE)
 
 
 def read_potential(path: Path, n: int) -> tuple[Floats, Sequence[int] | list[str]]:
     """h in the order of J's rows, and the nodes' labels."""
     with reading(path):
-        header, table = _body(read_table(path), n)
+        header, table = _body(read_table(path, _HEADER), n)
         rows, lines = table.rows, table.lines
         if len(rows) == 1 and n > 1 and len(cells := list(filter(None, rows[0]))) == n and "node" not in header:
             return numbers_in(cells, lambda k: f"line {lines[0]}, column {k + 1},", table.separator), range(n)
@@ -26,13 +29,16 @@ def read_potential(path: Path, n: int) -> tuple[Floats, Sequence[int] | list[str
         h = numbers_in(cells, lambda k: f"line {lines[k]}", table.separator)
         if len(h) != n:
             span = f", in lines {lines[0]} to {lines[-1]}" if lines else ""
-            hint = " If the first is a header, call it h." * (len(h) == n + 1 and not header)
+            hint = " If the first is a header, call it h." if len(h) == n + 1 and not header else ""
+            if len(h) == n + 1 and np.isclose(h[:-1].sum(), h[-1]):
+                hint += f" If line {lines[-1]} is a total, delete it."
             raise InvalidInputError(f"it has {len(h):,} values{span}, but J has {n:,} rows.{hint}")
         if names is None:
             return h, range(n)
         _require_distinct(names, lines)
     if (numbers := _numbering(names)) is not None:
-        return h[np.argsort(numbers)], range(numbers.min(), numbers.min() + n)
+        order = np.argsort(numbers)
+        return h[order], np.array(names, object)[order].tolist()
     if all(map(is_numeric, names)):
         tell(f"the nodes in {path} aren't 0 to {n - 1} or 1 to {n}, so they are taken as labels of J's rows, in order")
     return h, names
@@ -45,9 +51,9 @@ def _body(table: Table, n: int) -> tuple[list[str], Table]:
     start = next((k for k, row in enumerate(rows) if any(map(is_numeric, row))), len(rows))
     # A title may hold a number, and pandas calls a column 0, so a header is also looked for further down.
     for k, row in enumerate(rows[: max(len(rows) - n, 0)]):
-        if row == ["", "0"] or any(_name(cell) in _VALUE_NAMES for cell in row):
+        if row == ["", "0"] or any(column_name(cell) in _VALUE_NAMES for cell in row):
             start = max(start, k + 1)
-    headers = [list(map(_name, row)) for row in rows[:start]]
+    headers = [list(map(column_name, row)) for row in rows[:start]]
     named = [k for k, row in enumerate(headers) if set(row) & {*_VALUE_NAMES, *_NODE_NAMES}]
     header = headers[named[-1]] if named else None
     if named:
@@ -55,11 +61,6 @@ def _body(table: Table, n: int) -> tuple[list[str], Table]:
         start = min(start, max(named[-1] + 1, len(rows) - n))
     body = Table(rows[start:], [table.lines[k] for k in used[start:]], table.separator)
     return header or (headers[-1] if headers else []), body
-
-
-def _name(cell: str) -> str:
-    """A column's name, without its case and its unit."""
-    return re.split(r"[(\[（]", cell)[0].strip().lower()
 
 
 def _columns(header: list[str], table: Table) -> tuple[list[str] | None, list[str]]:
@@ -79,6 +80,8 @@ def _columns(header: list[str], table: Table) -> tuple[list[str] | None, list[st
     # One word above several columns is a title, and names none of them.
     names = header if used[-1] < len(header) else [""] * width
     nodes, values = _roles({k: names[k] for k in used}, columns, table.lines[0])
+    if nodes is None or names[nodes] not in _NODE_NAMES:
+        _warn_of_unused_nodes({k: columns[k] for k in used if k not in (nodes, values)})
     return None if nodes is None else columns[nodes], columns[values]
 
 
@@ -103,13 +106,23 @@ def _roles(names: dict[int, str], columns: list[list[str]], line: int) -> tuple[
     return nodes, values[0]
 
 
+def _warn_of_unused_nodes(columns: dict[int, list[str]]) -> None:
+    for k, cells in columns.items():
+        if len(set(cells) - {""}) == len(cells) > 1 and not any(map(_is_quantity, cells)):
+            warn_ambiguous(
+                f"column {k + 1} of the potential's file is ignored, though it may hold the nodes. Call the column "
+                "of the nodes `node` in the header"
+            )
+            return
+
+
 def _is_quantity(cell: str) -> bool:
     """Whether it is a number that is no id."""
-    return is_numeric(cell) and not cell.lstrip("-").removesuffix(".0").isdecimal()
+    return is_numeric(cell) and not cell.strip().lstrip("-\N{MINUS SIGN}").removesuffix(".0").isdecimal()
 
 
 def _may_be_one_number(row: list[str]) -> bool:
-    return bool(re.fullmatch(r"[-+]?[0-9]+(,[0-9]+)?([eE][-+]?[0-9]+)?", ",".join(row)))
+    return bool(re.fullmatch(r"[-+]?[0-9]+(,[0-9]+)?([eE][-+]?[0-9]+)?", with_plain_minus(",".join(row))))
 
 
 def _with_decimal_commas(header: list[str], table: Table) -> list[str]:

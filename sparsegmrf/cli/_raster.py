@@ -1,33 +1,34 @@
 """Rasters in and out, by suffix: .npy, CSV and GeoTIFF."""
 
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats, as_floats
+from .._arrays import Floats
 from .._extras import import_extra
 from .._memory import require_memory
 from ..errors import InvalidInputError
 from ..io._source import reading
+from ._gaps import warn_of_usual_nodata, with_gaps
+from ._geotiff import Georeference, read_band, write_bands
+from ._point_list import Axis, read_points
 from ._raster_table import read_cells
+from ._raster_text import UNSTATED, Layout
 from ._table import csv_pieces
 
 MAX_CELLS = 25_000_000
 # The peak of `fill` on a million cells. A larger raster needs more for each, which the solver checks.
 _BYTES_FOR_A_CELL = 2000
-_FORMATS = {".npy": "npy", ".csv": "csv", ".tsv": "tsv", ".txt": "tsv", ".tif": "tif", ".tiff": "tif"}
+_FORMATS = {".npy": "npy", ".csv": "csv", ".tsv": "tsv", ".txt": "tsv", ".xyz": "tsv", ".tif": "tif", ".tiff": "tif"}
 
 
 class Raster(NamedTuple):
-    """Cells with NaN in the gaps, and what a GeoTIFF needs to lie where this one does."""
+    """Cells with NaN in the gaps, where they lie, and for a list of points the axes x and y."""
 
     values: Floats
-    place: dict[str, Any]
-    tags: dict[str, str]
+    place: Georeference = Georeference()
+    axes: tuple[Axis, Axis] | None = None
 
 
 def output_format(path: Path) -> str:
@@ -39,41 +40,41 @@ def output_format(path: Path) -> str:
     return kind
 
 
-def read_raster(path: Path, band: int | None, nodata: float | None) -> Raster:
+def read_raster(path: Path, band: int | None, nodata: float | None, layout: Layout = UNSTATED) -> Raster:
     kind = _FORMATS.get(path.suffix.lower())
     with reading(path):
         if kind is None:
             raise InvalidInputError(f"a raster must end in one of {', '.join(_FORMATS)}.")
+        if kind in ("npy", "tif") and layout != UNSTATED:
+            raise InvalidInputError("it is no CSV file, so --header-lines, --label-columns and --xyz don't apply.")
         # This also keeps GDAL from taking the name for a URL.
         path.open("rb").close()
         if kind == "tif":
-            raster = _read_tiff(path.resolve(), band, nodata)
-        else:
-            raster = Raster(_band_of(_read_npy(path) if kind == "npy" else read_cells(path), band, nodata), {}, {})
-        if (infinite := np.argwhere(np.isinf(raster.values))).size:
-            row, column = infinite[0]
-            value = raster.values[row, column]
-            raise InvalidInputError(
-                f"the cell in row {row}, column {column} (from 0) is {value}. If that is a gap, pass --nodata={value}."
-            )
-    return raster
+            cells, scale, offset, place = read_band(path.resolve(), band, _chosen)
+            return Raster(scale * _values(cells, nodata) + offset, place)
+        if layout.xyz is not None:
+            return _read_point_list(path, band, nodata, layout)
+        array = _read_npy(path) if kind == "npy" else read_cells(path, layout, nodata)
+        bands = array.reshape((1,) * (3 - array.ndim) + array.shape)
+        return Raster(_values(bands[_chosen(bands.shape, band) - 1], nodata))
 
 
-def write_raster(file: BinaryIO, kind: str, source: Raster, mean: Floats, std: Floats) -> None:
+def write_raster(file: BinaryIO, path: Path, source: Raster, mean: Floats, std: Floats) -> None:
+    """`file` is to become `path`."""
+    kind = output_format(path)
     if kind == "npy":
         np.save(file, np.stack([mean, std]))
-    elif kind == "csv":
-        columns = (array.ravel().tolist() for array in (*np.indices(mean.shape), mean, std))
-        file.writelines(map(str.encode, csv_pieces(["row", "column", "mean", "std"], zip(*columns, strict=True))))
+    elif kind == "tif":
+        write_bands(file, path, source.place, np.stack([mean, std]))
     else:
-        height, width = mean.shape
-        layout = {"driver": "GTiff", "height": height, "width": width, "count": 2, "dtype": "float64"}
-        with _rasterio() as rasterio, rasterio.MemoryFile() as memory:
-            with memory.open(**layout, **source.place) as target:
-                target.write(np.stack([mean, std]))
-                target.descriptions = "mean", "std"
-                target.update_tags(**source.tags)
-            file.write(memory.read())
+        rows, columns = np.indices(mean.shape)
+        table: dict[str, Any] = {"row": rows, "column": columns}
+        if source.axes:
+            x, y = source.axes
+            table = {"x": x.coordinates()[columns], "y": y.coordinates()[::-1][rows]}
+        table |= {"mean": mean, "std": std}
+        lines = zip(*(column.ravel().tolist() for column in table.values()), strict=True)
+        file.writelines(map(str.encode, csv_pieces(table, lines)))
 
 
 def _read_npy(path: Path) -> Any:
@@ -89,9 +90,15 @@ def _read_npy(path: Path) -> Any:
     return array
 
 
-def _band_of(array: Any, band: int | None, nodata: float | None) -> Floats:
-    bands = array.reshape((1,) * (3 - array.ndim) + array.shape)
-    return _with_gaps(bands[_chosen(bands.shape, band) - 1], nodata)
+def _read_point_list(path: Path, band: int | None, nodata: float | None, layout: Layout) -> Raster:
+    """North is up: the first row has the greatest y."""
+    x, y, z = read_points(path, layout)
+    _chosen((1, y.length, x.length), band)
+    cells = np.full((y.length, x.length), np.nan)
+    cells[y.length - 1 - y.positions, x.positions] = z
+    left = x.values.min() - x.step / 2
+    top = y.values.max() + y.step / 2
+    return Raster(_values(cells, nodata), Georeference(transform=(x.step, 0.0, left, 0.0, -y.step, top)), (x, y))
 
 
 def _chosen(shape: tuple[int, ...], band: int | None) -> int:
@@ -107,39 +114,13 @@ def _chosen(shape: tuple[int, ...], band: int | None) -> int:
     return band or 1
 
 
-def _with_gaps(cells: Any, nodata: float | None) -> Floats:
-    values = np.array(as_floats(cells, "the raster"))
-    if nodata is not None:
-        # Compared in the cells' own type, in which a float32 equals the digits that it prints as.
-        with np.errstate(over="ignore"):
-            values[np.asarray(cells) == nodata] = np.nan
+def _values(cells: Any, nodata: float | None) -> Floats:
+    values = with_gaps(cells, nodata)
+    if (infinite := np.argwhere(np.isinf(values))).size:
+        row, column = infinite[0]
+        value = values[row, column]
+        raise InvalidInputError(
+            f"the cell in row {row}, column {column} (from 0) is {value}. If that is a gap, pass --nodata={value}."
+        )
+    warn_of_usual_nodata(values)
     return values
-
-
-def _read_tiff(path: Path, band: int | None, nodata: float | None) -> Raster:
-    with _rasterio() as rasterio:
-        try:
-            # Other drivers, such as that of virtual rasters, would follow links to other files and hosts.
-            with rasterio.open(path, driver="GTiff") as source:
-                index = _chosen((source.count, source.height, source.width), band)
-                values = _with_gaps(source.read(index, masked=True), nodata)
-                values = values * source.scales[index - 1] + source.offsets[index - 1]
-                place = {"crs": source.crs, "rpcs": source.rpcs}
-                tags = {name: value for name, value in source.tags().items() if name == "AREA_OR_POINT"}
-                if not source.transform.is_identity:
-                    place["transform"] = source.transform
-                elif source.gcps[0]:
-                    place["gcps"], place["crs"] = source.gcps[0], source.gcps[1] or rasterio.CRS()
-                    # GDAL has already applied the tag to the points, and would move them again.
-                    tags = {}
-        except rasterio.errors.RasterioError as error:
-            raise InvalidInputError(f"it is cut short, damaged or no GeoTIFF ({error.__cause__ or error}).") from None
-    return Raster(values, place, tags)
-
-
-@contextmanager
-def _rasterio() -> Iterator[Any]:
-    rasterio = import_extra("rasterio", "raster", "GeoTIFF")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        yield rasterio

@@ -19,54 +19,93 @@ _JUDGED_LINES = 3
 _ROWS_AT_ONCE = 65536
 # A number whose one mark may as well group thousands as set off decimals.
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+# Comments begin "# ", as numpy.savetxt writes them, so that a spreadsheet's #N/A stays a cell.
+_COMMENT = re.compile(r"#(?: .*)?$")
+_PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 class Table(NamedTuple):
-    """Each row's cells, stripped, and its line. A blank line has no cells."""
+    """Each row's cells, without the spaces around them unless those are quoted, and its line. A blank line has none."""
 
     rows: list[list[str]]
     lines: list[int]
     separator: str
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path, header: re.Pattern[str] | None = None) -> Table:
+    """If a line matches `header`, the pattern's first group is the separator."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InvalidInputError("it is a workbook. Save the sheet as CSV.")
     text = as_text(read_bytes(path, _FOR_A_BYTE))
-    if "\0" in text:
-        raise InvalidInputError(f"line {text.count(chr(10), 0, text.index(chr(0))) + 1} is not UTF-8 text.")
-    # Comments begin "# ", as numpy.savetxt writes them, so that a spreadsheet's #N/A stays a cell.
-    text = re.sub(r"(?m)^#(?: .*)?$", "", text).replace("\N{MINUS SIGN}", "-")
     if declared := re.match(r'"?sep=(.)"?$', text, re.MULTILINE):
-        separator, text = declared[1], text[declared.end() :]
+        separator = declared[1]
+        text = text[declared.end() :]
+    elif header and (found := header.search(text)):
+        separator = found[1]
     else:
         separator = _separator_of(text)
-    source = map(str.strip, io.StringIO(text)) if separator == " " else io.StringIO(text)
-    reader = csv.reader(source, delimiter=separator, skipinitialspace=True)
-    rows, lines = [], []
+    # The lines of the row that is being read. A quoted cell may span several.
+    pending: list[str] = []
+
+    def source() -> Iterator[str]:
+        for line in io.StringIO(text):
+            if not pending and _COMMENT.match(line):
+                line = ""
+            elif separator == " " and not pending:
+                line = line.lstrip() if line.count('"') % 2 else line.strip()
+            pending.append(line)
+            yield line
+
+    reader = csv.reader(source(), delimiter=separator, skipinitialspace=True)
+    rows = []
+    lines = []
     try:
         for row in reader:
-            rows.append(list(map(str.strip, row)))
+            rows.append(_stripped(row, "".join(pending)))
             lines.append(reader.line_num)
+            pending.clear()
     except csv.Error as error:
         raise InvalidInputError(f"line {lines[-1] + 1 if lines else 1} is not CSV: {error}.") from None
     return Table(rows, lines, separator)
 
 
+def _stripped(row: list[str], source: str) -> list[str]:
+    cells = list(map(str.strip, row))
+    if '"' not in source or cells == row:
+        return cells
+    return [
+        whole if cell and '"' + whole.replace('"', '""') + '"' in source else cell
+        for whole, cell in zip(row, cells, strict=True)
+    ]
+
+
 def _separator_of(text: str) -> str:
-    last = islice(filter(str.strip, reversed(text.split("\n"))), _JUDGED_LINES)
-    lines = [re.sub('"[^"]*"', "0", line).strip(" ") for line in last]
+    used = (line for line in reversed(text.split("\n")) if line.strip() and not _COMMENT.match(line))
+    lines = [re.sub('"[^"]*"', "0", line).strip(" ") for line in islice(used, _JUDGED_LINES)]
     # A comma may be a decimal one, and a space may be padding, so they come last.
     return next((sign for sign in ";\t, " if 2 * sum(sign in line for line in lines) >= len(lines)), ",")
 
 
+def column_name(cell: str) -> str:
+    """Without its case and its unit."""
+    return re.split(r"[(\[（]", cell)[0].strip().lower()
+
+
+def with_plain_minus(cell: str) -> str:
+    """For numbers only. In a label, the typographic minus sign is part of the text."""
+    return cell.replace("\N{MINUS SIGN}", "-")
+
+
 def is_numeric(cell: str) -> bool:
     """Whether a cell is meant as a number, readable or not, rather than as a title or a name."""
+    cell = with_plain_minus(cell)
     return is_number(cell) or bool(re.fullmatch(r"=.+|[-+]?[.,]?[0-9][-+0-9.,eE\s']*", cell))
 
 
 def numbers_in(cells: Sequence[str], place: Callable[[int], str], separator: str) -> Floats:
     """The finite numbers in these cells, which may all have a decimal comma."""
+    cells = [with_plain_minus(cell.strip()) for cell in cells]
     joined = "\n".join(cells)
     if "=" in joined and (formulas := [k for k, cell in enumerate(cells) if cell.startswith("=")]):
         raise InvalidInputError(
@@ -90,14 +129,21 @@ def numbers_in(cells: Sequence[str], place: Callable[[int], str], separator: str
 
 def as_safe_text(label: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
-    return f"'{label}" if label.startswith(("=", "+", "-", "@")) and not is_number(label) else label
+    is_formula = label.lstrip().startswith(_FORMULA_STARTS) and not _PLAIN_NUMBER.fullmatch(label)
+    return f"'{label}" if is_formula else label
 
 
-def csv_pieces(header: Iterable[str], rows: Iterable[Sequence[Any]]) -> Iterator[str]:
+def needs_quotes(label: str) -> bool:
+    """Whether a reader might split it at another separator than the comma, trim it, or take it for a comment."""
+    return ";" in label or "\t" in label or label != label.strip() or label.startswith("#")
+
+
+def csv_pieces(header: Iterable[str], rows: Iterable[Sequence[Any]], quote_text: bool = False) -> Iterator[str]:
     """A table's text, in pieces of bounded size. Numbers keep all their digits."""
     yield ",".join(header) + "\n"
+    quoting: Any = csv.QUOTE_NONNUMERIC if quote_text else csv.QUOTE_MINIMAL
     rows = iter(rows)
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
         text = io.StringIO()
-        csv.writer(text, lineterminator="\n").writerows(batch)
+        csv.writer(text, lineterminator="\n", quoting=quoting).writerows(batch)
         yield text.getvalue()

@@ -1,6 +1,7 @@
 """`sparsegmrf solve`: each node's mean and standard deviation, from J and h."""
 
 import argparse
+import io
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from ..errors import InvalidInputError, UnsupportedQueryError
 from ._matrix_file import add_matrix, read_precision
 from ._potential import read_potential
-from ._table import as_safe_text, csv_pieces
+from ._table import as_safe_text, csv_pieces, needs_quotes
 from ._terminal import add_command, output_file, progress, tell
 
 if TYPE_CHECKING:
@@ -43,6 +44,9 @@ def run(options: argparse.Namespace) -> None:
     if options.seed is not None and (options.samples is None or options.seed < 0):
         raise InvalidInputError("--seed must be zero or more, and goes with --samples.")
     if options.output is None:
+        # The labels came as UTF-8, and the locale's encoding may lack their letters.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
         sys.stdout.writelines(_solve(options))
         return
     with output_file(options.output, options.J, options.h) as file:
@@ -72,8 +76,17 @@ def _solve(options: argparse.Namespace) -> Iterator[str]:
             variance, error = field.estimate_var(options.samples, options.seed)
             columns["std_estimate"] = variance**0.5
             columns["std_error"] = error / (2 * columns["std_estimate"])
-    nodes = labels if isinstance(labels, range) else [as_safe_text(str(label)) for label in labels]
-    return csv_pieces(["node", *columns], zip(nodes, *(column.tolist() for column in columns.values()), strict=True))
+    nodes = labels if isinstance(labels, range) else _as_text(labels)
+    rows = zip(nodes, *(column.tolist() for column in columns.values()), strict=True)
+    quote_text = not isinstance(nodes, range) and any(map(needs_quotes, nodes))
+    return csv_pieces(["node", *columns], rows, quote_text)
+
+
+def _as_text(labels: Sequence[str]) -> list[str]:
+    safe = list(map(as_safe_text, labels))
+    if changed := [label for label, text in zip(labels, safe, strict=True) if label != text]:
+        tell(f"labels that a spreadsheet would run, such as {changed[0]!r}, are written with an apostrophe before them")
+    return safe
 
 
 def _solver(name: str, show: Callable[[str], None]) -> "Solver":

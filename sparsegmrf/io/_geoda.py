@@ -11,7 +11,7 @@ from .._arrays import Integers, offsets
 from .._labels import Labels
 from .._matching import match_labels
 from ..errors import InvalidInputError
-from ._source import as_text, quote, require_within_limit, whole_number
+from ._source import as_text, is_number, quote, require_within_limit, whole_number
 
 
 class Lines(NamedTuple):
@@ -38,11 +38,22 @@ def split_lines(data: bytes) -> Lines:
         raise InvalidInputError("it is empty.")
     words, starts, header = text.split(), offsets(lengths[used]), f"line {used[0] + 1}"
     head = words[: starts[1]]
-    n = whole_number(head[-1] if len(head) == 1 else head[1] if head[0] == "0" else "")
+    n = _node_count(head)
     if n is None:
         raise InvalidInputError(f"{header} must be the header `n` or `0 n layer field`, not {quote(' '.join(head))}.")
     require_within_limit(n, header)
     return Lines(n, header, words, starts[1:], used[1:] + 1)
+
+
+def _node_count(head: list[str]) -> int | None:
+    """The header is `n` or `flag n layer field`. The flag is mostly 0, and says nothing about the lines below."""
+    if len(head) == 1:
+        return whole_number(head[0])
+    # Without a layer's name, another flag would be the first id of a file that has lost its header.
+    has_layer = len(head) > 3 or (len(head) == 3 and not is_number(head[2]))
+    if head[0] == "0" or (head[0].isdecimal() and has_layer):
+        return whole_number(head[1])
+    return None
 
 
 def positions_in(ids: Sequence[Hashable], words: Sequence[Hashable]) -> Integers:

@@ -18,7 +18,7 @@ from ._source import as_path, read_bytes, reading, suffix_of, write_bytes
 if TYPE_CHECKING:
     import networkx as nx
 
-_FORMATS = {".graph": "graph", ".adj": "graph", ".gal": "gal", ".gwt": "gwt"}
+_FORMATS = {".graph": "graph", ".adj": "graph", ".gal": "gal", ".gwt": "gwt", ".kwt": "gwt"}
 # Bytes of memory, as tracemalloc finds them on a lattice.
 _FOR_A_BYTE, _FOR_A_NODE, _FOR_AN_EDGE = 20, 450, 150
 
@@ -30,6 +30,7 @@ def read_graph(
     union: bool = False,
     ids: Iterable[Hashable] | None = None,
     weight: str | bool | None = None,
+    first_id: int | None = None,
 ) -> "nx.Graph":
     """Read a neighbourhood graph from a .graph, .gal or .gwt file, in time proportional to its length.
 
@@ -41,7 +42,7 @@ def read_graph(
     path : str or path
         It may be gzipped, and a .graph file may be text or binary.
     format : {"graph", "gal", "gwt"}, optional
-        By default the suffix decides. .adj means "graph".
+        By default the suffix decides. .adj means "graph", and .kwt means "gwt".
     union : bool
         Take two nodes as neighbours if either lists the other. By default one-way neighbours are an error.
     ids : sequence, optional
@@ -49,6 +50,13 @@ def read_graph(
         The number 2 matches the file's 02, as long as the match is one to one.
     weight : str or bool, optional
         For .gwt: keep the values, as the edge attribute of this name. True means "weight".
+    first_id : {0, 1}, optional
+        For .graph: number the nodes from this id, whether the file counts from 0 or from 1. R-INLA always numbers
+        them from 1, so data that were prepared for it need ``first_id=1``. By default the file's numbers stay.
+
+    Returns
+    -------
+    networkx.Graph
 
     Raises
     ------
@@ -70,6 +78,10 @@ def read_graph(
         raise InvalidInputError(f"A .{kind} file holds no weights, so weight= doesn't apply to it.")
     if ids is not None and kind == "graph":
         raise InvalidInputError("A .graph file numbers its own nodes, so ids= doesn't apply to it.")
+    if first_id is not None and kind != "graph":
+        raise InvalidInputError(f"The ids in a .{kind} file are text, so first_id= doesn't apply to it.")
+    if first_id is not None and (not isinstance(first_id, int | np.integer) or first_id not in (0, 1)):
+        raise InvalidInputError(f"first_id must be 0 or 1, not {first_id!r}.")
     if ids is not None and not isinstance(ids, Iterable):
         raise InvalidInputError(f"ids must be a sequence of ids, not {ids!r}.")
     wanted = None if ids is None else as_labels(ids, "ids")
@@ -79,7 +91,7 @@ def read_graph(
             listing = _inla.parse(data)
         else:
             listing = _gal.parse(data, wanted) if kind == "gal" else _gwt.parse(data, wanted, bool(attribute))
-        return _graph_of(listing, union, attribute)
+        return _graph_of(listing, union, attribute, first_id)
 
 
 def write_graph(
@@ -137,17 +149,21 @@ def _format_of(path: Path, given: str | None) -> str:
         return _FORMATS[suffix_of(path)]
     if given is None:
         raise InvalidInputError(
-            f'{path} ends in none of .graph, .adj, .gal and .gwt. Pass format="graph", "gal" or "gwt".'
+            f'{path} ends in none of .graph, .adj, .gal, .gwt and .kwt. Pass format="graph", "gal" or "gwt".'
         )
     if given not in _FORMATS.values():
         raise InvalidInputError(f'format must be "graph", "gal" or "gwt", not {given!r}.')
     return given
 
 
-def _graph_of(listing: Listing, union: bool, attribute: str | None) -> "nx.Graph":
+def _graph_of(listing: Listing, union: bool, attribute: str | None, first_id: int | None) -> "nx.Graph":
     import networkx as nx  # slow to load, and matrices don't need it
 
-    edges, nodes = edges_of(listing, union), np.array(listing.nodes, object)
+    edges = edges_of(listing, union)
+    # Only now, so that a complaint about the file names the nodes as the file does.
+    if first_id is not None:
+        listing = listing._replace(nodes=list(range(first_id, first_id + len(listing.nodes))))
+    nodes = np.array(listing.nodes, object)
     require_memory(_FOR_A_NODE * len(nodes) + _FOR_AN_EDGE * len(edges), f"A networkx graph of {len(nodes):,} nodes")
     ends = nodes[listing.rows[edges]].tolist(), nodes[listing.columns[edges]].tolist()
     graph = nx.Graph()

@@ -69,19 +69,26 @@ def write_bytes(path: Path, data: bytes) -> None:
 def as_text(data: bytes, errors: str = "strict") -> str:
     """Without a byte-order mark, and with every line end as a newline."""
     try:
-        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors).read()
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors).read()
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InvalidInputError(f"line {line} is not UTF-8 text. Save the file as UTF-8.") from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InvalidInputError(f"line {line} is not UTF-8 text, as it has a NUL byte. Save the file as UTF-8.")
+    return text
 
 
 def as_numbers(words: Sequence[str], place: Callable[[int], str]) -> Floats:
     """The finite numbers that these words spell. `place` says where a word stands."""
     try:
         numbers = np.fromiter(map(float, words), np.float64, len(words))
+        if "_" in "".join(words):
+            raise ValueError
     except ValueError:
         k = next(k for k, word in enumerate(words) if not is_number(word))
-        raise InvalidInputError(f"{place(k)} has {quote(words[k])} where a number belongs.") from None
+        hint = " Decimals need a point, not a comma." if is_number(words[k].replace(",", ".")) else ""
+        raise InvalidInputError(f"{place(k)} has {quote(words[k])} where a number belongs.{hint}") from None
     if not (finite := np.isfinite(numbers)).all():
         k = int(np.argmin(finite))
         raise InvalidInputError(f"{place(k)} has {quote(words[k])} where a finite number belongs.")
@@ -93,7 +100,8 @@ def is_number(word: str) -> bool:
         float(word)
     except ValueError:
         return False
-    return True
+    # Python reads 1_2 as twelve, but in a file it is a name.
+    return "_" not in word
 
 
 def whole_number(word: str) -> int | None:
@@ -102,7 +110,7 @@ def whole_number(word: str) -> int | None:
         number = float(word)
     except ValueError:
         return None
-    return int(number) if number >= 0 and number.is_integer() else None
+    return int(number) if number >= 0 and number.is_integer() and "_" not in word else None
 
 
 def require_within_limit(n: int, place: str, noun: str = "nodes") -> None:
