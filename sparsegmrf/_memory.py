@@ -1,6 +1,5 @@
 """How much memory this process may still use, and the refusal of work that needs more."""
 
-import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,6 +13,12 @@ _KEPT_FOR_BLAS = 40 * 2**20
 # With its stack and its heap, a further thread maps about 110 MB. As much again is left for its workspace.
 _PER_THREAD = 256 * 2**20
 _ROOT = Path("/")
+# What counts against a control group's limit, in versions 2 and 1. The kernel gives up cached files on demand, but
+# not shared memory, such as /dev/shm and any tmpfs, although it lists that among them.
+_HELD_IN_GROUP = {
+    "memory.max": ("anon", "shmem", "kernel_stack", "pagetables", "slab_unreclaimable", "sock"),
+    "memory.limit_in_bytes": ("total_rss", "total_shmem"),
+}
 
 
 def require_memory(needed: float, what: str, remedy: str = "") -> None:
@@ -25,7 +30,7 @@ def require_memory(needed: float, what: str, remedy: str = "") -> None:
 
 def available_memory() -> int:
     """The least of what the machine, the control groups and the resource limits leave, in bytes."""
-    return max(0, min((*_left_by_machine(), *_left_by_groups(), *_left_by_limits()), default=sys.maxsize))
+    return max(0, min([_left_by_machine(), *_left_by_groups(), *_left_by_limits()]))
 
 
 def threads_that_fit() -> int:
@@ -45,7 +50,7 @@ def control_groups(controller: str) -> Iterator[Path]:
 def read_system_file(path: Path) -> str:
     """The file's text, or nothing on a system that lacks it."""
     try:
-        return path.read_text()
+        return path.read_text(errors="surrogateescape")
     except OSError:
         return ""
 
@@ -55,21 +60,21 @@ def _table(path: Path) -> dict[str, int]:
     return {words[0].rstrip(":"): int(words[1]) for words in lines if len(words) > 1 and words[1].isdigit()}
 
 
-def _left_by_machine() -> Iterator[int]:
-    kilobytes = _table(_ROOT / "proc/meminfo")
-    if "MemAvailable" in kilobytes:
-        yield 1024 * (kilobytes["MemAvailable"] + kilobytes.get("SwapFree", 0))
-    elif hasattr(os, "sysconf"):
-        yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+def _left_by_machine() -> int:
+    import psutil  # small problems never ask
+
+    # Only Linux has a fixed amount of swap. Windows and macOS grow theirs on the disk, so it says nothing there.
+    free_swap = 1024 * _table(_ROOT / "proc/meminfo").get("SwapFree", 0)
+    return psutil.virtual_memory().available + free_swap
 
 
 def _left_by_groups() -> Iterator[int]:
     for group in control_groups("memory"):
-        for limit_file, held in (("memory.max", "anon"), ("memory.limit_in_bytes", "total_rss")):
+        for limit_file, kinds in _HELD_IN_GROUP.items():
             limit = read_system_file(group / limit_file).strip()
             if limit.isdigit():
-                # Cached files don't count: the kernel gives them up on demand.
-                yield int(limit) - _table(group / "memory.stat").get(held, 0)
+                usage = _table(group / "memory.stat")
+                yield int(limit) - sum(usage.get(kind, 0) for kind in kinds)
 
 
 def _left_by_limits() -> Iterator[int]:

@@ -9,10 +9,11 @@ import heapq
 import threading
 from _thread import start_new_thread
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
+from ._blas_threads import holds_blas, single_threaded_blas
 from ._memory import threads_that_fit
 from ._threads import thread_count
 
@@ -64,7 +65,7 @@ class Team:
             with suppress(RuntimeError):
                 while started < self._size - 1:
                     # `Thread.start` would wait until the thread runs, which can take 0.4 ms each time.
-                    start_new_thread(self._help, (work,))
+                    start_new_thread(self._help, (work, holds_blas()))
                     started += 1
             self._serve(work)
         except BaseException as error:
@@ -100,11 +101,13 @@ class Team:
                 piece = self._claim(batch)
             self._do_piece(batch, piece)
 
-    def _help(self, work: Callable[[int], object]) -> None:
+    def _help(self, work: Callable[[int], object], hold_blas: bool) -> None:
         with self._lock:
             self._come += 1
         try:
-            self._serve(work)
+            # MKL and OpenMP have a count for each thread, which the caller's hold doesn't reach.
+            with single_threaded_blas() if hold_blas else nullcontext():
+                self._serve(work)
         finally:
             with self._lock:
                 self._gone += 1

@@ -34,8 +34,13 @@ def threads(count: int) -> Iterator[None]:
         _requested.reset(token)
 
 
+def requested_threads() -> int | None:
+    """The count of the innermost `threads` block, if this thread is in one."""
+    return _requested.get()
+
+
 def thread_count() -> int:
-    if requested := _requested.get():
+    if requested := requested_threads():
         return requested
     # OpenMP allows a list, one number for each level of nesting.
     setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()

@@ -11,6 +11,8 @@ import numba
 import numpy as np
 from numba.extending import register_jitable
 
+from .cache import KernelCache
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate: workspace is passed in. So they can do without Numba's reference counts, which
@@ -27,8 +29,8 @@ def kernel(function: Function) -> Function:
     function.__qualname__ += "_" + _fingerprint(function.__module__)
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     # Numba raises where it finds no folder to write to. Each process then compiles for itself.
-    with suppress(RuntimeError):
-        compiled.enable_caching()
+    with suppress(RuntimeError, OSError):
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 

@@ -16,10 +16,10 @@ import scipy.sparse as sp
 from threadpoolctl import ThreadpoolController
 
 from .._arrays import Floats
+from .._blas_threads import blas_threads, find_libraries_again, single_threaded_blas
 from .._extras import import_extra
 from .._locks import Once, SharedLock
 from .._matrix import Symmetric, as_symmetric
-from .._native import blas
 from .._threads import thread_count
 from ..errors import GMRFError, InvalidInputError
 from .interface import Solver
@@ -220,17 +220,15 @@ def _native_class() -> type[_Native]:
 
 
 @cache
-def _blas_libraries() -> list[Any]:
-    # CHOLMOD may have brought a BLAS of its own since they were last listed.
-    blas._libraries.cache_clear()
-    return blas._libraries().lib_controllers
+def _find_its_blas() -> None:
+    find_libraries_again()
 
 
 def _within_thread_count() -> AbstractContextManager[None]:
-    """BLAS's count belongs to the process, so the only limit that concurrent callers can share is one thread."""
+    """BLAS's count may belong to the process, so the only limit that concurrent callers can share is one thread."""
+    _find_its_blas()
     allowed = thread_count()
-    too_many = any(library.num_threads > allowed for library in _blas_libraries())
-    return blas.single_threaded_blas() if too_many or allowed == 1 else nullcontext()
+    return single_threaded_blas() if allowed == 1 or blas_threads() > allowed else nullcontext()
 
 
 @cache
