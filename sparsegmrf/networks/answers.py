@@ -34,7 +34,7 @@ class QueryResult(ABC):
     Attributes
     ----------
     method : {"exact", "quadrature", "sampling"}
-        Quadrature is right to 1e-6: in probabilities, in the log evidence, and in units of the prior's spread.
+        Quadrature is right to 1e-6: in probabilities, in the log evidence, and in units of the posterior's spread.
     effective_sample_size : float or None
         For sampling, (Σ w)² / Σ w² over the samples' weights.
     log_evidence_error : float

@@ -57,6 +57,10 @@ class Computed(QueryResult):
                 self._variance[nodes_shown] = np.einsum("c,ci->i", weights, spread)
                 self._source_of[nodes_shown] = len(self._sources)
                 self._sources.append((block, weights))
+        for block in plan.predicting:
+            probabilities, exact = block.predictions(plan.elimination.marginal(block.scope).ravel())
+            self._probabilities.update(probabilities)
+            self.method = self.method if exact else "quadrature"
         return log_evidence
 
     def _potential(self, position: int, scope: Scope) -> Potential:

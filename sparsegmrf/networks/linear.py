@@ -36,6 +36,7 @@ class Posteriors(NamedTuple):
     mean: Floats
     variance: Floats
     gains: Floats  # each unknown's covariance with a standard normal vector that determines the asked ones
+    unexplained: Floats  # each unknown's variance given that vector
 
 
 class System:
@@ -67,8 +68,8 @@ class System:
         """For `count` configurations, which `value_of` lists. `asked` are positions among the unknowns."""
         size, height = len(self.unknowns), len(self._nodes)
         what = f"A mixture of {count:,} fields of {size:,} nodes"
-        require_memory(8 * count * size * (2 + len(asked)), what, 'Ask for fewer nodes, or use method="sampling".')
-        shapes = (count,), (count, size), (count, size), (count, size, len(asked))
+        require_memory(8 * count * size * (3 + len(asked)), what, 'Ask for fewer nodes, or use method="sampling".')
+        shapes = (count,), (count, size), (count, size), (count, size, len(asked)), (count, size)
         result = Posteriors(*(np.zeros(shape) for shape in shapes))
         dense = (size <= _DENSE_UNKNOWNS and size * height <= _DENSE_NUMBERS) or size == 0
         step = 256 if dense else 1
@@ -92,8 +93,13 @@ class System:
         root, projected = np.linalg.inv(triangle), orthonormal.mT @ target
         misfit = np.square(orthonormal @ projected - target).sum(axis=(1, 2))
         log_volume = np.log(np.abs(triangle.diagonal(axis1=1, axis2=2))).sum(axis=1)
-        gains = root @ np.linalg.qr(root[:, asked].mT)[0]
-        return Posteriors(-0.5 * misfit - log_volume, (root @ projected)[..., 0], np.square(root).sum(axis=2), gains)
+        directions = np.linalg.qr(root[:, asked].mT)[0]
+        gains = root @ directions
+        variance = np.square(root).sum(axis=2)
+        # A difference of variances would swamp what is left of a node that a link pins down.
+        unexplained = np.square(root - gains @ directions.mT).sum(axis=2) if len(asked) else variance
+        unexplained[:, asked] = 0.0
+        return Posteriors(-0.5 * misfit - log_volume, (root @ projected)[..., 0], variance, gains, unexplained)
 
     def _by_cholesky(self, A: sp.csr_array, b: Floats, asked: Integers, variances: bool, shared: bool) -> Any:
         """For one configuration, or None if QR should do it."""
@@ -123,7 +129,9 @@ class System:
         mean, units = factor.apply(A.T @ b), np.equal.outer(np.arange(matrix.n), asked).astype(float)
         gains = factor.apply(np.linalg.qr(factor.apply(units, upper=False))[0], lower=False)
         residual = A @ mean - b
-        return -0.5 * inner(residual, residual) - np.log(factor.pivots()).sum(), mean, variance, gains
+        unexplained = np.maximum(variance - np.square(gains).sum(axis=1), 0.0)
+        unexplained[asked] = 0.0
+        return -0.5 * inner(residual, residual) - np.log(factor.pivots()).sum(), mean, variance, gains, unexplained
 
     def _numbers(self, value_of: ValueOf, count: int, batch: slice) -> tuple[Floats, Floats, Floats]:
         """A's entries, b, and the sum of the logarithms of the noise variances."""

@@ -1,5 +1,6 @@
 """Decide what a query needs and whether it is within the limits, before computing anything."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
@@ -11,6 +12,7 @@ from .arcs import Mask, family_groups, reach
 from .blocks import Block
 from .elimination import Elimination, Scope
 from .model import Model
+from .nodes import Link
 from .quadrature import MOST_DIMENSIONS
 
 # The most configurations of one block, by the number of its linear predictors.
@@ -19,6 +21,8 @@ MOST_CONFIGURATIONS = (2**14, 2**10, 2**8, 2**5)
 MOST_NODE_VISITS = 2**24
 # The most entries in one table of the variable elimination.
 LARGEST_TABLE = 2**22
+# A larger number of configurations isn't written out.
+_LONGEST_COUNT = 10**15
 
 
 class Plan:
@@ -27,6 +31,8 @@ class Plan:
     Attributes
     ----------
     blocks : list of Block
+    predicting : list of Block
+        Those that also answer for some idle links.
     lone : dict
         The other nodes that aren't linear-Gaussian, with their scopes. No unknown continuous node touches them.
     obstacle : str
@@ -57,7 +63,29 @@ class Plan:
         self.lone: dict[int, Scope] = {
             k: tuple(sorted(p for p in (k, *model.special[k].parents) if not observed[p])) for k in special.tolist()
         }
+        self.predicting: list[Block] = []
         self.obstacle = next(self._obstacles(model), "")
+
+    def adopt(self, model: Model, evidence: Floats, idle: Mask) -> Mask:
+        """Let each block predict the idle links that depend on it alone. Returns those that the blocks took."""
+        block_of = np.full(model.n, -1)
+        for number, block in enumerate(self.blocks):
+            block_of[block.members] = number
+        offered: dict[int, dict[int, Link]] = defaultdict(dict)
+        for k in np.flatnonzero(idle).tolist():
+            link = model.special[k]
+            assert isinstance(link, Link)
+            homes = {int(block_of[parent]) for parent in link.inputs if np.isnan(evidence[parent])}
+            if len(homes) == 1 and -1 not in homes:
+                offered[homes.pop()][k] = link
+        taken = np.zeros(model.n, bool)
+        for number, links in offered.items():
+            block = self.blocks[number]
+            block.adopt(links, sum(block.count <= limit for limit in MOST_CONFIGURATIONS) - 1)
+            taken[list(block.predicted)] = True
+            if block.predicted:
+                self.predicting.append(block)
+        return taken
 
     def _obstacles(self, model: Model) -> Iterator[str]:
         def names(positions: Scope | list[int]) -> str:
@@ -73,7 +101,8 @@ class Plan:
             elif block.count > (
                 limit := min(MOST_CONFIGURATIONS[predictors], MOST_NODE_VISITS // len(block.members) or 1)
             ):
-                yield f"it needs all {block.count:,} configurations of {names(block.scope)}, and the limit is {limit:,}"
+                count = f"all {block.count:,}" if block.count <= _LONGEST_COUNT else f"more than {_LONGEST_COUNT:,}"
+                yield f"it needs {count} configurations of {names(block.scope)}, and the limit is {limit:,}"
         scopes = [*self.lone.values(), *(block.scope for block in self.blocks)]
         sizes = {k: len(model.special[k].states) for scope in scopes for k in scope}
         self.elimination = Elimination(scopes, sizes, LARGEST_TABLE)
@@ -121,6 +150,7 @@ def make_plans(model: Model, evidence: Floats, wanted: Mask) -> list[Plan]:
     first = Plan(model, evidence, wanted & (informed | ~reach(model.arcs.T.tocsr(), ~model.linear)), known)
     if first.obstacle:
         first = within_limits(Plan(model, evidence, wanted & informed, known))
-    rest, everything = wanted & ~first.wanted, np.ones(model.n, bool)
+    rest = wanted & ~first.wanted & ~first.adopt(model, evidence, wanted & idle)
+    everything = np.ones(model.n, bool)
     part = family_groups(model.arcs, everything, everything)
     return [first, *(in_groups(rest) if rest.any() else [])]

@@ -1,128 +1,195 @@
-"""The mass, mean and covariance of N(0, I) times a log-concave function, in one to three dimensions.
+"""The mass and moments of a normal density times some links' probabilities, in one to three dimensions.
 
-It nests adaptive Gauss–Legendre rules, in log space, and each level works on all its outer points at once. A
-log-concave factor can only narrow the normal, so a fixed box around the mode holds the mass. Steps and steep
-slopes lie along known planes, and panels start there, since no rule would find one between its points.
+It nests adaptive Gauss–Lobatto rules, in log space, and each level works on all its outer points at once. The
+integrand is log-concave, and so is its integral over the later axes. Along any axis it therefore has one peak, which
+lies next to the highest point seen so far. The rule has a point at each end of a panel, so however thin the layer
+that holds the mass is, the points show on which side to look for it.
 """
 
-from collections.abc import Callable
-from itertools import combinations
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial import legendre
 
-from .._arrays import Floats
+from .._arrays import EPSILON, Floats, Integers
 from ..errors import ConvergenceError
+from .margins import Margins
+from .planes import axes_of
 
 MOST_DIMENSIONS = 3
 
-_NODES, _WEIGHTS = legendre.leggauss(16)
+_ORDER = 16
+_LEGENDRE = legendre.Legendre.basis(_ORDER - 1)
+_POINTS = np.concatenate([[-1.0], _LEGENDRE.deriv().roots(), [1.0]])
+# The rule on [0, 1].
+_NODES = (_POINTS + 1) / 2
+_WEIGHTS = 1 / (_ORDER * (_ORDER - 1) * _LEGENDRE(_POINTS) ** 2)
 # The two last Legendre coefficients of a panel. Their size is the error of a rule of half this one's degree.
-_TAIL = (legendre.legvander(_NODES, 15) * _WEIGHTS[:, None] * (np.arange(16) + 0.5))[:, -2:]
-_LOG_TOLERANCE = np.log(2e-7)
-_BOX = np.array([-8.5, -3.0, 0.0, 3.0, 8.5])
-# In widths of a slope: a logistic curve is within 1e-7 of its limit at 16.
-_AROUND_A_SLOPE = np.array([-16.0, -3.0, 0.0, 3.0, 16.0])
-_MOST_PLANES, _MOST_HALVINGS, _BATCH = 48, 50, 2048
+_TAIL = np.linalg.inv(legendre.legvander(_POINTS, _ORDER - 1))[-2:] / 2
+_TOLERANCE = 2e-7
+# A row whose log mass is this far below another's needs fewer digits, but enough to show where the peak is.
+_MINOR = 15.0
+_ROUGH_TOLERANCE = 1e-2
+# Beyond a point that is this far below the peak, a log-concave function has 1e-14 of its mass.
+_NEGLIGIBLE = 32.0
+# The relative rounding error of a logarithm or a coordinate, and a width at which any panel is a point.
+_ROUNDING = 16 * EPSILON
+_NARROWEST = 1e-80
+_MOST_ROUNDS = 200
+_MOST_PANELS_IN_A_ROW = 500
+# The rows of a level that are integrated together, times the numbers kept or worked out at each point.
+_BATCH = 2**14
+
+Integrand = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 
-class Plane(NamedTuple):
-    """The function changes quickly where normal · u + offset is within a few `width` of 0. A step has width 0."""
+class Integral(NamedTuple):
+    log_mass: float
+    mean: Floats
+    covariance: Floats
+    probabilities: Floats
 
-    normal: Floats
-    offset: float
-    width: float
+
+class _Panels(NamedTuple):
+    row: Integers
+    left: Floats
+    right: Floats
 
 
-def integrate(
-    log_factor: Callable[[Floats], Floats], planes: list[Plane], mode: Floats
-) -> tuple[float, Floats, Floats]:
-    """ln E[f(u)] for u ~ N(0, I), and the mean and covariance of the density that is proportional to f times it."""
-    levels = [planes]
-    for axis in range(len(mode) - 1, 0, -1):
-        levels.insert(0, _project(levels[0], axis, mode[axis]))
+def integrate(groups: list[Margins], mode: Floats, others: Sequence[Margins] = ()) -> Integral:
+    """Integrate over v = u − mode, for u ~ N(0, I). The links are given in v.
 
-    def level(prefix: Floats) -> tuple[Floats, Floats]:
-        """For each row of leading coordinates, the log mass beyond them, and the moments of (1, u − mode)."""
-        axis = prefix.shape[1]
-        if axis == len(mode):
-            shifted = np.column_stack([np.ones(len(prefix)), prefix - mode])
-            moments = (shifted[:, :, None] * shifted[:, None, :]).reshape(len(prefix), -1)
-            return log_factor(prefix) - 0.5 * np.square(prefix).sum(axis=1), moments
-        parts = [
-            _along_axis(level, part, _cuts(levels[axis], part, float(mode[axis])), (len(mode) + 1) ** 2)
-            for part in np.split(prefix, range(_BATCH, len(prefix), _BATCH))
-        ]
-        return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+    The mass is relative to the smooth links' probability at v = 0, and to exp(−|mode|² / 2). The moments are v's,
+    and `probabilities` are the expectations of those of the `others`, which must be smooth.
+    """
+    size = len(mode)
+    axes = axes_of(groups, size)
+    smooth = [_ending_at(groups, axis) for axis in range(size)]
+    moment_count = (size + 1) ** 2
+    count = moment_count + sum(len(group.offsets) for group in others)
+    batch = max(_BATCH // (count + sum(group.offsets.size for group in groups)), 1)
+
+    def integrand(points: Floats, outer: Floats) -> tuple[Floats, Floats]:
+        """For the last coordinate and all later ones, the log mass and the expectations. `outer` is the others' log."""
+        axis = points.shape[1] - 1
+        logs = -points[:, axis] * (mode[axis] + points[:, axis] / 2)
+        for group in smooth[axis]:
+            logs += group.log_ratio(points)
+        if axis + 1 < size:
+            log_mass, expectations = beyond(points, outer + logs)
+            return logs + log_mass, expectations
+        extended = np.column_stack([np.ones(len(points)), points])
+        moments = (extended[:, :, None] * extended[:, None, :]).reshape(len(points), -1)
+        if not others:
+            return logs, moments
+        return logs, np.hstack([moments, *(np.exp(group.log_probabilities(points)) for group in others)])
+
+    def beyond(prefix: Floats, outer: Floats) -> tuple[Floats, Floats]:
+        log_mass = np.empty(len(prefix))
+        expectations = np.empty((len(prefix), count))
+        for start in range(0, len(prefix), batch):
+            rows = slice(start, start + batch)
+            cuts = axes[prefix.shape[1]].cuts(prefix[rows])
+            found = _along_axis(integrand, prefix[rows], outer[rows], cuts, count, moment_count)
+            log_mass[rows], expectations[rows] = found
+        return log_mass, expectations
 
     with np.errstate(divide="ignore"):
-        log_mass, flat = level(np.empty((1, 0)))
-    moments = flat.reshape(len(mode) + 1, -1)
-    shift = moments[0, 1:]
-    return log_mass[0] - 0.5 * len(mode) * np.log(2 * np.pi), mode + shift, moments[1:, 1:] - np.outer(shift, shift)
+        log_mass, expectations = beyond(np.empty((1, 0)), np.zeros(1))
+    moments = expectations[0, :moment_count].reshape(size + 1, -1)
+    mean = moments[0, 1:]
+    covariance = moments[1:, 1:] - np.outer(mean, mean)
+    return Integral(log_mass[0] - 0.5 * size * np.log(2 * np.pi), mean, covariance, expectations[0, moment_count:])
 
 
-def _project(planes: list[Plane], axis: int, centre: float) -> list[Plane]:
-    """Where the integral over the last axis changes quickly: along planes that hardly lean, and where two cross."""
-    result = [Plane(p.normal[:axis], p.offset + p.normal[axis] * centre, p.width + abs(p.normal[axis])) for p in planes]
-    crossing = [
-        Plane(p.normal[:axis] / p.normal[axis], p.offset / p.normal[axis], p.width / abs(p.normal[axis]))
-        for p in _steep(planes, axis)
-    ]
-    for a, b in combinations(crossing[:_MOST_PLANES], 2):
-        result.append(Plane(a.normal - b.normal, a.offset - b.offset, a.width + b.width))
-    return [plane for plane in result if np.abs(plane.normal).max() > 4 * plane.width + 1e-12]
+def not_converged() -> ConvergenceError:
+    return ConvergenceError('The quadrature did not reach its tolerance. Use method="sampling".')
 
 
-def _steep(planes: list[Plane], axis: int) -> list[Plane]:
-    steep = [plane for plane in planes if abs(plane.normal[axis]) > 4 * plane.width]
-    steep.sort(key=lambda plane: plane.width / abs(plane.normal[axis]))
-    return steep[: max(_MOST_PLANES, sum(plane.width == 0 for plane in steep))]
-
-
-def _cuts(planes: list[Plane], prefix: Floats, centre: float) -> Floats:
-    """The ends of the first panels, for each row of leading coordinates."""
-    axis = prefix.shape[1]
-    # Far out in the tail, the mass lies within 1 / |mode| of the mode.
-    fixed = np.append(_BOX, 2 * _AROUND_A_SLOPE / abs(centre)) if abs(centre) > 8 else _BOX
-    cuts = [np.tile(centre + fixed, (len(prefix), 1))]
-    for normal, offset, width in _steep(planes, axis):
-        around = width * _AROUND_A_SLOPE if width else np.zeros(1)
-        cuts.append((around - (offset + prefix @ normal[:axis])[:, None]) / normal[axis])
-    return np.sort(np.clip(np.hstack(cuts), centre + _BOX[0], centre + _BOX[-1]), axis=1)
+def _ending_at(groups: list[Margins], axis: int) -> list[Margins]:
+    """The smooth links that depend on this axis and on no later one."""
+    result = []
+    for group in groups:
+        depends = group.slopes.any(axis=1)
+        chosen = depends[:, axis] & ~depends[:, axis + 1 :].any(axis=1)
+        if group.kind != "threshold" and chosen.any():
+            result.append(group.take(chosen))
+    return result
 
 
 def _along_axis(
-    inner: Callable[[Floats], tuple[Floats, Floats]], prefix: Floats, cuts: Floats, count: int
+    integrand: Integrand, prefix: Floats, outer: Floats, cuts: Floats, count: int, unchecked: int
 ) -> tuple[Floats, Floats]:
-    # A sliver is only the rounding between two planes that coincide.
-    owner, k = np.nonzero(np.diff(cuts, axis=1) > 1e-14 * (1 + np.abs(cuts[:, 1:])))
-    middle, half = (cuts[owner, k + 1] + cuts[owner, k]) / 2, (cuts[owner, k + 1] - cuts[owner, k]) / 2
-    total, finished = np.full(len(prefix), -np.inf), []
-    for _ in range(_MOST_HALVINGS):
-        points = (middle[:, None] + half[:, None] * _NODES).ravel()
-        logs, moments = inner(np.column_stack([prefix[np.repeat(owner, len(_NODES))], points]))
-        logs = logs.reshape(-1, len(_NODES))
-        peak = np.maximum(logs.max(axis=1), -1e300)
-        values, log_scale = np.exp(logs - peak[:, None]), peak + np.log(half)
-        log_mass = log_scale + np.log(values @ _WEIGHTS)
-        estimate = total.copy()
-        np.logaddexp.at(estimate, owner, log_mass)
-        # Rows whose whole mass is negligible beside the others' need no digits of their own.
-        allowed = _LOG_TOLERANCE + np.maximum(estimate, estimate.max() - 15)[owner]
-        done = log_scale + np.log(np.abs(values @ _TAIL).sum(axis=1)) <= allowed
-        np.logaddexp.at(total, owner[done], log_mass[done])
-        sums = ((values * _WEIGHTS)[:, None, :] @ moments.reshape(-1, len(_NODES), count))[:, 0]
-        finished.append((owner[done], log_scale[done], sums[done]))
-        if done.all():
-            result = np.zeros((len(prefix), count))
-            for owners, scales, parts in finished:
-                share = np.exp(scales - np.where(total > -np.inf, total, 0.0)[owners])
-                np.add.at(result, owners, share[:, None] * parts)
-            return total, result
-        owner, half = np.repeat(owner[~done], 2), np.repeat(half[~done] / 2, 2)
-        middle = np.repeat(middle[~done], 2) + half * np.tile([-1.0, 1.0], len(half) // 2)
-        if len(owner) > 200 * len(prefix) + 2000:
-            break
-    raise ConvergenceError('The quadrature did not reach its tolerance. Use method="sampling".')
+    """Each row's log mass and its `count` expectations. All but the first `unchecked` get their own error test."""
+    row, k = np.nonzero(np.diff(cuts, axis=1) > 0)
+    panels = _Panels(row, cuts[row, k], cuts[row, k + 1])
+    total = np.full(len(prefix), -np.inf)
+    highest = total.copy()
+    finished = []
+    while len(panels.row):
+        if len(finished) == _MOST_ROUNDS or len(panels.row) > _MOST_PANELS_IN_A_ROW * (len(prefix) + 4):
+            raise not_converged()
+        row, left, right = panels
+        width = right - left
+        points = left[:, None] * (1 - _NODES) + right[:, None] * _NODES
+        owners = np.repeat(row, _ORDER)
+        logs, expectations = integrand(np.column_stack([prefix[owners], points.ravel()]), outer[owners])
+        if np.isnan(logs).any():
+            raise not_converged()
+        logs = logs.reshape(-1, _ORDER)
+        expectations = expectations.reshape(-1, _ORDER, count)
+        peak = logs.max(axis=1)
+        np.maximum.at(highest, row, peak)
+        values = np.exp(logs - np.where(peak > -np.inf, peak, 0.0)[:, None])
+        log_scale = peak + np.log(width)
+
+        # The rule overstates a thin layer at a panel's end. Between two points, the lower one can't.
+        least = total.copy()
+        np.logaddexp.at(least, row, log_scale + np.log(np.minimum(values[:, 1:], values[:, :-1]) @ np.diff(_NODES)))
+        error = np.abs(values @ _TAIL.T).sum(axis=1)
+        if count > unchecked:
+            tails = (values[:, None, :] * _TAIL) @ expectations[..., unchecked:]
+            error = np.maximum(error, np.abs(tails).sum(axis=1).max(axis=1))
+        matters = logs >= highest[row, None] - _NEGLIGIBLE
+        done = log_scale + np.log(error) <= _log_allowed_error(least, outer)[row]
+        done |= ~matters.any(axis=1) | (width <= _ROUNDING * np.abs(left) + _NARROWEST)
+
+        kept = done & matters.any(axis=1)
+        weights = values[kept] * _WEIGHTS
+        np.logaddexp.at(total, row[kept], log_scale[kept] + np.log(weights.sum(axis=1)))
+        finished.append((row[kept], log_scale[kept], (weights[:, None, :] @ expectations[kept])[:, 0]))
+        panels = _refined(row[~done], points[~done], matters[~done])
+    return total, _expectations(finished, total, count)
+
+
+def _log_allowed_error(least: Floats, outer: Floats) -> Floats:
+    """For a panel of each row, given lower bounds on the rows' log masses."""
+    seen = least > -np.inf
+    result = least.copy()
+    if seen.any():
+        whole = least[seen] + outer[seen]
+        slack = np.clip(whole.max() - whole - _MINOR, 0.0, np.log(_ROUGH_TOLERANCE / _TOLERANCE))
+        noise = _ROUNDING * np.abs(least[seen])
+        result[seen] += np.maximum(np.log(_TOLERANCE) + slack, np.log(noise)) + noise
+    return result
+
+
+def _refined(row: Integers, points: Floats, matters: np.ndarray) -> _Panels:
+    """Trim each panel to the points that matter and their neighbours, and halve it unless that has done as much."""
+    each = np.arange(len(row))
+    left = points[each, np.maximum(matters.argmax(axis=1) - 1, 0)]
+    right = points[each, np.minimum(_ORDER - matters[:, ::-1].argmax(axis=1), _ORDER - 1)]
+    halved = 2 * (right - left) > points[:, -1] - points[:, 0]
+    middle = np.where(halved, (left + right) / 2, right)
+    panels = _Panels(np.append(row, row), np.append(left, middle), np.append(middle, right))
+    return _Panels(*(array[panels.right > panels.left] for array in panels))
+
+
+def _expectations(finished: list[tuple[Integers, Floats, Floats]], total: Floats, count: int) -> Floats:
+    sums = np.zeros((len(total), count))
+    log_totals = np.where(total > -np.inf, total, 0.0)
+    for rows, log_scales, parts in finished:
+        np.add.at(sums, rows, np.exp(log_scales - log_totals[rows])[:, None] * parts)
+    # The first is the expectation of 1. Dividing by it removes the rounding of very large logarithms.
+    return sums / np.where(sums[:, :1] > 0, sums[:, :1], 1.0)

@@ -1,30 +1,28 @@
 """What discrete children in given states do to a standard normal vector u of their parents."""
 
-from itertools import combinations
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
-from scipy.special import erfcx, log_ndtr, log_softmax
+from scipy.special import log_ndtr
 
 from .._arrays import Floats
-from .nodes import Link
-from .quadrature import Plane, integrate
+from .margins import Margins, alike, all_slopes, stack, truncated_moments
+from .mode import find_peak
+from .quadrature import integrate, not_converged
 
 # A direction that adds less than this to a predictor of unit spread is rounding.
 _RANK_TOLERANCE = 1e-10
-
-
-class Term(NamedTuple):
-    """A link in one state, whose predictors are slopes @ u + offsets."""
-
-    link: Link
-    state: int
-    slopes: Floats
-    offsets: Floats
-
-    def log_probability(self, u: Floats) -> Floats:
-        return self.link.log_probability(u @ self.slopes.T + self.offsets, self.state)
+# The integral is taken again about its mean if that is further from its origin than either of these: in the prior's
+# spreads, since the box may then miss some mass, and in its own, since the variance then loses digits.
+_OFF_THE_BOX = 3.0
+_OFF_THE_LAYER = 1e3
+_MOST_ORIGINS = 10
+# Links whose margins vary by no more than this, as a posterior standard deviation, are predicted on shared points.
+_GENTLE = 8.0
+# A smaller probability may come from beyond the shared points, so it gets an integral of its own.
+_RARE = 1e-8
 
 
 class Tilt(NamedTuple):
@@ -32,109 +30,123 @@ class Tilt(NamedTuple):
 
     log_probability: float
     mean: Floats
-    covariance: Floats
+    root: Floats  # the covariance is root @ root.T, which keeps the digits of a thin layer's variance
     exact: bool = True
 
 
-def tilt(terms: list[Term], size: int) -> Tilt:
-    constant, moving = 0.0, []
-    for term in terms:
-        if term.link.kind == "softmax":  # only the differences matter
-            term = term._replace(slopes=term.slopes - term.slopes[0], offsets=term.offsets - term.offsets[0])
-        if term.slopes.any():
-            moving.append(term)
-        else:
-            constant += float(term.log_probability(np.zeros(size)))
+def tilt(groups: list[Margins], size: int) -> Tilt:
+    constant, moving = _split(groups)
     if not moving or constant == -np.inf:
         return Tilt(constant, np.zeros(size), np.eye(size))
-    closed = len(moving) == 1 and moving[0].link.kind in ("threshold", "probit")
-    result = _closed_form(moving[0]) if closed else _by_quadrature(moving, size)
+    closed = len(moving) == 1 and len(moving[0].offsets) == 1 and moving[0].kind != "logit"
+    result = _closed_form(moving[0]) if closed else _by_quadrature(moving, size)[0]
     return result._replace(log_probability=constant + result.log_probability)
 
 
-def _closed_form(term: Term) -> Tilt:
-    """A probit is a threshold on the predictor plus unit noise, and a threshold truncates a normal."""
-    sign = 2 * term.state - 1
-    spread = np.sqrt(np.square(term.slopes).sum() + (term.link.kind == "probit"))
-    direction, z = sign * term.slopes[0] / spread, sign * term.offsets[0] / spread
-    pull, variance = _truncated(z)
-    along = np.outer(direction, direction)
-    return Tilt(float(log_ndtr(z)), pull * direction, np.eye(len(direction)) - along + variance * along)
+def predict(groups: list[Margins], given: Tilt, others: list[Margins]) -> tuple[Floats, bool]:
+    """The probability of each of the `others`, which are single links, given the groups; and whether all are exact.
 
-
-def _by_quadrature(terms: list[Term], size: int) -> Tilt:
-    slopes = np.vstack([term.slopes for term in terms])
-    slopes = slopes[slopes.any(axis=1)]
-    basis, triangle, _ = qr((slopes / np.linalg.norm(slopes, axis=1)[:, None]).T, mode="economic", pivoting=True)
-    basis = basis[:, np.abs(triangle.diagonal()) > _RANK_TOLERANCE]
-    terms = [term._replace(slopes=term.slopes @ basis) for term in terms]
-    planes = []
-    for link, _, normals, offsets in terms:
-        if link.kind == "softmax":
-            planes += [
-                Plane(normals[i] - normals[j], offsets[i] - offsets[j], 1.0)
-                for i, j in combinations(range(len(offsets)), 2)
-            ]
-        else:
-            planes.append(Plane(normals[0], offsets[0], float(link.kind != "threshold")))
-
-    def log_factor(u: Floats) -> Floats:
-        return sum((term.log_probability(u) for term in terms), np.zeros(len(u)))
-
-    log_probability, mean, covariance = integrate(log_factor, planes, _mode(terms, basis.shape[1]))
-    return Tilt(log_probability, basis @ mean, np.eye(size) - basis @ basis.T + basis @ covariance @ basis.T, False)
-
-
-def _mode(terms: list[Term], size: int) -> Floats:
-    """The peak of the tilted density, roughly: it only places the box.
-
-    A step or a steep slope would stall Newton's method, so they start gentle and are sharpened by stages.
+    One integral serves all the gentle ones, so the work is the sum of the two numbers of links, not their product.
     """
-    u, norms = np.zeros(size), [float(np.linalg.norm(term.slopes, axis=1).max()) for term in terms]
-    for steepest in 10.0 ** np.arange(1, 8):
-        scales = [
-            steepest / norm if term.link.kind == "threshold" else min(1.0, steepest / norm)
-            for term, norm in zip(terms, norms, strict=True)
-        ]
-        previous, (cost, gradient, curvature) = u, _cost(terms, scales, u)
-        for _ in range(100):
-            step = np.linalg.solve(curvature, gradient)
-            if step @ gradient < 1e-6 + 1e-13 * cost:
-                break
-            while (trial := _cost(terms, scales, u - step))[0] > cost and np.abs(step).max() > 1e-14:
-                step /= 2
-            u, (cost, gradient, curvature) = u - step, trial
-        blurred = [
-            term for term, scale in zip(terms, scales, strict=True) if scale < 1 or term.link.kind == "threshold"
-        ]
-        still = steepest > 10 and np.abs(u - previous).max() < 0.02 / (1 + np.abs(u).max())
-        if not blurred or (still and all(term.log_probability(u) > -5 for term in blurred)):
+    size = len(given.mean)
+    result = np.zeros(len(others))
+    moving = _split(groups)[1]
+    gentle = [
+        k
+        for k, link in enumerate(others)
+        if moving and link.kind != "threshold" and 0 < link.along(given.root).steepness().max(initial=0.0) <= _GENTLE
+    ]
+    if gentle:
+        kinds = [[gentle[k] for k in kind] for kind in alike([others[k] for k in gentle])]
+        stacks = [stack(others[k] for k in kind) for kind in kinds]
+        result[np.concatenate(kinds)] = _by_quadrature(moving, size, stacks)[1]
+    exact = not gentle
+    for k in np.flatnonzero(result < _RARE):
+        joint = tilt([*groups, others[k]], size)
+        result[k] = np.exp(min(joint.log_probability - given.log_probability, 0.0))
+        exact &= joint.exact
+    return result, exact
+
+
+def _split(groups: list[Margins]) -> tuple[float, list[Margins]]:
+    """The log probability of the links that don't depend on u, and the others."""
+    constant = 0.0
+    moving = []
+    for group in groups:
+        moves = group.slopes.any(axis=(1, 2))
+        if not moves.all():
+            constant += float(group.take(~moves).log_probabilities().sum())
+        if moves.any():
+            moving.append(group.take(moves))
+    return constant, moving
+
+
+def _closed_form(link: Margins) -> Tilt:
+    """A probit is a threshold on the predictor plus unit noise, and a threshold truncates a normal."""
+    length = link.steepness()[0]
+    noise = float(link.kind == "probit")
+    spread = np.hypot(length, noise)
+    direction = link.slopes[0, 0] / length
+    z = link.offsets[0, 0] / spread
+    pull, variance = truncated_moments(z)
+    along = np.outer(direction, direction)
+    narrowing = np.hypot(noise, length * np.sqrt(variance)) / spread
+    root = np.eye(len(direction)) - along + narrowing * along
+    return Tilt(float(log_ndtr(z)), pull * length / spread * direction, root)
+
+
+def _by_quadrature(groups: list[Margins], size: int, others: Sequence[Margins] = ()) -> tuple[Tilt, Floats]:
+    """The tilt, and the others' probabilities under it."""
+    impossible = Tilt(-np.inf, np.zeros(size), np.eye(size), False), np.zeros(sum(len(g.offsets) for g in others))
+    directions = _directions(all_slopes([*groups, *others], size))
+    span, triangle, _ = qr(directions.T, mode="economic", pivoting=True)
+    span = span[:, np.abs(triangle.diagonal()) > _RANK_TOLERANCE]
+    spanned = [group.along(span) for group in groups]
+    peak = find_peak(spanned, span.shape[1])
+    if peak is None:
+        return impossible
+    axes = _axes_across(all_slopes(spanned, span.shape[1])[np.argsort(-peak.forces, kind="stable")])
+    basis = span @ axes
+    origin = peak.place @ axes
+    groups = [group.along(basis).shifted(origin) for group in groups]
+    others = [group.along(basis).shifted(origin) for group in others]
+    for _ in range(_MOST_ORIGINS):
+        found = integrate(groups, origin, others)
+        if found.log_mass == -np.inf:
+            return impossible
+        spread = np.sqrt(np.maximum(found.covariance.diagonal(), 0.0))
+        if (np.abs(found.mean) < np.minimum(_OFF_THE_LAYER * spread, _OFF_THE_BOX)).all():
             break
-    return u
+        origin = origin + found.mean
+        groups = [group.shifted(found.mean) for group in groups]
+        others = [group.shifted(found.mean) for group in others]
+    else:
+        raise not_converged()
+    at_origin = sum(group.log_probabilities().sum() for group in groups if group.kind != "threshold")
+    values, vectors = np.linalg.eigh(found.covariance / np.outer(spread, spread))
+    root = spread[:, None] * vectors * np.sqrt(np.maximum(values, 0.0))
+    whole_root = np.eye(size) - basis @ basis.T + basis @ root @ basis.T
+    log_probability = float(found.log_mass + at_origin - 0.5 * origin @ origin)
+    return Tilt(log_probability, basis @ (origin + found.mean), whole_root, False), found.probabilities
 
 
-def _cost(terms: list[Term], scales: list[float], u: Floats) -> tuple[float, Floats, Floats]:
-    """Minus the log density, with each term's predictors scaled and a threshold as a probit; and its derivatives."""
-    cost, gradient, curvature = 0.5 * float(u @ u), u.copy(), np.eye(len(u))
-    for (link, state, slopes, offsets), scale in zip(terms, scales, strict=True):
-        slopes, predictors = scale * slopes, scale * (slopes @ u + offsets)
-        if link.kind in ("threshold", "probit"):
-            slope, z = (2 * state - 1) * slopes[0], (2 * state - 1) * predictors[0]
-            pull, variance = _truncated(z)
-            cost, gradient = cost - log_ndtr(z), gradient - pull * slope
-            curvature += (1 - variance) * np.outer(slope, slope)
-            continue
-        if link.kind == "logistic":
-            slopes, predictors = np.vstack([np.zeros(len(u)), slopes]), np.append(0.0, predictors)
-        logs = log_softmax(predictors)
-        centred = slopes - np.exp(logs) @ slopes
-        cost, gradient = cost - logs[state], gradient - centred[state]
-        curvature += centred.T * np.exp(logs) @ centred
-    return cost, gradient, curvature
+def _directions(slopes: Floats) -> Floats:
+    slopes = slopes[slopes.any(axis=1)]
+    return slopes / np.hypot.reduce(slopes, axis=1, initial=0.0)[:, None]
 
 
-def _truncated(z: float) -> tuple[float, float]:
-    """The mean and the variance of a standard normal that is known to exceed −z."""
-    mean = np.sqrt(2 / np.pi) / erfcx(-z / np.sqrt(2))
-    # Far out the formula cancels, and its asymptotic series is right to rounding.
-    return mean, 1 - mean * (mean + z) if z > -100 else float(np.polyval([-518, 50, -6, 1, 0], z**-2))
+def _axes_across(slopes: Floats) -> Floats:
+    """Orthonormal columns, each along what the next slope adds to the earlier ones.
+
+    A thin layer then lies across the first axis, where coordinates near the origin resolve it. An oblique one would
+    be lost in their rounding.
+    """
+    size = slopes.shape[1]
+    rest = np.vstack([_directions(slopes), np.eye(size)])
+    chosen = []
+    for _ in range(size):
+        lengths = np.linalg.norm(rest, axis=1)
+        first = np.argmax(lengths > _RANK_TOLERANCE)
+        chosen.append(rest[first] / lengths[first])
+        rest = rest - np.outer(rest @ chosen[-1], chosen[-1])
+    return np.linalg.qr(np.transpose(chosen))[0]

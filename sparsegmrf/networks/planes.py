@@ -1,0 +1,116 @@
+"""Where a nested integral ends, and where its integrand changes quickly, along each axis given the earlier ones."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from .._arrays import Floats
+from .margins import Margins
+
+# A log-concave factor can only narrow the normal, so this box around the mode holds the mass.
+_BOX = np.array([-8.5, -3.0, 0.0, 3.0, 8.5])
+# In widths of a slope: a logistic curve is within 1e-7 of its limit at 16.
+_AROUND_A_SLOPE = np.array([-16.0, -3.0, 0.0, 3.0, 16.0])
+# A slope that is this many times narrower than the normal is worth its cuts.
+_STEEP = 8.0
+# Only so many planes, the nearest to the mode, give cuts. The refinement finds the others.
+_MOST_SLOPES = 6
+_MOST_STEPS = 24
+# Only so many walls from either side are paired into walls of the earlier axes.
+_MOST_PAIRED = 64
+
+
+class Planes(NamedTuple):
+    """The function changes quickly where normal · u + offset is within a few widths of 0. A step has width 0."""
+
+    normals: Floats
+    offsets: Floats
+    widths: Floats
+
+    def take(self, which: np.ndarray) -> "Planes":
+        return Planes(*(array[which] for array in self))
+
+    def nearest(self, count: int) -> "Planes":
+        distances = (np.abs(self.offsets) + self.widths) / np.abs(self.normals).max(axis=1)
+        return self.take(np.argsort(distances, kind="stable")[:count])
+
+    def per_unit(self) -> "Planes":
+        """Scaled so that the last coordinate's coefficient is ±1."""
+        scale = np.abs(self.normals[:, -1])
+        return Planes(self.normals / scale[:, None], self.offsets / scale, self.widths / scale)
+
+    def crossings(self, prefix: Floats) -> Floats:
+        """The last coordinate at which each row of earlier ones meets each plane."""
+        return -(self.offsets + prefix @ self.normals[:, :-1].T) / self.normals[:, -1]
+
+
+class Axis(NamedTuple):
+    """The planes that cross one axis. The function is 0 on the negative side of each wall."""
+
+    walls: Planes
+    steep: Planes
+
+    def cuts(self, prefix: Floats) -> Floats:
+        """The ends of the first panels, for each row of earlier coordinates."""
+        limits = self.walls.crossings(prefix)
+        from_below = self.walls.normals[:, -1] > 0
+        low = limits[:, from_below].max(axis=1, initial=_BOX[0])
+        high = limits[:, ~from_below].min(axis=1, initial=_BOX[-1])
+        crossings = self.steep.crossings(prefix)
+        is_slope = self.steep.widths > 0
+        around = crossings[:, is_slope, None] + self.steep.widths[is_slope, None] * _AROUND_A_SLOPE
+        cuts = np.hstack([np.tile(_BOX, (len(prefix), 1)), crossings[:, ~is_slope], around.reshape(len(prefix), -1)])
+        return np.sort(np.clip(cuts, low[:, None], np.maximum(low, high)[:, None]), axis=1)
+
+
+def axes_of(groups: list[Margins], size: int) -> list[Axis]:
+    """For links whose origin is the mode."""
+    nothing = Planes(np.empty((0, size)), np.empty(0), np.empty(0))
+    planes = _joined(nothing, *map(_planes_of, groups))
+    walls = planes.take(planes.widths == 0)
+    axes = []
+    for _ in range(size):
+        crossing = walls.take(walls.normals[:, -1] != 0).per_unit()
+        steep = planes.take(np.abs(planes.normals[:, -1]) > _STEEP * planes.widths).per_unit()
+        steps = steep.take(steep.widths == 0).nearest(_MOST_STEPS)
+        steep = _joined(steps, steep.take(steep.widths > 0).nearest(_MOST_SLOPES))
+        axes.append(Axis(crossing, steep))
+        walls = _joined(_flattened(walls.take(walls.normals[:, -1] == 0)), _shadow(crossing))
+        planes = _joined(_flattened(planes), _intersections(steep))
+    return axes[::-1]
+
+
+def _planes_of(group: Margins) -> Planes:
+    """Where the state ties with a rival, and where two rivals tie."""
+    first, second = np.triu_indices(group.offsets.shape[1], 1)
+    normals = np.concatenate([group.slopes, group.slopes[:, first] - group.slopes[:, second]], axis=1)
+    offsets = np.concatenate([group.offsets, group.offsets[:, first] - group.offsets[:, second]], axis=1).ravel()
+    widths = np.full(len(offsets), float(group.kind != "threshold"))
+    return Planes(normals.reshape(len(offsets), -1), offsets, widths)
+
+
+def _joined(*parts: Planes) -> Planes:
+    planes = Planes(*map(np.concatenate, zip(*parts, strict=True)))
+    return planes.take(planes.normals.any(axis=1))
+
+
+def _flattened(planes: Planes) -> Planes:
+    """Integrating over the last axis blurs a plane by as much as it leans."""
+    return Planes(planes.normals[:, :-1], planes.offsets, planes.widths + np.abs(planes.normals[:, -1]))
+
+
+def _intersections(planes: Planes) -> Planes:
+    """Where two planes, each scaled per unit, cross the last axis at the same point."""
+    signs = planes.normals[:, -1]
+    normals = planes.normals[:, :-1] * signs[:, None]
+    offsets = planes.offsets * signs
+    a, b = np.triu_indices(len(signs), 1)
+    return Planes(normals[a] - normals[b], offsets[a] - offsets[b], planes.widths[a] + planes.widths[b])
+
+
+def _shadow(walls: Planes) -> Planes:
+    """Fourier–Motzkin elimination: each lower limit of the last axis must lie below each upper one."""
+    lower = walls.take(walls.normals[:, -1] > 0).nearest(_MOST_PAIRED)
+    upper = walls.take(walls.normals[:, -1] < 0).nearest(_MOST_PAIRED)
+    a, b = np.indices((len(lower.offsets), len(upper.offsets))).reshape(2, -1)
+    return Planes(lower.normals[a, :-1] + upper.normals[b, :-1], lower.offsets[a] + upper.offsets[b], np.zeros(len(a)))
