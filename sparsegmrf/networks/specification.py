@@ -11,6 +11,7 @@ from .._arrays import as_floats
 from ..errors import InvalidInputError
 from .model import is_finite_number
 from .nodes import Gaussian, Link, Node, Regression, Table
+from .rounding import rounding_explains
 
 # What one case of each kind takes, with the defaults. None means required.
 _LINEAR: dict[str, Any] = {"weights": {}, "intercept": 0.0}
@@ -22,6 +23,7 @@ CASE_FIELDS: dict[str, dict[str, Any]] = {
     "logistic": _LINEAR,
     "softmax": {"logits": None},
 }
+# Probabilities whose sum is this close to 1 are kept as they are, so that a saved network reads back to the last bit.
 _SUM_TOLERANCE = 1e-8
 
 # A label's position and states, or None if there is no such node.
@@ -167,11 +169,15 @@ class Reader:
         values = as_floats(row, f"Node {self._name!r}: probabilities")
         if values.shape != (len(states),):
             raise self._error(f"it needs a probability for each of its {len(states)} states, not {row!r}")
-        if not (values >= 0).all() or not abs(values.sum() - 1) <= _SUM_TOLERANCE:
-            raise self._error(
-                f"probabilities must be at least 0 and sum to 1, but {values.tolist()} sum to {values.sum():.10g}"
-            )
-        return values
+        total = values.sum()
+        fault = f"probabilities must be at least 0 and sum to 1, but {values.tolist()} sum to {total:.10g}"
+        if not (values >= 0).all():
+            raise self._error(fault)
+        if abs(total - 1) <= _SUM_TOLERANCE:
+            return values
+        if not rounding_explains(row, values):
+            raise self._error(f"{fault}. That is too far off to be taken for rounding")
+        return values / total
 
 
 def arguments_of(node: Node, label_at: Callable[[int], Hashable], states_at: Callable[[int], Any]) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Hashable, Iterator
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,8 @@ def write(path: str | os.PathLike[str], bulk: Bulk, nodes: dict[Hashable, dict[s
 def read(path: str | os.PathLike[str]) -> tuple[Bulk, Iterator[tuple[Hashable, dict[str, Any]]]]:
     """The bulk, and each other node's name and arguments. The arguments are yet to be checked."""
     try:
-        document = json.loads(Path(path).read_bytes(), object_pairs_hook=_distinct)
+        text = Path(path).read_bytes()
+        document = json.loads(text, object_pairs_hook=_distinct)
     except OSError as error:
         raise InvalidInputError(f"it can't be read: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:
@@ -59,7 +61,15 @@ def read(path: str | os.PathLike[str]) -> tuple[Bulk, Iterator[tuple[Hashable, d
         raise InvalidInputError(f"its version is {version!r}, and this sparsegmrf reads version {VERSION}.")
     if set(document) != {"format", "version", "linear", "nodes"} or not isinstance(document["nodes"], list):
         raise InvalidInputError('it must hold "format", "version", "linear" and a list of "nodes", and nothing else.')
-    return _bulk(document["linear"]), map(_node, document["nodes"], range(1, len(document["nodes"]) + 1))
+    nodes = printed = document["nodes"]
+    if any(isinstance(fields, dict) and "probabilities" in fields for fields in nodes):
+        # Probabilities are judged by their printed digits, and a float forgets trailing zeros.
+        printed = json.loads(text, parse_float=_printed)["nodes"]
+    return _bulk(document["linear"]), map(_node, nodes, printed, range(1, len(nodes) + 1))
+
+
+def _printed(text: str) -> Decimal | float:
+    return Decimal(text) if text.lower().partition("e")[0].endswith("0") and 0 < float(text) < 1 else float(text)
 
 
 def _dumps(value: Any) -> str:
@@ -112,11 +122,17 @@ def _decoded(fields: Any) -> Any:
     return result | {key: _hashable(fields[key]) for key in set(fields) & {"states", "parents"}}
 
 
-def _node(fields: Any, number: int) -> tuple[Hashable, dict[str, Any]]:
+def _node(fields: Any, printed: Any, number: int) -> tuple[Hashable, dict[str, Any]]:
     if not isinstance(fields, dict) or "name" not in fields:
         raise InvalidInputError(f"its node number {number} has no name.")
     try:
-        return _hashable(fields["name"]), _decoded({key: value for key, value in fields.items() if key != "name"})
+        arguments = _decoded({key: value for key, value in fields.items() if key != "name"})
+        if "probabilities" in arguments:
+            rows = printed["probabilities"]
+            if fields.get("parents"):
+                rows = {case: row for case, (_, row) in zip(arguments["probabilities"], rows, strict=True)}
+            arguments["probabilities"] = rows
+        return _hashable(fields["name"]), arguments
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(f"Node {fields['name']!r}: {error}.") from None
 
