@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from ._arrays import Floats, Integers, as_floats
-from ._labels import Labels, as_labels
-from ._matrix import ASYMMETRY_TOLERANCE, as_csr
+from ._labels import Labels, as_labels, labels_of_matrix, optional_labels
+from ._matrix import ASYMMETRY_TOLERANCE, as_square
 from .errors import InvalidInputError
 
 _UNION = {
@@ -42,6 +42,15 @@ def as_adjacency(G: Any, weight: str | bool | None = None) -> tuple[sp.csr_array
     >>> W.toarray().tolist(), labels
     ([[0.0, 2.5], [2.5, 0.0]], ['b', 'a'])
     """
+    return _read(G, weight, None, "pass networkx.from_pandas_adjacency of a DataFrame whose index they are")
+
+
+def as_labelled_adjacency(G: Any, weight: str | bool | None, labels: Any) -> tuple[sp.csr_array, Labels]:
+    """`as_adjacency` for a call that has the argument `labels`, which names a matrix's rows."""
+    return _read(G, weight, optional_labels(labels), "pass labels={}")
+
+
+def _read(G: Any, weight: Any, given: Labels | None, remedy: str) -> tuple[sp.csr_array, Labels]:
     attribute = weight_attribute(weight)
     if hasattr(G, "is_multigraph"):
         kind, (entries, labels) = "networkx", _from_networkx(G, attribute)
@@ -50,7 +59,11 @@ def as_adjacency(G: Any, weight: str | bool | None = None) -> tuple[sp.csr_array
     elif hasattr(G, "unique_ids") and hasattr(G, "adjacency"):
         kind, (entries, labels) = "libpysal Graph", _from_table(G, bool(attribute))
     else:
-        kind, (entries, labels) = "matrix", _from_matrix(G)
+        kind, (entries, labels) = "matrix", _from_matrix(G, given, remedy)
+    if given is not None and given is not labels and given != labels:
+        raise InvalidInputError(
+            f"labels names a matrix's rows, but G has labels of its own: {labels!r}. Leave it out, or relabel G."
+        )
     if kind != "networkx" and attribute not in (None, "weight"):
         raise InvalidInputError(f"weight={weight!r} names an edge attribute, which a {kind} lacks. Use weight=True.")
 
@@ -130,16 +143,14 @@ def _from_table(graph: Any, weighted: bool) -> tuple[sp.coo_array, Labels]:
     return _entries(values if weighted else (values != 0).astype(np.float64), rows, columns, labels)
 
 
-def _from_matrix(G: Any) -> tuple[sp.coo_array, Labels]:
+def _from_matrix(G: Any, labels: Labels | None, remedy: str) -> tuple[sp.coo_array, Labels]:
     if isinstance(G, str | dict) or not (hasattr(G, "shape") or isinstance(G, Sequence)) or hasattr(G, "geometry"):
         raise InvalidInputError(
             f"G must be a networkx graph, a libpysal W or Graph, or a square matrix, not a {type(G).__name__}. "
             "sparsegmrf.io.read_graph(path) reads a file."
         )
-    matrix = as_csr(G, "G")
-    if matrix.shape[0] != matrix.shape[1]:
-        raise InvalidInputError(f"G must be square, but its shape is {matrix.shape}.")
-    return matrix.tocoo(), as_labels(matrix.shape[0])
+    matrix = as_square(G, "G")
+    return matrix.tocoo(), labels_of_matrix(G, matrix.shape[0], "G", labels, remedy)
 
 
 def _pairs(labels: Labels, neighbours: list[Collection[Any]]) -> tuple[Integers, Integers]:

@@ -1,6 +1,6 @@
 """The names of nodes, and the lookup from names to positions."""
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import Any, overload
@@ -9,6 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._arrays import Floats, Integers, as_count, as_vector
+from ._dates import date_key, holds_date, is_period, items_of
+from ._indexes import compare, counts_rows, name_at, names_of, object_to_order, require_same_rows, shares_index
+from ._warn import warn_ambiguous
 from .errors import InvalidInputError
 
 _SHOWN = 6
@@ -87,7 +90,7 @@ class Labels(Sequence[Hashable]):
                 raise InvalidInputError(
                     f"{argument} is a mask of length {len(wanted)}, but there are {len(self)} nodes."
                 )
-            self._require_order(nodes, argument)
+            self.require_order(nodes, argument)
             return np.flatnonzero(wanted)
         found = self._find(wanted)
         if (found < 0).any():
@@ -101,29 +104,69 @@ class Labels(Sequence[Hashable]):
         """The positions of these labels, with −1 for an unknown one."""
         return self._find(_as_array(labels))
 
-    def vector(self, values: Any, argument: str, at: Integers | None = None, *, missing: bool = False) -> Floats:
+    def vector(
+        self,
+        values: Any,
+        argument: str,
+        at: Integers | None = None,
+        *,
+        missing: bool = False,
+        beside: Mapping[str, Any] | None = None,
+    ) -> Floats:
         """`as_vector` for one value at each of these positions, by default all. Its errors name the node."""
 
         def owner(k: int) -> str:
             return f"node {self.name(k if at is None else at[k])}"
 
         result = as_vector(values, len(self if at is None else at), argument, owner, missing=missing)
-        self._require_order(values, argument, at)
+        self.require_order(values, argument, at, beside=beside)
         return result
 
-    def _require_order(self, values: Any, argument: str, at: Integers | None = None) -> None:
-        """Values count by position, so refuse a pandas Series whose index lists their nodes in another order."""
-        index = getattr(values, "index", None)
-        # An index of integers is as likely to hold row numbers as labels.
-        if not hasattr(index, "dtype") or (named := _as_array(index)).dtype != object:
+    def require_order(
+        self,
+        values: Any,
+        argument: str,
+        at: Integers | None = None,
+        *,
+        axis: int = 0,
+        beside: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Values count by position, so object to a Series or a table that lists their nodes in another order.
+
+        `axis` is 0 or −1. `beside` holds the call's earlier arguments that have the same rows, by name.
+        """
+        index = names_of(values, axis)
+        # Columns of one table belong together, whatever its index holds.
+        if index is None or shares_index(index, beside or {}):
             return
-        found, expected = self._find(named), np.arange(len(self)) if at is None else at
-        if not np.array_equal(found, expected) and np.array_equal(np.sort(found), np.sort(expected)):
-            k = int(np.argmax(found != expected))
-            raise InvalidInputError(
-                f"{argument} is read by position, but its index has {self.name(found[k])} in the place of node "
-                f"{self.name(expected[k])}. Reindex it by the nodes, or pass its to_numpy()."
-            )
+        expected = np.arange(len(self)) if at is None else at
+        if len(index) != len(expected):
+            return
+        comparison = compare(index, self._array[expected])
+        if comparison.is_same():
+            return
+        names = _as_array(index)
+        is_numbered = names.dtype == np.int64
+        if comparison.is_permutation():
+            message = self._misplaced(argument, index, axis, expected, comparison.first_difference())
+            object_to_order(message, may_be_meant=is_numbered and counts_rows(self._array))
+            return
+        require_same_rows(values, argument, beside or {}, axis)
+        found = self._find(names)
+        known = found >= 0
+        misplaced = known & (found != expected)
+        if not misplaced.any() or known.mean() <= 0.5:
+            return
+        # Row numbers meet small labels by chance.
+        if not is_numbered or names[known].min() > len(self):
+            warn_ambiguous(self._misplaced(argument, index, axis, expected, int(np.argmax(misplaced))))
+
+    def _misplaced(self, argument: str, index: Any, axis: int, expected: Integers, k: int) -> str:
+        holder = "its index has" if axis == 0 else "it has the name"
+        return (
+            f"{argument} is read by position, but {holder} {name_at(index, k)} in the place of node "
+            f"{self.name(expected[k])}. Reindex it by the nodes, or pass its to_numpy()."
+        )
 
     @property
     def _array(self) -> NDArray[Any]:
@@ -132,6 +175,10 @@ class Labels(Sequence[Hashable]):
     @cached_property
     def _table(self) -> dict[Hashable, int]:
         return dict(zip(self, range(len(self)), strict=True))
+
+    @cached_property
+    def _date_table(self) -> dict[Hashable, int]:
+        return dict(zip(map(date_key, self), range(len(self)), strict=True))
 
     @cached_property
     def _ranking(self) -> Integers:
@@ -147,9 +194,19 @@ class Labels(Sequence[Hashable]):
             found = self._ranking[nearest]
             return np.where(values[found] == wanted, found, -1)
         try:
-            return np.fromiter(map(self._table.get, wanted.tolist(), repeat(-1)), np.int64, len(wanted))
+            found = np.fromiter(map(self._table.get, wanted.tolist(), repeat(-1)), np.int64, len(wanted))
         except TypeError as error:
             raise InvalidInputError(f"A label must be hashable, like a tuple and unlike a list: {error}.") from None
+        unknown = np.flatnonzero(found < 0)
+        if unknown.size and holds_date(wanted[unknown[0]]):
+            found[unknown] = list(map(self._find_date, wanted[unknown]))
+        return found
+
+    def _find_date(self, label: Hashable) -> int:
+        """The position of the same moment in another type or unit, or −1."""
+        position = self._date_table.get(date_key(label), -1)
+        # A year isn't its first month, though they start together.
+        return -1 if position >= 0 and is_period(label) and is_period(self[position]) else position
 
 
 def as_labels(n_or_labels: Any, argument: str = "labels") -> Labels:
@@ -168,6 +225,35 @@ def as_labels(n_or_labels: Any, argument: str = "labels") -> Labels:
     if (repeated := np.flatnonzero(found != np.arange(len(values)))).size:
         raise InvalidInputError(f"{argument} must be distinct, but {labels.name(int(repeated[0]))} is repeated.")
     return labels
+
+
+def labels_of_matrix(matrix: Any, n: int, name: str, labels: Labels | None, remedy: str) -> Labels:
+    """The labels of a square matrix of n rows: the given ones, or else its positions, whatever its index holds.
+
+    `remedy` says how the call at hand can keep a table's names, with {} where those go.
+    """
+    axis = -1 if names_of(matrix) is None else 0
+    if labels is not None:
+        if len(labels) != n:
+            raise InvalidInputError(f"There are {len(labels)} labels, but {name} has {n} rows.")
+        labels.require_order(matrix, name, axis=axis)
+        return labels
+    names = names_of(matrix, axis)
+    if names is not None and not counts_rows(names, in_order=True):
+        source = f"{name}.index" if axis == 0 else f"{name}.columns"
+        warn_ambiguous(
+            f"The nodes are the positions 0 to {n - 1}, and not the names in {source}, which start with "
+            f"{name_at(names, 0)}. To keep those, {remedy.format(source)}. To use the positions, pass "
+            f"{name}.to_numpy()."
+        )
+    return as_labels(n)
+
+
+def optional_labels(labels: Any) -> Labels | None:
+    """An argument `labels`, where a number of nodes would make no sense."""
+    if labels is not None and not isinstance(labels, Iterable):
+        raise InvalidInputError(f"labels must be a sequence of labels, not {labels!r}.")
+    return None if labels is None else as_labels(labels)
 
 
 def describe(labels: Sequence[Hashable], noun: str = "node") -> str:
@@ -192,7 +278,7 @@ def _as_array(labels: Any, argument: str = "labels") -> NDArray[Any]:
         if array.dtype.kind == "i" or (array.dtype.kind == "u" and array.max(initial=0) < 2**63):
             return array.astype(np.int64)
         # Dates keep their own type, which `tolist` would turn into integers.
-        labels = labels if array.dtype.kind in "mM" else array.tolist()
+        labels = items_of(labels) if array.dtype.kind in "mM" else array.tolist()
     items = list(labels)
     kinds = set(map(type, items))
     if kinds and kinds <= {bool, np.bool_}:

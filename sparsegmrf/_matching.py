@@ -1,26 +1,29 @@
 """Match the ids in a table to a model's labels, though one side may hold them as numbers and the other as text."""
 
-import re
 from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 
 from ._arrays import Integers
+from ._dates import is_period, items_of
+from ._indexes import plain
 from ._labels import Labels, describe
 from .errors import InvalidInputError
-
-_WHOLE = re.compile(r"[+-]?[0-9]{1,100}(\.0*)?")
 
 
 def match_labels(labels: Labels, ids: Any, what: str) -> Integers:
     """The position of each id. `what` names the ids in messages.
 
     An id that is no label may match one as a whole number, as 2 matches "02", so long as that is one to one.
+    Dates match whatever their type or unit.
     """
     import pandas as pd  # slow to load
 
-    column = pd.Series(ids if hasattr(ids, "__array__") else list(ids))
+    is_array = isinstance(ids, pd.Series | pd.Index | np.ndarray)
+    if not is_array and (not hasattr(ids, "__array__") or np.asarray(ids).dtype.kind in "mM"):
+        ids = items_of(ids)
+    column = pd.Series(ids)
     codes, distinct = pd.factorize(column)
     if (codes < 0).any():
         raise InvalidInputError(f"{what} has no id in row {column.index.tolist()[np.argmax(codes < 0)]!r}.")
@@ -33,8 +36,8 @@ def match_labels(labels: Labels, ids: Any, what: str) -> Integers:
 def _match_numbers(labels: Labels, ids: list[Hashable], found: Integers, what: str) -> Integers:
     owners: dict[Hashable, list[int]] = {}
     for position, label in enumerate(labels):
-        owners.setdefault(_plain(label), []).append(position)
-    candidates = {int(k): owners.get(_plain(ids[k]), []) for k in np.flatnonzero(found < 0)}
+        owners.setdefault(_spelling(label), []).append(position)
+    candidates = {int(k): owners.get(_spelling(ids[k]), []) for k in np.flatnonzero(found < 0)}
     if unknown := [ids[k] for k, positions in candidates.items() if not positions]:
         raise InvalidInputError(f"{what} holds {describe(unknown, 'unknown id')}. The labels are {labels!r}.")
     for k, positions in candidates.items():
@@ -48,7 +51,6 @@ def _match_numbers(labels: Labels, ids: list[Hashable], found: Integers, what: s
     return found
 
 
-def _plain(label: Hashable) -> Hashable:
-    if isinstance(label, tuple):
-        return tuple(map(_plain, label))
-    return int(label.partition(".")[0]) if isinstance(label, str) and _WHOLE.fullmatch(label.strip()) else label
+def _spelling(label: Hashable) -> Hashable:
+    """The lookup has already matched each Period that can be, and those of other lengths must stay apart."""
+    return label if is_period(label) else plain(label)

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from ._arrays import Floats, Integers, as_floats, ranges, read_only
+from ._indexes import column_order
 from .errors import InvalidInputError
 
 MAX_ENTRIES = 2**31 - 1
@@ -113,14 +114,23 @@ def as_finite_csr(matrix: Any, name: str, columns: int | None = None) -> sp.csr_
     return result
 
 
+def as_square(matrix: Any, name: str) -> sp.csr_array:
+    """`as_csr` for a square matrix. A table whose columns name its rows in another order is put in the rows' order."""
+    result = as_csr(matrix, name)
+    if result.shape[0] != result.shape[1]:
+        raise InvalidInputError(f"{name} must be square, but its shape is {result.shape}.")
+    if (order := column_order(matrix)) is not None:
+        result = result[:, order]
+        result.sort_indices()
+    return result
+
+
 def as_symmetric(matrix: Any, name: str = "J", label: Callable[[int], str] = str) -> Symmetric:
     """Check and copy a caller's matrix. `label` gives a position's name in messages."""
     if isinstance(matrix, Symmetric):
         return matrix
-    result = as_csr(matrix, name)
+    result = as_square(matrix, name)
     n = result.shape[0]
-    if result.shape != (n, n):
-        raise InvalidInputError(f"{name} must be square, but its shape is {result.shape}.")
     require_finite(result, name, label)
     mirrored = result.tocsc()
     same_pattern = np.array_equal(result.indptr, mirrored.indptr) and np.array_equal(result.indices, mirrored.indices)

@@ -1,16 +1,18 @@
 """The constant and the mode that a field's density needs, where the field may be improper."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import splu
 
-from ._arrays import Floats, Seed
+from ._arrays import Floats, Seed, as_floats
 from ._locks import Once
 from ._null_space import NullSpace, as_basis
 from ._precision import Precision
-from .errors import NotPositiveDefiniteError
+from .errors import InvalidInputError, NotPositiveDefiniteError
 from .solvers.constrained.clusters import left_singular
 from .solvers.constrained.orthonormal import orthonormal_rows
 from .solvers.constrained.subspace import Subspace, overlaps
@@ -35,11 +37,31 @@ class _Anchored(NamedTuple):
     tilt: tuple[sp.csr_array, sp.csr_array] | None = None
 
 
-class Normalisation:
-    """`basis` is a null space, or a function that gives one. `known` gives the measure without any factorisation."""
+def stated_measure(logdet: Any, n: int, basis: sp.csc_array | None) -> Callable[[], Measure] | None:
+    """What the caller's `logdet` says, beside this null space."""
+    if logdet is None:
+        return None
+    value = as_floats(logdet, "logdet")
+    if isinstance(logdet, bool) or value.ndim or not np.isfinite(value):
+        raise InvalidInputError(f"logdet must be one finite number, ln det J, not {logdet!r}.")
+    return partial(Measure, float(value), n if basis is None else n - basis.shape[1])
 
-    def __init__(self, precision: Precision, basis: Any = None, known: Callable[[], Measure] | None = None) -> None:
+
+class Normalisation:
+    """`basis` is a null space, or a function that gives one. `known` gives the measure without any factorisation.
+
+    `root` is a B with J = BᵀB. Its condition number is the square root of J's, so it keeps digits that J has lost.
+    """
+
+    def __init__(
+        self,
+        precision: Precision,
+        basis: Any = None,
+        known: Callable[[], Measure] | None = None,
+        root: sp.csr_array | None = None,
+    ) -> None:
         self._precision, self._basis, self.known = precision, basis, known
+        self.root = root
         self._space: Once[NullSpace] = Once()
         self._anchored: Once[_Anchored] = Once()
         self._measure: Once[Measure] = Once()
@@ -72,7 +94,19 @@ class Normalisation:
             if anchored.tilt:
                 h = h - anchored.tilt[0] @ (anchored.tilt[1] @ h)
             space.require_level(h)
+        if self.known and not self._precision.subspace:
+            # The measure needed no factor of J, and there may be none.
+            if not h.any():
+                return np.zeros(len(h))
+            if (mode := self._mode_by_root(h)) is not None:
+                return mode
         return anchored.precision.mode(h)
+
+    def energy(self, residual: Floats) -> Floats:
+        """rᵀJr, for r of shape (n,) or for each of its columns."""
+        if self.root is not None:
+            return np.square(self.root @ residual).sum(axis=0)
+        return (residual * (self._precision.matrix.csr() @ residual)).sum(axis=0)
 
     def estimate_logdet(self, samples: int, rng: Seed) -> Estimate:
         anchored = self._anchored.get(self._anchor)
@@ -85,6 +119,24 @@ class Normalisation:
     def covariances(self) -> Floats:
         """A generalised inverse at J's stored entries: the log determinant's gradient, for a fixed null space."""
         return self._anchored.get(self._anchor).precision.covariances()
+
+    def _mode_by_root(self, h: Floats) -> Floats | None:
+        """B⁻¹B⁻ᵀh, where B has one row for each node, as in a state-space model. Otherwise None."""
+        # Whoever chose an iterative solver can't afford a factor.
+        if self.root is None or self._precision.exact() is not self._precision:
+            return None
+        rows = self.root
+        if space := self.null_space():
+            anchors = sp.diags_array(np.sqrt(space.anchors), format="csr")
+            rows = sp.vstack([rows, anchors[np.flatnonzero(space.anchors)]])
+        if rows.shape[0] != rows.shape[1]:
+            return None
+        try:
+            factor = splu(rows.tocsc())
+        except RuntimeError:
+            # B is singular, and J's own factorisation will say where.
+            return None
+        return factor.solve(factor.solve(h, trans="T"))
 
     def _find_measure(self) -> Measure:
         anchored = self._anchored.get(self._anchor)

@@ -126,7 +126,9 @@ def _write_part(file: Writer, name: str, part: Part) -> dict[str, Any]:
         file.matrix(f"{name}.terms", part.precision.terms)
     if basis is not None:
         file.matrix(f"{name}.null_space", basis.T)
-    # A model may know its determinant where J is too ill-conditioned to give it.
+    if part.normalisation.root is not None:
+        file.matrix(f"{name}.root", part.normalisation.root)
+    # A model or the caller may know the determinant where J is too ill-conditioned to give it.
     with suppress(NotPositiveDefiniteError):
         measure = part.normalisation.known and part.normalisation.measure()._asdict()
     flags = {"mode": part.centre is not None, "constraints": bool(subspace), "null_space": basis is not None}
@@ -154,7 +156,8 @@ def _read_part(
     if measure := entry["measure"]:
         known = partial(Measure, as_vector(measure["logdet"], 1, "logdet").item(), as_count(measure["rank"], "rank"))
     centre = file.floats(f"{name}.mode", n) if entry["mode"] else None
-    return Part(precision, file.floats(f"{name}.h", n), centre, Normalisation(precision, basis, known))
+    root = file.matrix(f"{name}.root", n) if f"{name}.root.data" in file else None
+    return Part(precision, file.floats(f"{name}.h", n), centre, Normalisation(precision, basis, known, root))
 
 
 def _stored_solver(entry: dict[str, Any], n: int) -> Solver:

@@ -1,6 +1,7 @@
 """The one distribution class."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -12,13 +13,14 @@ from ._arrays import Floats, Integers, Seed, as_count, as_floats, as_generator, 
 from ._constraints import constrained, restricted
 from ._distributed import Distributed, communicator, spread_rows
 from ._history import LOG_TWO_PI, History, Observations, lifted
-from ._labels import Labels, as_labels
+from ._indexes import require_same_rows
+from ._labels import Labels, labels_of_matrix, optional_labels
 from ._locks import Once
 from ._marginal import marginal_precision
 from ._matrix import Symmetric, as_finite_csr, weighted_gram
 from ._memory import require_memory
 from ._moments import invert_covariance
-from ._normalisation import Normalisation
+from ._normalisation import Measure, Normalisation, stated_measure
 from ._null_space import as_basis
 from ._precision import Precision
 from ._storage import Link, Part, read_links, write_links
@@ -40,6 +42,9 @@ class GMRF:
     A field is immutable. It factors J once, at the first query that needs it, so a singular J may be held
     and observed. Results are float64 arrays in node order, and those that the field keeps are read-only.
 
+    Arguments are read by position, so a Series or a DataFrame that lists the nodes in another order is refused. If
+    the labels are 0 to n − 1, its index may hold row numbers, and it only warns.
+
     Parameters
     ----------
     J : sparse matrix or array_like, shape (n, n)
@@ -49,12 +54,16 @@ class GMRF:
     mean : array_like, shape (n,), optional
         Instead of h.
     labels : sequence of n distinct hashables, optional
-        The default is 0 to n − 1.
+        The default is 0 to n − 1, also for a DataFrame. To keep its names, pass its index.
     solver : str or sparsegmrf.solvers.Solver
         "auto" is our exact solver, which goes dense for up to 64 nodes. "cholesky" never does.
     null_space : sparse matrix or array_like, shape (n, k), optional
         Any basis of a singular J's null space. With it the prior is normalised by its rank and its
         pseudo-determinant, so that `logpdf`, `logdet` and a posterior's `log_evidence` are defined.
+    logdet : float, optional
+        ln det J, or with `null_space` the logarithm of the pseudo-determinant. It is taken on trust. Then densities
+        and evidence need no factor of a prior that is too ill-conditioned for one, provided that h is zero or `mean`
+        is given. `constrain` changes the determinant, so its result computes its own.
 
     Examples
     --------
@@ -75,14 +84,17 @@ class GMRF:
         labels: Iterable[Hashable] | None = None,
         solver: str | Solver = "auto",
         null_space: Any = None,
+        logdet: float | None = None,
     ) -> None:
         matrix, names = _labelled(J, "J", labels)
         precision = Precision(matrix, names, as_solver(solver)._with_positions(names.positions))
-        normalisation = Normalisation(precision, as_basis(null_space, matrix.n))
+        basis = as_basis(null_space, matrix.n)
+        names.require_order(null_space, "null_space", beside={"J": J})
+        normalisation = Normalisation(precision, basis, stated_measure(logdet, matrix.n, basis))
         if mean is None:
-            self._start(precision, names.vector(0.0 if h is None else h, "h"), None, normalisation)
+            self._start(precision, names.vector(0.0 if h is None else h, "h", beside={"J": J}), None, normalisation)
         elif h is None:
-            centre = names.vector(mean, "mean")
+            centre = names.vector(mean, "mean", beside={"J": J})
             self._start(precision, matrix.csr() @ centre, centre, normalisation)
         else:
             raise InvalidInputError("Give either h or mean, not both.")
@@ -131,8 +143,9 @@ class GMRF:
         7
         """
         matrix, names = _labelled(covariance, "covariance", labels)
+        centre = None if mean is None else names.vector(mean, "mean", beside={"covariance": covariance})
         require_memory(128 * matrix.n**2, f"Inverting a dense covariance of {matrix.n:,} nodes")
-        return cls(invert_covariance(matrix, names), mean=mean, labels=names, solver=solver)
+        return cls(invert_covariance(matrix, names), mean=centre, labels=names, solver=solver)
 
     @classmethod
     def from_local_rows(
@@ -223,14 +236,14 @@ class GMRF:
         >>> sg.GMRF([[2, -1, 0], [-1, 2, -1], [0, -1, 2]]).linear_var([[1, 0, 1]])
         array([2.])
         """
-        return self._precision.linear_variances(as_finite_csr(A, "A", self.n))
+        return self._precision.linear_variances(self._matrix(A))
 
     def logdet(self) -> float:
         """ln det J. For a prior with a `null_space`, the logarithm of the pseudo-determinant.
 
         Under constraints it is that of ZᵀJZ, for an orthonormal basis Z of their subspace.
         """
-        return self._normalisation.measure().logdet
+        return self._measure().logdet
 
     def logpdf(self, x: ArrayLike) -> Any:
         """The log density at x of shape (n,), as a float, or at each row of x of shape (k, n).
@@ -247,7 +260,10 @@ class GMRF:
 
     def entropy(self) -> float:
         """½ (rank · ln 2πe − logdet), in nats, where the rank is n less the constraints."""
-        return 0.5 * (self._precision.dimension * (1 + LOG_TWO_PI) - self._precision.logdet())
+        rank = self._precision.dimension
+        is_known = self._normalisation.known and self._normalisation.measure().rank == rank
+        logdet = self.logdet() if is_known else self._precision.logdet()
+        return 0.5 * (rank * (1 + LOG_TWO_PI) - logdet)
 
     def sample(self, size: int | None = None, rng: Seed = None) -> Floats:
         """Draws as rows, shape (size, n), or one of shape (n,).
@@ -322,19 +338,22 @@ class GMRF:
             nodes = np.arange(self.n) if at is None else self.labels.positions(at, "at")
             rows = sp.csr_array((np.ones(len(nodes)), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), self.n))
         elif at is None:
-            rows = as_finite_csr(A, "A", self.n)
+            rows = self._matrix(A)
         else:
             raise InvalidInputError("Give either at or A, not both.")
 
         def owner(k: int) -> str:
             return f"node {self.labels.name(nodes[k])}" if A is None else f"row {k} of A"
 
-        def vector(given: ArrayLike, name: str) -> Floats:
+        def vector(given: ArrayLike, name: str, **earlier: Any) -> Floats:
             if A is None:
-                return self.labels.vector(given, name, nodes, missing=True)
-            return as_vector(given, rows.shape[0], name, owner, missing=True)
+                return self.labels.vector(given, name, nodes, missing=True, beside={"at": at} | earlier)
+            checked = as_vector(given, rows.shape[0], name, owner, missing=True)
+            require_same_rows(given, name, {"A": A} | earlier)
+            return checked
 
-        values, variance = vector(y, "y"), vector(noise_variance, "noise_variance")
+        values = vector(y, "y")
+        variance = vector(noise_variance, "noise_variance", y=y)
         seen = ~np.isnan(values)
         rule = "positive (for values without noise, use condition)"
         # Any less, and 1 / variance or y / variance overflows.
@@ -357,7 +376,7 @@ class GMRF:
         ([1], array([1. , 1.5, 2. ]))
         """
         fixed = self.labels.positions(nodes, "nodes", distinct=True)
-        given = self.labels.vector(values, "values", fixed)
+        given = self.labels.vector(values, "values", fixed, beside={"nodes": nodes})
         if not len(fixed):
             return self
         known, is_free = np.zeros(self.n), np.ones(self.n, bool)
@@ -389,6 +408,8 @@ class GMRF:
         given = A if sp.issparse(A) else as_floats(A, "A")
         rows = as_finite_csr(given.reshape(1, -1) if given.ndim == 1 else given, "A", self.n)
         values = as_vector(e, rows.shape[0], "e", lambda k: f"row {k} of A")
+        self.labels.require_order(A, "A", axis=-1)
+        require_same_rows(e, "e", {"A": A})
         if not rows.shape[0]:
             return self
         result, rows = self._constrained(rows, values)
@@ -411,8 +432,8 @@ class GMRF:
     def log_evidence(self) -> float:
         """The log density, under the prior, of all that was observed or conditioned on. A prior's is 0.
 
-        A singular prior needs its `null_space`. It costs a factorisation of the prior, which its other
-        posteriors share.
+        A singular prior needs its `null_space`. Unless the prior was given its `logdet`, it costs a factorisation of
+        the prior, which its other posteriors share.
         """
         return sum((field._evidence_since_prior() for field, _ in self._posteriors()), 0.0)
 
@@ -478,9 +499,27 @@ class GMRF:
         return field, A
 
     def _log_density(self, points: Floats) -> Floats:
-        logdet, rank = self._normalisation.measure()
-        residual = (points - self._mode.get(lambda: self._normalisation.mode(self._h))).T
-        return 0.5 * (logdet - rank * LOG_TWO_PI - (residual * (self.precision @ residual)).sum(axis=0))
+        logdet, rank = self._measure()
+        with self._advising("The density needs the mean as well as ln det J: give mean= in place of h to sg.GMRF."):
+            mode = self._mode.get(lambda: self._normalisation.mode(self._h))
+        return 0.5 * (logdet - rank * LOG_TWO_PI - self._normalisation.energy((points - mode).T))
+
+    def _measure(self) -> Measure:
+        advice = "Or, to normalise an improper prior, give a whole basis as null_space=."
+        if not self._precision.subspace:
+            advice += " If J is only ill-conditioned, give ln det J as logdet= to sg.GMRF or Potentials.build."
+        with self._advising(advice):
+            return self._normalisation.measure()
+
+    @contextmanager
+    def _advising(self, advice: str) -> Iterator[None]:
+        """Say how a prior that can't be factored may still be normalised."""
+        try:
+            yield
+        except NotPositiveDefiniteError as error:
+            if error.kind == "semidefinite" and not self._origin:
+                error.args = (f"{error} {advice}",)
+            raise
 
     def _evidence_since_prior(self) -> float:
         # Bayes' rule holds at any x. At the posterior mean no large terms cancel.
@@ -489,8 +528,7 @@ class GMRF:
         try:
             total = float(prior._log_density(x))
         except NotPositiveDefiniteError as error:
-            advice = " Or, to normalise an improper prior, give a whole basis as null_space=."
-            error.args = (f"The evidence needs the prior's density. {error}{advice * (error.kind == 'semidefinite')}",)
+            error.args = (f"The evidence needs the prior's density. {error}",)
             raise
         total += sum(observations.log_likelihood(x) for observations in history.observations)
         if self.n < prior.n and (whole := prior._precision.subspace) and (part := self._precision.subspace):
@@ -501,7 +539,13 @@ class GMRF:
         array = as_floats(x, name)
         if array.ndim not in (1, 2) or array.shape[-1] != self.n:
             raise InvalidInputError(f"{name} must have shape ({self.n},) or (k, {self.n}), not {array.shape}.")
+        self.labels.require_order(x, name, axis=-1)
         return array
+
+    def _matrix(self, A: Any) -> sp.csr_array:
+        rows = as_finite_csr(A, "A", self.n)
+        self.labels.require_order(A, "A", axis=-1)
+        return rows
 
 
 class _OnRanks(Distributed, GMRF):
@@ -535,13 +579,6 @@ def load(path: str | PathLike[str], *, solver: str | Solver | None = None) -> GM
 
 
 def _labelled(matrix: Any, name: str, labels: Iterable[Hashable] | None) -> tuple[Symmetric, Labels]:
-    if labels is None:
-        checked = screened(matrix, name)
-        return checked, as_labels(checked.n)
-    if not isinstance(labels, Iterable):
-        raise InvalidInputError(f"labels must be a sequence of labels, not {labels!r}.")
-    names = as_labels(labels)
-    checked = screened(matrix, name, lambda i: names.name(i) if i < len(names) else str(i))
-    if len(names) != checked.n:
-        raise InvalidInputError(f"There are {len(names)} labels, but {name} has {checked.n} rows.")
-    return checked, names
+    names = optional_labels(labels)
+    checked = screened(matrix, name, lambda i: names.name(i) if names and i < len(names) else str(i))
+    return checked, labels_of_matrix(matrix, checked.n, name, names, "pass labels={}")

@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from ._arrays import Floats, Integers, as_vector, require
+from ._indexes import index_of, require_same_rows
 from ._labels import Labels, as_labels
 from ._matrix import as_finite_csr, weighted_gram
 from .errors import InvalidInputError
@@ -49,6 +50,10 @@ class Potentials:
         self._diagonal, self._potential = np.zeros(len(self._labels)), np.zeros(len(self._labels))
         self._upper: list[_Entries] = []
         self._linear: list[sp.csr_array] = []
+        # The other terms that are squares, from which `_root` is made.
+        self._differences: list[_Entries] = []
+        self._node_precision = np.zeros(len(self._labels))
+        self._has_couplings = False
 
     @classmethod
     def from_networkx(cls, G: Any) -> "Potentials":
@@ -81,7 +86,7 @@ class Potentials:
         potentials.add_nodes(np.ones(len(G), bool), *own)
         u, v, couplings = ([edge[part] for edge in edges] for part in range(3))
         pairs = _Pairs(potentials._labels, u, v, masks=False)
-        potentials._couple(pairs.u, pairs.v, as_vector(couplings, len(edges), "coupling", pairs.name))
+        potentials._add_couplings(pairs, couplings)
         return potentials
 
     def __repr__(self) -> str:
@@ -95,25 +100,26 @@ class Potentials:
     def add_nodes(self, nodes: Any, precision: ArrayLike = 0.0, potential: ArrayLike = 0.0) -> "Potentials":
         """Add −½ · precision · xᵢ² + potential · xᵢ for each node i."""
         at = self._labels.positions(nodes, "nodes")
-        diagonal = self._labels.vector(precision, "precision", at)
-        linear = self._labels.vector(potential, "potential", at)
+        diagonal = self._labels.vector(precision, "precision", at, beside={"nodes": nodes})
+        linear = self._labels.vector(potential, "potential", at, beside={"nodes": nodes, "precision": precision})
         np.add.at(self._diagonal, at, diagonal)
+        np.add.at(self._node_precision, at, diagonal)
         np.add.at(self._potential, at, linear)
         return self
 
     def add_edges(self, u: Any, v: Any, coupling: ArrayLike) -> "Potentials":
         """Add −coupling · xᵤ xᵥ for each pair, so that J[u, v] = J[v, u] = coupling. List an edge once."""
-        pairs = _Pairs(self._labels, u, v)
-        self._couple(pairs.u, pairs.v, as_vector(coupling, len(pairs.u), "coupling", pairs.name))
+        self._add_couplings(_Pairs(self._labels, u, v), coupling)
         return self
 
     def add_differences(self, u: Any, v: Any, precision: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> "Potentials":
         """Add −½ · precision · (xᵤ − xᵥ − offset)² for each pair."""
         pairs = _Pairs(self._labels, u, v)
-        weight = as_vector(precision, len(pairs.u), "precision", pairs.name)
+        weight = pairs.vector(precision, "precision")
         require(weight >= 0, weight, "precision", "zero or more", pairs.name)
-        pull = weight * as_vector(offset, len(pairs.u), "offset", pairs.name)
+        pull = weight * pairs.vector(offset, "offset", precision=precision)
         self._couple(pairs.u, pairs.v, -weight)
+        self._differences.append(self._upper[-1])
         for ends, sign in ((pairs.u, 1.0), (pairs.v, -1.0)):
             np.add.at(self._diagonal, ends, weight)
             np.add.at(self._potential, ends, sign * pull)
@@ -128,6 +134,9 @@ class Potentials:
         weight = as_vector(precision, rows.shape[0], "precision")
         require(weight >= 0, weight, "precision", "zero or more")
         linear = rows.T @ (weight * as_vector(y, rows.shape[0], "y"))
+        self._labels.require_order(A, "A", axis=-1)
+        require_same_rows(y, "y", {"A": A})
+        require_same_rows(precision, "precision", {"A": A, "y": y})
         gram = weighted_gram(rows, weight)
         upper = sp.triu(gram, 1, format="coo")
         self._couple(upper.row, upper.col, upper.data)
@@ -137,10 +146,14 @@ class Potentials:
         self._linear.append(rows)
         return self
 
-    def build(self, solver: str | Solver = "auto", *, null_space: Any = None) -> GMRF:
-        """The field of the terms so far. `solver` and `null_space` are as for `GMRF`.
+    def build(self, solver: str | Solver = "auto", *, null_space: Any = None, logdet: float | None = None) -> GMRF:
+        """The field of the terms so far. `solver`, `null_space` and `logdet` are as for `GMRF`.
 
         It costs time proportional to the terms, and factors nothing yet.
+
+        With `logdet`, densities and evidence come from the terms themselves, which keep digits that J loses. If there
+        is one term for each node, as in a state-space model, they give the prior's mean too. Both need terms that are
+        all squares, which those of `add_edges` aren't.
         """
         n, nodes = len(self._labels), np.arange(len(self._labels), dtype=np.int32)
         # Summing one triangle and mirroring it makes J symmetric to the last bit.
@@ -148,9 +161,27 @@ class Potentials:
         rows = np.repeat(nodes, np.diff(upper.indptr))
         parts = [(upper.data, upper.indices, rows), (self._diagonal, nodes, nodes), (upper.data, rows, upper.indices)]
         J = sp.csr_array(_joined(parts), shape=(n, n))
-        field = GMRF(J, self._potential, labels=self._labels, solver=solver, null_space=null_space)
+        field = GMRF(J, self._potential, labels=self._labels, solver=solver, null_space=null_space, logdet=logdet)
         field._precision.knowing(*self._linear)
+        if logdet is not None:
+            field._normalisation.root = self._root()
         return field
+
+    def _root(self) -> sp.csr_array | None:
+        """A B with J = BᵀB and a row for each term, or None if some term is no square."""
+        if self._has_couplings or (self._node_precision < 0).any():
+            return None
+        couplings, (u, v) = _joined(self._differences)
+        identity = sp.eye_array(len(self._labels), format="csr")
+        differences = sp.diags_array(np.sqrt(-couplings)) @ (identity[u] - identity[v])
+        rows = sp.vstack([sp.diags_array(np.sqrt(self._node_precision)), differences, *self._linear], format="csr")
+        rows.eliminate_zeros()
+        return rows[np.flatnonzero(np.diff(rows.indptr))]
+
+    def _add_couplings(self, pairs: "_Pairs", coupling: ArrayLike) -> None:
+        values = pairs.vector(coupling, "coupling")
+        self._couple(pairs.u, pairs.v, values)
+        self._has_couplings |= bool(values.any())
 
     def _couple(self, u: Integers, v: Integers, values: Floats) -> None:
         self._upper.append((values, np.minimum(u, v).astype(np.int32), np.maximum(u, v).astype(np.int32)))
@@ -171,12 +202,25 @@ class _Pairs:
         if len(first) != len(second) and 1 not in (len(first), len(second)):
             raise InvalidInputError(f"u and v must have the same length, not {len(first)} and {len(second)}.")
         self._labels = labels
+        self._given = {"u": u, "v": v}
         self.u, self.v = np.broadcast_arrays(first, second)
         if (loops := np.flatnonzero(self.u == self.v)).size:
             raise InvalidInputError(
                 f"Pair {loops[0]} joins node {labels.name(self.u[loops[0]])} to itself. "
                 "Use add_nodes for a term in one node."
             )
+
+    def vector(self, values: Any, argument: str, **earlier: Any) -> Floats:
+        """One value for each pair. `earlier` holds the call's other values, whose rows a Series must share."""
+        result = as_vector(values, len(self.u), argument, self.name)
+        beside = self._given | earlier
+        if getattr(index_of(values), "nlevels", 1) == 2:
+            import pandas as pd  # slow to load
+
+            pairs = pd.MultiIndex.from_arrays([self._labels.at(self.u), self._labels.at(self.v)])
+            beside = {"the pairs (u, v)": pd.Series(result, pairs)} | beside
+        require_same_rows(values, argument, beside)
+        return result
 
     def name(self, k: int) -> str:
         return f"the pair {self._labels.name(self.u[k])}, {self._labels.name(self.v[k])}"

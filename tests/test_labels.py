@@ -122,11 +122,11 @@ def test_a_series_that_lists_the_nodes_in_another_order_is_refused(call):
         call(numbered(["a", "b", "c"]), pd.Series({"a": 1.0, "c": 3.0, "b": 2.0}))
 
 
-def test_a_series_in_its_nodes_order_or_with_row_numbers_is_read_by_position():
+def test_a_series_in_its_nodes_order_or_with_a_default_index_is_read_by_position():
     series = pd.Series({"c": 3.0, "a": 1.0})
     post = numbered(["a", "b", "c"]).condition(series.index, series)
     assert_array_equal(post.expand([2]), [1, 2, 3])
-    assert_array_equal(numbered(range(3)).with_potential(pd.Series([4, 5, 6], index=[2, 0, 1])).potential, [4, 5, 6])
+    assert_array_equal(numbered([2, 0, 1]).with_potential(pd.Series([4, 5, 6])).potential, [4, 5, 6])
 
 
 def test_labels_are_copied_in_and_out():

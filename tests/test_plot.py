@@ -224,3 +224,22 @@ def test_bad_input_is_named_and_leaves_no_figure(call, message):
     with pytest.raises(sg.InvalidInputError, match=message):
         call()
     assert plt.get_fignums() == before
+
+
+@pytest.mark.parametrize("times", [[2005, 2003, 2004], pd.to_datetime(["2024-03-05", "2024-03-01", "2024-03-02"])])
+def test_times_in_no_order_are_not_drawn_as_a_line_without_a_word(ax, times):
+    series = pd.Series([3.0, 1.0, 2.0], times)
+    assert_allclose(sg.plot.values(series.sort_index(), sg.models.Grid(3), ax=ax).lines[0].get_ydata(), [1, 2, 3])
+    with pytest.warns(sg.AmbiguousInputWarning, match="sort_index"):
+        sg.plot.mean(field_of([3, 1, 2], times), sg.models.Grid(3), ax=ax)
+
+
+def test_a_date_picks_its_part_whatever_its_type(ax):
+    field = field_of([1, 2, 3, 4], [(day, k) for day in pd.date_range("2024-03-01", periods=2) for k in range(2)])
+    sg.plot.mean(field, sg.models.Grid(2), part=pd.Timestamp("2024-03-02").date(), ax=ax)
+    assert_allclose(ax.lines[0].get_ydata(), [3, 4])
+
+
+def test_a_diagram_of_a_table_warns_that_its_names_are_lost(ax):
+    with pytest.warns(sg.AmbiguousInputWarning, match=r"labels=subject\.index"):
+        sg.plot.graph(pd.DataFrame(np.eye(2), ["a", "b"], ["a", "b"]), ax=ax)

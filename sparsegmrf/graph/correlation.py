@@ -26,7 +26,7 @@ def partial_correlations(J: Any) -> sp.csr_array:
     array([[1. , 0.5],
            [0.5, 1. ]])
     """
-    result = _off_diagonal(markov_precision(J)).plus_diagonal(1.0).csr().copy()
+    result = _off_diagonal(markov_precision(J, names_nodes=False)).plus_diagonal(1.0).csr().copy()
     result.eliminate_zeros()
     return result
 
@@ -46,7 +46,7 @@ def walk_radius(J: Any, tol: float = 1e-7) -> float:
     1.2
     """
     _check_tolerance(tol, 1e-14)
-    precision = precision_of(J)
+    precision = precision_of(J, names_nodes=False)
     correlations = abs(_off_diagonal(precision).csr())
     if not correlations.data.any():
         return 0.0

@@ -5,7 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 import numpy as np
 
 from .._arrays import Floats, Integers
-from .._labels import Labels, as_labels, describe
+from .._labels import Labels, as_labels, describe, labels_of_matrix
 from .._matrix import as_symmetric
 from .._precision import Precision
 from ..errors import InvalidInputError, UnsupportedQueryError
@@ -18,9 +18,9 @@ class Field(Protocol):
     _h: Floats
 
 
-def markov_precision(J: Any) -> Precision:
+def markov_precision(J: Any, *, names_nodes: bool = True) -> Precision:
     """For queries that read independence off J."""
-    precision = precision_of(J)
+    precision = precision_of(J, names_nodes=names_nodes)
     if precision.subspace:
         raise UnsupportedQueryError(
             "The field has constraints, which make nodes dependent where J has zeros. For the structure of J "
@@ -29,7 +29,8 @@ def markov_precision(J: Any) -> Precision:
     return precision
 
 
-def precision_of(J: Any) -> Precision:
+def precision_of(J: Any, *, names_nodes: bool = True) -> Precision:
+    """If neither the question nor the answer names a node, a table loses nothing with its index."""
     if isinstance(J, Field):
         return J._precision
     if hasattr(J, "is_directed"):
@@ -39,7 +40,10 @@ def precision_of(J: Any) -> Precision:
             "sparsegmrf.Potentials.from_networkx(G).build() makes a field of an undirected one."
         )
     matrix = as_symmetric(J)
-    return Precision(matrix, as_labels(matrix.n), Automatic())
+    labels = as_labels(matrix.n)
+    if names_nodes:
+        labels = labels_of_matrix(J, matrix.n, "J", None, "pass sparsegmrf.GMRF(J, labels={})")
+    return Precision(matrix, labels, Automatic())
 
 
 def node_sets(labels: Labels, **sets: Any) -> list[Integers]:

@@ -68,4 +68,4 @@ def is_positive_definite(J: Any) -> bool:
     >>> sg.graph.is_positive_definite([[1, -1], [-1, 1]])
     False
     """
-    return decide(precision_of(J).matrix)[1] is None
+    return decide(precision_of(J, names_nodes=False).matrix)[1] is None

@@ -8,6 +8,7 @@ from scipy.special import betaln, digamma, expit, gammaln, log_expit, xlogy
 
 from .._arrays import Floats, Integers
 from .._history import LOG_TWO_PI
+from .._indexes import require_same_rows
 from ..models.hyperparameter import Hyperparameter, Values
 from .columns import Column
 from .likelihood import Likelihood
@@ -47,6 +48,7 @@ class _Counts(Likelihood):
         super().__init__(y, declared)
         self._response.require_counts(self._seen)
         amount = Column(exposure, "The exposure", len(self.y))
+        require_same_rows(exposure, "exposure", {"y": y})
         amount.require((amount.values >= 0) | ~self._seen, "zero or more")
         amount.require((amount.values > 0) | ~(self.y > 0), "positive where the count is")
         # With no exposure, a count of 0 is certain.
@@ -121,6 +123,7 @@ class Binomial(Likelihood):
     def __init__(self, y: ArrayLike, trials: ArrayLike = 1) -> None:
         super().__init__(y)
         total = Column(trials, "The number of trials", len(self.y))
+        require_same_rows(trials, "trials", {"y": y})
         for column in (self._response, total):
             column.require_counts(self._seen)
         limit = "the number of trials" + ", which is 1 unless trials= gives it" * (np.ndim(trials) == 0)

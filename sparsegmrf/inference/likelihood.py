@@ -6,9 +6,12 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from .._arrays import Floats, Integers, as_floats, read_only
+from .._indexes import index_of, require_same_rows
+from .._labels import Labels
 from ..errors import InvalidInputError
 from ..models.differences import by_differences
 from ..models.hyperparameter import Hyperparameter, Values, checked_declaration
@@ -55,6 +58,7 @@ class Likelihood(ABC):
 
     def __init__(self, y: ArrayLike, hyperparameters: Mapping[str, Hyperparameter] | None = None) -> None:
         self._response, self._declared = Column(y, "The response"), checked_declaration(hyperparameters)
+        self._index = index_of(y)
         # The rows that say something about η.
         self._seen = ~np.isnan(self._response.values)
 
@@ -82,6 +86,15 @@ class Likelihood(ABC):
     def guess(self) -> Floats:
         """A rough η for each row, from which the search starts. The default is 0."""
         return np.zeros(len(self.y))
+
+    def _require_order(self, labels: Labels, A: Any) -> None:
+        """The responses belong to the rows of A, or without one to the nodes."""
+        y = pd.Series(self._response.values, self._index)
+        if A is None:
+            labels.require_order(y, "y")
+        else:
+            labels.require_order(A, "A", axis=-1)
+            require_same_rows(y, "y", {"A": A})
 
     def _changes(self, eta: Floats, values: Values, name: str) -> Floats:
         """The derivatives, by one hyperparameter, of the log density and its first two: shape ([size,] 3, m)."""

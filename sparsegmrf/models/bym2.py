@@ -20,7 +20,7 @@ class BYM2(Linear):
 
     phi, in [0, 1), is the spatial share of the variance (Riebler, Sørbye, Simpson and Rue, 2016). The field is that
     of b and u together, which is sparse. Its labels are ("b", id) for every region and then ("u", id). Data attach
-    to b. `G` and `weight` are those of `ICAR`.
+    to b. `G`, `weight` and `labels` are those of `ICAR`.
 
     Examples
     --------
@@ -31,11 +31,11 @@ class BYM2(Linear):
 
     _knows_measure = True
 
-    def __init__(self, G: Any, *, weight: Any = None) -> None:
-        self._spatial = ICAR(G, weight=weight)
+    def __init__(self, G: Any, *, weight: Any = None, labels: Any = None) -> None:
+        self._spatial = ICAR(G, weight=weight, labels=labels)
         regions = self._spatial.labels
-        labels = Labels(np.fromiter(product("bu", regions), object, 2 * len(regions)))
-        super().__init__(labels, {"precision": PRECISION, "phi": Dependence(0, 1, closed="left")})
+        nodes = Labels(np.fromiter(product("bu", regions), object, 2 * len(regions)))
+        super().__init__(nodes, {"precision": PRECISION, "phi": Dependence(0, 1, closed="left")})
         self._sites, self._site_nodes = regions, np.arange(len(regions))
 
     def constraints(self) -> sp.csr_array | None:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._adjacency import as_adjacency
+from .._adjacency import as_labelled_adjacency
 from .families import Linear
 from .hyperparameter import PRECISION, Dependence, Values
 
@@ -14,7 +14,7 @@ from .hyperparameter import PRECISION, Dependence, Values
 class CAR(Linear):
     """J = precision · (diag(max(degree, 1)) − rho · W), with rho in (−1, 1).
 
-    A node's degree is the sum of its weights. `G` and `weight` are those of `ICAR`.
+    A node's degree is the sum of its weights. `G`, `weight` and `labels` are those of `ICAR`.
 
     Examples
     --------
@@ -23,9 +23,9 @@ class CAR(Linear):
     array([1.5625, 1.5625])
     """
 
-    def __init__(self, G: Any, *, weight: Any = None) -> None:
-        self._W, labels = as_adjacency(G, weight)
-        super().__init__(labels, {"precision": PRECISION, "rho": Dependence(-1, 1)})
+    def __init__(self, G: Any, *, weight: Any = None, labels: Any = None) -> None:
+        self._W, nodes = as_labelled_adjacency(G, weight, labels)
+        super().__init__(nodes, {"precision": PRECISION, "rho": Dependence(-1, 1)})
 
     def _terms(self) -> Sequence[sp.sparray]:
         return [sp.diags_array(np.maximum(self._W.sum(axis=1), 1.0)), self._W]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._adjacency import as_adjacency
+from .._adjacency import as_labelled_adjacency
 from .._arrays import Floats
 from .._matrix import Symmetric, adopt, as_finite_csr
 from .._normalisation import Measure
@@ -32,6 +32,8 @@ class ICAR(BuiltIn):
     weight : str or True, optional
         The edge attribute that holds a graph's weights, or True for libpysal's. By default they are 1. A
         matrix's values are always weights.
+    labels : sequence of distinct hashables, optional
+        For a matrix, the labels of its rows, such as a DataFrame's index. By default they are 0 to n − 1.
 
     Examples
     --------
@@ -44,10 +46,12 @@ class ICAR(BuiltIn):
 
     _knows_measure = True
 
-    def __init__(self, G: Any, scaled: bool = True, constrained: bool = True, *, weight: Any = None) -> None:
+    def __init__(
+        self, G: Any, scaled: bool = True, constrained: bool = True, *, weight: Any = None, labels: Any = None
+    ) -> None:
         self._scaled, self._constrained = as_flag(scaled, "scaled"), as_flag(constrained, "constrained")
-        W, labels = as_adjacency(G, weight)
-        super().__init__(labels, {"precision": PRECISION})
+        W, nodes = as_labelled_adjacency(G, weight, labels)
+        super().__init__(nodes, {"precision": PRECISION})
         degree = W.sum(axis=1)
         self._laplacian = adopt(as_finite_csr(sp.diags_array(np.where(degree > 0, degree, 1.0), format="csr") - W, "J"))
         self._component = component_numbers(self._laplacian)

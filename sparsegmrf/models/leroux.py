@@ -5,7 +5,7 @@ from typing import Any
 
 import scipy.sparse as sp
 
-from .._adjacency import as_adjacency
+from .._adjacency import as_labelled_adjacency
 from .families import Linear
 from .hyperparameter import PRECISION, Dependence, Values
 
@@ -13,7 +13,7 @@ from .hyperparameter import PRECISION, Dependence, Values
 class Leroux(Linear):
     """J = precision · ((1 − rho) · I + rho · R), with rho in [0, 1), where R is the graph's Laplacian.
 
-    `G` and `weight` are those of `ICAR`.
+    `G`, `weight` and `labels` are those of `ICAR`.
 
     Examples
     --------
@@ -22,9 +22,9 @@ class Leroux(Linear):
     array([1.5625, 1.5625])
     """
 
-    def __init__(self, G: Any, *, weight: Any = None) -> None:
-        self._W, labels = as_adjacency(G, weight)
-        super().__init__(labels, {"precision": PRECISION, "rho": Dependence(0, 1, closed="left")})
+    def __init__(self, G: Any, *, weight: Any = None, labels: Any = None) -> None:
+        self._W, nodes = as_labelled_adjacency(G, weight, labels)
+        super().__init__(nodes, {"precision": PRECISION, "rho": Dependence(0, 1, closed="left")})
 
     def _terms(self) -> Sequence[sp.sparray]:
         return [sp.eye_array(self.n), sp.diags_array(self._W.sum(axis=1)) - self._W]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._adjacency import as_adjacency
+from .._adjacency import as_labelled_adjacency
 from .._normalisation import Measure
 from .families import Linear, Pencil
 from .hyperparameter import PRECISION, Hyperparameter, Values
@@ -17,7 +17,7 @@ class SAR(Linear):
     """x = rho · W̃x + noise, so that J = precision · (I − rho · W̃)ᵀ(I − rho · W̃), with rho in (−1, 1).
 
     W̃ is the weights with each row divided by its sum, so W̃x is the neighbours' average. `precision` is the noise's.
-    `G` and `weight` are those of `ICAR`.
+    `G`, `weight` and `labels` are those of `ICAR`.
 
     Examples
     --------
@@ -29,9 +29,9 @@ class SAR(Linear):
 
     _knows_measure = True
 
-    def __init__(self, G: Any, *, weight: Any = None) -> None:
-        self._W, labels = as_adjacency(G, weight)
-        super().__init__(labels, {"precision": PRECISION, "rho": Hyperparameter(-1, 1)})
+    def __init__(self, G: Any, *, weight: Any = None, labels: Any = None) -> None:
+        self._W, nodes = as_labelled_adjacency(G, weight, labels)
+        super().__init__(nodes, {"precision": PRECISION, "rho": Hyperparameter(-1, 1)})
         degree = self._W.sum(axis=1)
         self._degree = np.where(degree > 0, degree, 1.0)
         root = sp.diags_array(self._degree**-0.5)

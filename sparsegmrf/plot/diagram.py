@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 
 from .._arrays import as_vector
-from .._labels import describe
+from .._labels import describe, labels_of_matrix
 from .._matrix import as_symmetric
 from ..errors import InvalidInputError
 from ..gmrf import GMRF
@@ -92,7 +92,9 @@ def _as_graph(subject: Any) -> tuple[nx.Graph, set[Hashable]]:
     if isinstance(subject, nx.Graph):
         raise InvalidInputError("subject must be a matrix, a field or a BayesianNetwork. networkx.draw draws a graph.")
     if not isinstance(subject, GMRF | BayesianNetwork):
-        subject = as_symmetric(subject)
+        matrix = as_symmetric(subject)
+        labels_of_matrix(subject, matrix.n, "subject", None, "pass sparsegmrf.GMRF(subject, labels={})")
+        subject = matrix
     n = len(subject.labels) if isinstance(subject, BayesianNetwork) else subject.n
     if not 0 < n <= _MOST_NODES:
         raise InvalidInputError(

@@ -6,8 +6,10 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from .._arrays import Integers
+from .._dates import as_dates, date_key
 from .._labels import Labels, as_labels, describe
 from .._matching import match_labels
+from .._warn import warn_ambiguous
 from ..errors import InvalidInputError
 from ..models.domains import Grid, Mesh
 
@@ -33,7 +35,8 @@ def place(labels: Labels | None, count: int, on: Any, part: Any, ids: Any) -> In
 
 def _select(labels: Labels, part: Hashable) -> tuple[Labels, Integers]:
     """What is left of the labels that start with `part`, and their positions."""
-    found = {k: label for k, label in enumerate(labels) if _is_compound(label) and label[0] == part}
+    key = date_key(part)
+    found = {k: label for k, label in enumerate(labels) if _is_compound(label) and date_key(label[0]) == key}
     if not found:
         raise InvalidInputError(f"There is no part {part!r}.{_advice(labels) or f' The labels are {labels!r}.'}")
     rest = [label[1] if len(label) == 2 else label[1:] for label in found.values()]
@@ -45,7 +48,28 @@ def _nodes(labels: Labels, on: Grid | Mesh) -> Integers:
     if len(labels) != on.n:
         _require_count(len(labels), on.n, on, _advice(labels))
     found = labels.lookup(range(on.n))
-    return found if (found >= 0).all() else np.arange(on.n)
+    if (found >= 0).all():
+        return found
+    if _is_shuffled(labels):
+        warn_ambiguous(
+            f"The values are drawn by position, but their labels are neither rising nor falling: {labels!r}. Pass "
+            "sparsegmrf.plot.values a Series after sort_index(), or to keep this order, an array."
+        )
+    return np.arange(on.n)
+
+
+def _is_shuffled(labels: Labels) -> bool:
+    """Whether the labels are numbers or dates in no order."""
+    values: Any = np.asarray(labels)
+    if values.dtype == object and not all(isinstance(label, int | float) for label in values):
+        try:
+            values = as_dates(values, "The labels")
+        except InvalidInputError:
+            return False
+        if values is None:
+            return False
+    rises = np.asarray(values[1:] > values[:-1], bool)
+    return bool(rises.any() and not rises.all())
 
 
 def _rows(labels: Labels, table: Any, ids: Any) -> Integers:

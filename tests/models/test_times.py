@@ -71,3 +71,34 @@ def test_later_times_of_another_kind_are_refused(later):
 def test_bad_dates_are_named(dates, message):
     with pytest.raises(sg.InvalidInputError, match=message):
         sg.models.RandomWalk(dates)
+
+
+@pytest.mark.parametrize("own", NAIVE)
+def test_dates_match_whatever_their_type_or_unit(own):
+    walk = sg.models.RandomWalk(NAIVE[own])
+    product = sg.models.Kronecker(day=walk, site=sg.models.IID(["a"])).field()
+    for other in NAIVE.values():
+        assert walk.projector(other).indices.tolist() == [0, 1, 2]
+        assert_allclose(walk.field().cov(other), walk.field().cov())
+        assert product.labels.index((list(other)[2], "a")) == 2
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow"])
+@pytest.mark.parametrize("days", [NAIVE["date"], NAIVE["datetime"], list(OTHERS["zoned"].to_pydatetime())])
+def test_dates_from_other_libraries_keep_their_time_zone(library, days):
+    module = pytest.importorskip(library)
+    column = module.Series(days) if library == "polars" else module.array(days)
+    assert sg.models.RandomWalk(column).projector(pd.to_datetime(days)).indices.tolist() == [0, 1, 2]
+    assert sg.models.RandomWalk(days).projector(column).indices.tolist() == [0, 1, 2]
+
+
+def test_a_moment_matches_in_any_zone_but_not_without_one():
+    walk = sg.models.RandomWalk(OTHERS["zoned"])
+    assert walk.projector(OTHERS["zoned"].tz_convert("UTC")).indices.tolist() == [0, 1, 2]
+    with pytest.raises(sg.InvalidInputError, match="unknown ids"):
+        walk.projector(NAIVE["index"])
+
+
+def test_a_year_does_not_match_its_first_month():
+    with pytest.raises(sg.InvalidInputError, match="unknown id"):
+        sg.models.AR(pd.period_range("2024-01", periods=3, freq="M")).projector([pd.Period("2024", "Y")])
