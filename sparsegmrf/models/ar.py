@@ -7,41 +7,88 @@ from typing import Any
 import numpy as np
 
 from .._arrays import Floats, Integers, as_count
+from .._labels import as_labels
 from .._matrix import Symmetric
 from .._normalisation import Measure
 from ..errors import InvalidInputError
+from .ar_gaps import Process, Segments, hidden_steps
 from .differences import by_complex_step
 from .families import BuiltIn, banded
 from .hyperparameter import PRECISION, Hyperparameter, Values
+from .steps import steps_of, with_hidden
+
+# In steps. A start with a longer memory would have a coefficient that can hardly be told from 1.
+_LONGEST_MEMORY = 1e6
 
 
 class AR(BuiltIn):
-    """The stationary autoregression xₜ = Σⱼ coefficients[j] · xₜ₋₁₋ⱼ + noise, on equally spaced nodes in their order.
+    """The stationary autoregression xₜ = Σⱼ coefficients[j] · xₜ₋₁₋ⱼ + noise.
 
     Every node has the variance 1 / precision: that is the marginal precision, not the noise's.
+
+    Parameters
+    ----------
+    n_or_labels : int, or sequence of times or other labels
+        The nodes keep this order.
+    order : int
+    step : number, pandas frequency, duration or "position", optional
+        The length of one step, such as 1 for years or "MS" for month starts. The times may then come in any order
+        and have gaps. "position" takes the labels as consecutive in the order given. So does the default, which
+        warns if they are numbers or dates that aren't evenly spaced.
+
+    Notes
+    -----
+    With gaps and a higher order, J is dense between one run of `order` consecutive times and the next. Where more
+    than 32 times lie between two runs, nodes labelled ("hidden", k), k steps after the earliest time, keep it sparse.
+    They follow the given nodes, which are the `sites`, and don't change their distribution.
 
     Examples
     --------
     >>> import sparsegmrf as sg
     >>> sg.models.AR(3).field(precision=1.0, coefficients=[0.8]).cov()[0]
     array([1.  , 0.8 , 0.64])
+    >>> sg.models.AR([2012, 2016, 2011], step=1).field(coefficients=[0.8]).cov()[0]
+    array([1.    , 0.4096, 0.8   ])
     """
 
     _knows_measure = True
 
-    def __init__(self, n_or_labels: Any, order: int = 1) -> None:
+    def __init__(self, n_or_labels: Any, order: int = 1, *, step: Any = None) -> None:
         self._order = as_count(order, "order", least=1)
-        super().__init__(n_or_labels, {"precision": PRECISION, "coefficients": _Stationary(size=self._order)})
+        times = as_labels(n_or_labels)
+        steps = steps_of(times, n_or_labels, step, "AR")
+        declared = {"precision": PRECISION, "coefficients": _Stationary(size=self._order)}
+        # Consecutive nodes need no segments, as their J is a band.
+        self._segments: Segments | None = None
+        self._usual_gap = 1.0
+        nodes = times
+        if not np.array_equal(steps, np.arange(len(steps))):
+            gaps = np.diff(np.sort(steps)).astype(np.float64)
+            self._usual_gap = min(float(np.median(gaps)), _LONGEST_MEMORY)
+            hidden = hidden_steps(steps, self._order)
+            self._segments = Segments(np.append(steps, hidden), self._order)
+            nodes = with_hidden(times, hidden) if len(hidden) else times
+        super().__init__(nodes, declared)
+        self._sites = times
+        self._site_nodes = np.arange(len(times))
 
     @cached_property
     def _pattern(self) -> Symmetric:
-        return banded(self.n, self._order)
+        return self._segments.pattern if self._segments else banded(self.n, self._order)
 
     def _entries(self, values: Values) -> Floats:
+        if self._segments:
+            return self._segments.assembly @ self._blocks(self._segments, values)
         return self._entries_on(self._pattern, values)
 
+    def _blocks(self, segments: Segments, values: Values) -> Floats:
+        return values["precision"] * segments.blocks(_process(values["coefficients"]))
+
     def _slopes(self, values: Values, weights: Floats, names: Collection[str]) -> Values:
-        """Away from the ends all rows are alike, so their weights can go onto the middle row of a short series."""
+        if segments := self._segments:
+            by_block = segments.assembly.T @ weights
+            return by_complex_step(lambda at: (by_block * self._blocks(segments, at)).sum(), values, names)
+        # Away from the ends all rows are alike, so their weights can go onto the middle row of a short series.
         order, rows = self._order, self._pattern.rows()
         short = banded(min(self.n, 2 * order + 1), order)
         folded = np.where(rows < order, rows, np.maximum(rows - (self.n - short.n), order))
@@ -52,8 +99,9 @@ class AR(BuiltIn):
         return 1 / values["precision"]
 
     def _shape_start(self, nodes: Integers) -> Values:
-        # Without correlation the effect could not be told from the noise.
-        return {"precision": np.float64(1), "coefficients": 0.5 * (np.arange(self._order) == 0)}
+        # Without correlation between neighbouring times the effect could not be told from the noise.
+        first = 0.5 ** (1 / self._usual_gap)
+        return {"precision": np.float64(1), "coefficients": first * (np.arange(self._order) == 0)}
 
     def _entries_on(self, pattern: Symmetric, values: Values) -> Floats:
         """The sum of each node's squared error of prediction from those before it, over that error's variance."""
@@ -71,13 +119,15 @@ class AR(BuiltIn):
 
     def _weights(self, values: Values) -> Floats:
         """The precision of a node given 0, 1, … order predecessors."""
-        partial = np.array([0.0, *(predictor[-1] for predictor in _predictors(values["coefficients"])[1:])])
-        return values["precision"] / np.cumprod((1 - partial) * (1 + partial))
+        return values["precision"] / _errors(_predictors(values["coefficients"]))
 
     def _variances(self, values: Values) -> Floats:
         return np.full(self.n, 1 / values["precision"])
 
     def _measure(self, values: Values) -> Measure:
+        if self._segments:
+            logdet = self._segments.logdet(_process(values["coefficients"]))
+            return Measure(logdet + self.n * np.log(values["precision"]), self.n)
         logs = np.log(self._weights(values))
         return Measure(logs[: min(self._order, self.n)].sum() + max(self.n - self._order, 0) * logs[-1], self.n)
 
@@ -107,6 +157,23 @@ class _Stationary(Hyperparameter):
 
     def _free(self, value: Any) -> Any:
         return 2 * np.arctanh([predictor[-1] for predictor in _predictors(value)[1:]])
+
+
+def _process(coefficients: Floats) -> Process:
+    order = len(coefficients)
+    predictors = _predictors(coefficients)
+    stds = np.sqrt(_errors(predictors))
+    # Each step of a stationary state is its prediction from the older ones, plus an independent error.
+    root = np.diag(stds[:order])
+    for known in range(1, order):
+        root[known] += predictors[known][::-1] @ root[:known]
+    return Process(coefficients, stds[order], root)
+
+
+def _errors(predictors: list[Floats]) -> Floats:
+    """The share of a node's variance that each of these predictors leaves."""
+    partial = np.array([0.0, *(predictor[-1] for predictor in predictors[1:])])
+    return np.cumprod((1 - partial) * (1 + partial))
 
 
 def _predictors(coefficients: Floats) -> list[Floats]:

@@ -8,16 +8,32 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._arrays import as_count
+from .._labels import as_labels
+from .._memory import require_memory
 from .._normalisation import Measure
 from ..errors import InvalidInputError
 from .families import Scaled, banded
 from .hyperparameter import PRECISION, Values
+from .steps import steps_of, with_hidden
+
+# What laying out one entry of J takes at its peak, with a share of its node's label.
+_BYTES_FOR_AN_ENTRY = 100
 
 
 class Seasonal(Scaled):
     """Every `period` successive nodes nearly sum to zero: xᵀJx = precision · Σₜ (xₜ + … + xₜ₊period₋₁)².
 
-    Patterns that repeat exactly and sum to zero are free. `n` is the number of nodes, or their labels.
+    Patterns that repeat exactly and sum to zero are free.
+
+    Parameters
+    ----------
+    n : int, or sequence of times or other labels
+        The nodes keep this order.
+    period : int
+        In steps.
+    step : number, pandas frequency, duration or "position", optional
+        As for `AR`. Each step in a gap gets a node ("hidden", k), k steps after the earliest time. Those follow the
+        given nodes, which are the `sites`.
 
     Examples
     --------
@@ -27,9 +43,22 @@ class Seasonal(Scaled):
     array([ 1.,  2., -3.,  1.,  2., -3.])
     """
 
-    def __init__(self, n: Any, period: int) -> None:
-        super().__init__(n, {"precision": PRECISION})
+    def __init__(self, n: Any, period: int, *, step: Any = None) -> None:
         self._period = as_count(period, "period", least=2)
+        times = as_labels(n)
+        steps = steps_of(times, n, step, "Seasonal")
+        span = int(steps.max(initial=-1)) + 1
+        nodes = times
+        if span > len(times):
+            entries = span * (2 * min(self._period, span) - 1)
+            require_memory(_BYTES_FOR_AN_ENTRY * entries, f"A seasonal pattern over {span:,} steps")
+            hidden = np.setdiff1d(np.arange(span), steps, assume_unique=True)
+            steps = np.append(steps, hidden)
+            nodes = with_hidden(times, hidden)
+        super().__init__(nodes, {"precision": PRECISION})
+        self._steps = steps
+        self._sites = times
+        self._site_nodes = np.arange(len(times))
         if self._period > self.n:
             raise InvalidInputError(f"period must be at most the {self.n} nodes, not {period}.")
 
@@ -37,11 +66,12 @@ class Seasonal(Scaled):
         pattern = banded(self.n, self._period - 1)
         early, late = np.minimum(pattern.rows(), pattern.indices), np.maximum(pattern.rows(), pattern.indices)
         windows = np.minimum(early, self.n - self._period) - np.maximum(late - self._period + 1, 0) + 1
-        return [pattern.with_data(windows.astype(np.float64)).csr()]
+        in_time_order = pattern.with_data(windows.astype(np.float64))
+        return [in_time_order.principal(self._steps).csr()]
 
     def _flat(self, values: Values) -> sp.sparray:
         contrasts = sp.vstack([sp.eye_array(self._period - 1), -np.ones((1, self._period - 1))], format="csr")
-        return contrasts[np.arange(self.n) % self._period]
+        return contrasts[self._steps % self._period]
 
     @cached_property
     def _unit_measure(self) -> Measure:

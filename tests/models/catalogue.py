@@ -49,6 +49,9 @@ CATALOGUE = {
     "ar1": (lambda: m.AR(6), {"coefficients": [0.6]}),
     "ar3": (lambda: m.AR(9, order=3), {"coefficients": [0.5, -0.3, 0.2]}),
     "short ar3": (lambda: m.AR(2, order=3), {"coefficients": [0.5, -0.3, 0.2]}),
+    "ar1 with gaps": (lambda: m.AR([7, 1, 2, 12, 4], step=1), {"coefficients": [0.6]}),
+    "ar3 with gaps": (lambda: m.AR([9, 0, 2, 3, 4, 5, 12, 13], order=3, step=1), {"coefficients": [0.5, -0.3, 0.2]}),
+    "ar2 with hidden nodes": (lambda: m.AR(range(0, 99, 3), order=2, step=1), {"coefficients": [0.9, -0.3]}),
     "rw1": (lambda: m.RandomWalk(UNEVEN), {}),
     "rw2": (lambda: m.RandomWalk(UNEVEN, order=2), {}),
     "free rw2": (lambda: m.RandomWalk(6, order=2, scaled=False, constrained=False), {}),
@@ -58,6 +61,7 @@ CATALOGUE = {
     "periodic spline": (lambda: m.Spline(UNEVEN, knots=5, period=5), {}),
     "free spline": (lambda: m.Spline(UNEVEN, knots=[0, 2, 8], constrained=False), {}),
     "seasonal": (lambda: m.Seasonal(11, 4), {}),
+    "seasonal with gaps": (lambda: m.Seasonal([3, 0, 1, 2, 6, 7, 9], 3, step=1), {}),
     "icar": (lambda: m.ICAR(weighted(), weight="w"), {}),
     "unscaled icar": (lambda: m.ICAR(islands(), scaled=False), {}),
     "free icar": (lambda: m.ICAR(islands(), constrained=False), {}),
@@ -73,6 +77,10 @@ CATALOGUE = {
     "matern line": (lambda: m.Matern(m.Grid(7), alpha=1), MATERN),
     "own": (lambda: Tethered(6), {"pull": 0.4}),
     "ar by icar": (lambda: m.Kronecker(t=m.AR(3), s=m.ICAR(islands())), {"t.coefficients": [0.5]}),
+    "ar2 with gaps by iid": (
+        lambda: m.Kronecker(t=m.AR([5, 0, 1, 3], order=2, step=1), s=m.IID(2)),
+        {"t.coefficients": [0.5, 0.2]},
+    ),
     "rw by bym2": (lambda: m.Kronecker(t=m.RandomWalk(3), s=m.BYM2(nx.path_graph(3))), {"s.phi": 0.4}),
     "rw2 by own": (lambda: m.Kronecker(t=m.RandomWalk(4, 2), s=Tethered(4)), {"s.pull": 2.0}),
     "three ways": (
