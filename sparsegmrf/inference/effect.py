@@ -2,17 +2,21 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from .._tables.levels import as_levels
+from .._tables.table import Table, rows_named
 from ..errors import InvalidInputError
 from ..models import Model
 from ..models.composite import Composite
+from ..models.domains.points import OutsideDomainError
 from ..models.spatial import OnDomain
-from .columns import Column, column_of, complete
+from .columns import Column, complete
 
 
 @dataclass(frozen=True)
@@ -47,22 +51,32 @@ class Effect:
             )
 
 
-def design_of(effect: Effect, name: str, frame: pd.DataFrame) -> sp.csr_array:
+def design_of(effect: Effect, name: str, table: Table) -> sp.csr_array:
     """The effect's contribution to each row, as a matrix on its nodes."""
     role = f"The effect {name!r}"
     on = name if effect.on is None and not isinstance(effect.model, Composite) else effect.on
-    at = _places(effect.model, on, frame, role)
+    at = _places(effect.model, on, table, role)
     try:
-        rows = effect.model._projector(at, f"the column {on!r}" if isinstance(at, pd.Series) else "on")
+        rows = effect.model._attached(at, f"the column {on!r}" if isinstance(at, pd.Series) else "on")
+    except OutsideDomainError as error:
+        where = f" That is {rows_named(table.index, error.outside)}." if len(error.outside) == len(table) else ""
+        raise InvalidInputError(
+            f"{role} can't be attached to the data: {error.fault}{where} Check the order and the units of its "
+            "coordinates, leave such rows out, or fit on a domain that covers them."
+        ) from None
     except InvalidInputError as error:
         raise InvalidInputError(f"{role} can't be attached to the data: {error}") from None
+    if rows.shape[0] != len(table):
+        raise InvalidInputError(
+            f"{role} has a projector that gives {rows.shape[0]:,} rows for the frame's {len(table):,}."
+        )
     if effect.weights is None:
         return rows
-    weights = Column(complete(column_of(frame, effect.weights, role)), f"The weights of {name!r}")
+    weights = Column(complete(table.column(effect.weights, role)), f"The weights of {name!r}")
     return sp.csr_array(sp.diags_array(weights.values) @ rows)
 
 
-def _places(model: Model, on: Any, frame: pd.DataFrame, role: str) -> Any:
+def _places(model: Model, on: Any, table: Table, role: str) -> Any:
     """What the model's projector takes."""
     if isinstance(model, Composite):
         if isinstance(on, list | tuple) and len(on) == len(model.parts):
@@ -70,15 +84,23 @@ def _places(model: Model, on: Any, frame: pd.DataFrame, role: str) -> Any:
         if not isinstance(given := {} if on is None else on, Mapping) or given.keys() - model.parts.keys():
             raise InvalidInputError(f"{role} needs as on= a dict or a list for its parts {list(model.parts)}.")
         return {
-            name: _places(part, given.get(name, None if isinstance(part, Composite) else name), frame, role)
+            name: _places(part, given.get(name, None if isinstance(part, Composite) else name), table, role)
             for name, part in model.parts.items()
         }
-    if not isinstance(on, list | tuple):
-        return complete(column_of(frame, on, role))
-    columns = [complete(column_of(frame, name, role)) for name in on]
+    columns = [complete(table.column(name, role)) for name in (on if isinstance(on, list | tuple) else [on])]
     if len(columns) == 1:
-        return columns[0]
-    if len(columns) == (model.domain.dimension if isinstance(model, OnDomain) else -1):
+        return _ids(columns[0], model)
+    are_coordinates = isinstance(model, OnDomain) and len(columns) == model.domain.dimension
+    if columns and (are_coordinates or model._overrides("projector")):
         return np.column_stack([Column(column, "A coordinate").values for column in columns])
     wanted = f"{model.domain.dimension} coordinates" if isinstance(model, OnDomain) else "one column of ids"
     raise InvalidInputError(f"{role} needs {wanted}, not the columns {list(on)}.")
+
+
+def _ids(column: pd.Series, model: Model) -> pd.Series:
+    """Decimals are widened to floats, which don't equal them, so such ids take the type of the model's sites."""
+    if isinstance(model, OnDomain) or model._overrides("projector"):
+        return column
+    if isinstance(model.sites[0], Decimal) or isinstance(column.iloc[0], Decimal):
+        return as_levels(column, list(model.sites))
+    return column

@@ -12,15 +12,21 @@ from tqdm import tqdm
 
 from .._buffers import reusing_buffers
 from .._labels import describe
+from .._tables.guard import using_pandas
+from .._tables.table import Table
 from ..errors import ConvergenceWarning, InvalidInputError
 from ..models.hyperparameter import Values, flattened
 from ..solvers.interface import Solver
 from ..solvers.verdict import only_trying
-from .columns import Column, as_frame, column_of
+from .advice import advising_on_fit
+from .columns import Column, as_table
 from .design import Design
 from .estimation import estimate
 from .families import FAMILIES
-from .fixed import Fixed, parse
+from .fixed import Fixed
+from .formula.parsing import sides_of
+from .formula.response import response_of
+from .formula.terms import Terms
 from .identification import require_identified
 from .likelihood import Likelihood
 from .objective import Objective
@@ -56,7 +62,8 @@ def fit(
     ----------
     formula : str
         The response and the fixed effects, in formulaic's notation. A row without a response is predicted.
-    frame : pandas.DataFrame, or a dict of columns
+    frame : DataFrame of pandas or polars, pyarrow.Table, or a dict of columns
+        Each column is a number, a factor or a date, and later frames are read in the same way. See docs/tables.md.
     family : {"gaussian", "poisson", "binomial", "negative_binomial"} or a subclass of `Likelihood`
         The links are the identity, log, logit and log. A class, or any function that makes a `Likelihood`, is called
         with the response, and with `exposure` and `trials` where they are given.
@@ -87,18 +94,20 @@ def fit(
     >>> round(fit.hyperparameters["noise.variance"], 3), round(1 / fit.hyperparameters["group.precision"], 2)
     (2.0, 24.0)
     """
-    frame = as_frame(frame)
     if not isinstance(level, float) or not 0 < level < 1:
         raise InvalidInputError(f"level must be a probability between 0 and 1, such as 0.95, not {level!r}.")
-    response, right = parse(formula, frame)
-    likelihood = _likelihood(family, response, frame, {"exposure": exposure, "trials": trials})
-    shift = None
-    if offset is not None:
-        column = Column(column_of(frame, offset, "offset"), "The offset")
-        column.require(~np.isnan(column.values) | ~likelihood._seen, "given")
-        shift = column.values
-    fixed = Fixed(right, frame, likelihood._seen)
-    design = Design(fixed, _mapping(effects, "effects"), frame, likelihood, shift, solver)
+    with using_pandas():
+        table = as_table(frame)
+        left, right = sides_of(formula, table)
+        response = response_of(left, formula, table)
+        likelihood = _likelihood(family, response, table, {"exposure": exposure, "trials": trials})
+        shift = None
+        if offset is not None:
+            column = Column(table.column(offset, "offset"), "The offset")
+            column.require(~np.isnan(column.values) | ~likelihood._seen, "given")
+            shift = column.values
+        fixed = Fixed(Terms(right, formula, table), likelihood._seen)
+        design = Design(fixed, _mapping(effects, "effects"), table, likelihood, shift, solver)
     held, given = (_values(design, values, name) for values, name in ((hold, "hold"), (start, "start")))
     for name, value in given.items():
         if not np.all((design.declared[name].lower < value) & (value < design.declared[name].upper)):
@@ -107,39 +116,44 @@ def fit(
 
     hidden = not (sys.stderr.isatty() or "ipykernel" in sys.modules) if progress is None else not progress
     style = "Fitting: {n} evaluations in {elapsed}{postfix}"
-    with reusing_buffers(), tqdm(bar_format=style, disable=hidden, delay=progress is None, leave=False) as bar:
+    valid = shapes(design, held)
+    with (
+        advising_on_fit(design, valid),
+        reusing_buffers(),
+        tqdm(bar_format=style, disable=hidden, delay=progress is None, leave=False) as bar,
+    ):
 
         def report(value: float) -> None:
             bar.set_postfix_str(f"log marginal likelihood {value:.3f}", refresh=False)
             bar.update()
 
-        require_identified(design, shapes(design, held))
+        require_identified(design, valid)
         objective, first = Objective(design), starting_values(design, held) | given | held
         with only_trying():
             found = estimate(objective, first, held, densities, report)
-        result = Fit(formula, frame.index, design, found, objective(found.values), tuple(densities), level)
+        result = Fit(formula, table.index, design, found, objective(found.values), tuple(densities), level)
     if not found.converged:
         message = "The search for the hyperparameters found no maximum. See summary(), and try priors= or start=."
         warnings.warn(ConvergenceWarning(message), stacklevel=2)
     return result
 
 
-def _likelihood(family: Any, response: pd.Series, frame: pd.DataFrame, named: dict[str, Any]) -> Likelihood:
+def _likelihood(family: Any, response: pd.Series, table: Table, named: dict[str, Any]) -> Likelihood:
     make = family
     if isinstance(family, str):
         plain = family.strip().lower().replace(" ", "_").replace("-", "_")
         make = FAMILIES.get(_ALIASES.get(plain, plain))
     if not callable(make):
         raise InvalidInputError(f"family must be one of {tuple(FAMILIES)} or a subclass of Likelihood, not {family!r}.")
-    columns = {role: column_of(frame, name, role) for role, name in named.items() if name is not None}
+    columns = {role: table.column(name, role) for role, name in named.items() if name is not None}
     try:
         inspect.signature(make).bind(response, **columns)
     except TypeError as error:
         raise InvalidInputError(f"The family {family!r} doesn't go with these arguments: {error}.") from None
     likelihood = make(response, **columns)
-    if not isinstance(likelihood, Likelihood) or len(likelihood.y) != len(frame):
+    if not isinstance(likelihood, Likelihood) or len(likelihood.y) != len(table):
         raise InvalidInputError(
-            f"family must make a Likelihood with the frame's {len(frame)} rows, not {likelihood!r}."
+            f"family must make a Likelihood with the frame's {len(table)} rows, not {likelihood!r}."
         )
     if not likelihood._seen.any():
         raise InvalidInputError(f"No row has a response in {response.name!r}.")

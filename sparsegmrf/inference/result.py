@@ -13,6 +13,7 @@ from .._arrays import Floats, Seed
 from .._labels import Labels
 from .._normalisation import Measure, Normalisation
 from .._precision import Precision
+from .._tables.guard import using_pandas
 from ..gmrf import GMRF
 from ..models import Kronecker, Model
 from .columns import as_table
@@ -146,6 +147,7 @@ class Fit:
     def _to_sites(self) -> dict[str, sp.csr_array]:
         return {name: self._design.on_latent(name, model._site_rows) for name, model in self._design.models.items()}
 
+    @using_pandas()
     def _rows_of(self, frame: Any) -> tuple[sp.csr_array, pd.Index]:
         """The matrix that takes the latent vector to the predictor in a frame's rows, and their index."""
         table = as_table(frame)
@@ -165,6 +167,7 @@ class Fit:
         return pd.DataFrame({"mean": mean, "std": std, "lower": mean - reach, "upper": mean + reach}, index=index)
 
 
+@using_pandas()
 def _sites(model: Model) -> pd.Index:
     if isinstance(model, Kronecker):
         levels = [pd.Index(np.asarray(part.sites), tupleize_cols=False) for part in model.parts.values()]

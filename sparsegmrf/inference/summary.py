@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 from .._labels import describe
+from .._tables.guard import using_pandas
 from .design import Design
 from .estimation import Estimate
 
@@ -17,6 +18,7 @@ class _Text(str):
     __repr__ = str.__str__
 
 
+@using_pandas()
 def summarise(
     formula: str, design: Design, estimate: Estimate, with_priors: tuple[str, ...], level: float, fit: Any
 ) -> str:
@@ -36,6 +38,8 @@ def summarise(
     if design.declared:
         parts.append(f"Hyperparameters\n{_shown(_hyperparameters(design, estimate, with_priors, level))}")
     notes = [f"The {100 * level:g}% intervals of the coefficients and effects are conditional on the hyperparameters."]
+    for name, origin in design.fixed.terms.origins.items():
+        notes.append(f"{name} is counted in days since {str(origin).removesuffix(' 00:00:00')}.")
     if not likelihood._quadratic:
         notes.append(
             "They and the marginal likelihood come from the Laplace approximation, and mean is the joint mode."

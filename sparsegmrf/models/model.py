@@ -295,7 +295,9 @@ class Model(ABC):
             steady = [name for name in names if name not in turning]
             found = self._slopes(values, normalisation.covariances(), steady) if steady else {}
             for name in turning:
-                found[name] = by_differences(lambda at: self._measure(at).logdet, values, name, self.hyperparameters[name])
+                found[name] = by_differences(
+                    lambda at: self._measure(at).logdet, values, name, self.hyperparameters[name]
+                )
             return found
 
         return Measured(normalisation.measure(), slopes)

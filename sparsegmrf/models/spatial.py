@@ -14,6 +14,7 @@ from ..solvers.interface import Solver
 from ..solvers.petsc.ranks import together
 from .domains.grid import Grid
 from .domains.mesh import Mesh
+from .domains.points import OutsideDomainError
 from .domains.slab import slab_around
 from .families import BuiltIn
 
@@ -66,4 +67,8 @@ class OnDomain(BuiltIn):
         """Points are interpolated. In two or more dimensions, a single column holds nodes."""
         if self._domain.dimension > 1 and np.ndim(at) == 1:
             return super()._projector(at, what)
-        return self._domain.projector(at)
+        try:
+            return self.domain.projector(at)
+        except OutsideDomainError as error:
+            advice = "Leave such points out, or build the model on a domain that covers them."
+            raise OutsideDomainError.advising(advice, error.fault, error.outside) from None

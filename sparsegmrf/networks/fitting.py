@@ -1,35 +1,42 @@
 """Estimate a network from data, given its arcs."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial, reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats
+from .._arrays import Floats, Integers
 from .._labels import Labels, as_labels
+from .._warn import warn_ambiguous
 from ..errors import InvalidInputError
 from .arcs import topological_order
 from .network import BayesianNetwork
 from .regression import Design, Unfit, classify, least_squares
 
 _CONTINUOUS = ("continuous", "gaussian", "conditional_gaussian")
-_KINDS = (*_CONTINUOUS, "discrete", "logistic", "probit", "softmax")
+_LINKS = ("logistic", "probit", "softmax")
+_KINDS = (*_CONTINUOUS, "discrete", *_LINKS)
+# Each configuration of a node's parents is fitted and stored by itself. So many may outnumber the rows, but no more.
+_MOST_CONFIGURATIONS = 100_000
+_CASES_SHOWN = 3
 
 
 def fit(dag: Any, frame: Any, estimator: str = "unbiased", kinds: Mapping[Any, str] | None = None) -> BayesianNetwork:
     """Estimate every node's distribution from a DataFrame, apart for each configuration of its discrete parents.
 
     Tables are relative frequencies, Gaussian nodes are fitted by least squares, and discrete children of
-    continuous nodes by maximum likelihood. No row is dropped and nothing is smoothed.
+    continuous nodes by maximum likelihood. No row is dropped and nothing is smoothed. A configuration that no row
+    has gets the node's fit without its discrete parents, with a warning.
 
     Parameters
     ----------
     dag : networkx.DiGraph
         Its nodes name columns. The network has them in this order, except that parents come first.
-    frame : pandas.DataFrame
+    frame : DataFrame of pandas or polars, pyarrow.Table, or a dict of columns
         Text, boolean and categorical columns are discrete, and numeric ones continuous. A numeric column of
         only 0 and 1 could be either, so it needs a kind. States are sorted, or in the categories' order.
     estimator : {"unbiased", "ml"}
@@ -45,7 +52,7 @@ def fit(dag: Any, frame: Any, estimator: str = "unbiased", kinds: Mapping[Any, s
     >>> net.parameters("crop")["cases"][("clay",)]
     {'weights': {}, 'intercept': 5.0, 'variance': 2.0}
     """
-    from .frames import columns_for, to_array  # it brings pandas, which is slow to load
+    from .frames import columns_for, states_of, to_array  # it brings pandas, which is slow to load
 
     if not (hasattr(dag, "is_directed") and dag.is_directed()):
         raise InvalidInputError(f"dag must be a networkx.DiGraph, not a {type(dag).__name__}.")
@@ -56,36 +63,74 @@ def fit(dag: Any, frame: Any, estimator: str = "unbiased", kinds: Mapping[Any, s
     order, columns, asked = _parents_first(parents, labels), columns_for(frame, labels), _kinds(kinds, labels)
     if not len(columns):
         raise InvalidInputError("The data have no rows.")
-    found = {k: _states(columns.iloc[:, k], labels.name(k), asked.get(k)) for k in range(len(labels))}
-    states = {k: own for k, own in found.items() if own}
-    values, network = to_array(columns, labels, states), BayesianNetwork()
+    states = {}
+    for k in range(len(labels)):
+        if asked.get(k) not in _CONTINUOUS and (own := states_of(columns.iloc[:, k], labels.name(k), k in asked)):
+            states[k] = own
+    values = to_array(columns, labels, states)
+    for k in states:
+        if asked.get(k) in _LINKS or any(p not in states for p in parents[k]):
+            # No finite weights give a state the probability 0, as a table does.
+            used, values[k] = np.unique(values[k], return_inverse=True)
+            states[k] = tuple(states[k][int(number)] for number in used)
 
+    network = BayesianNetwork()
     for k in order:
-        switches, inputs = [p for p in parents[k] if p in states], [p for p in parents[k] if p not in states]
-        kind = _kind(labels.name(k), len(found[k]), bool(inputs), asked.get(k))
-        shape, switch_labels = [len(states[p]) for p in switches], [labels[p] for p in switches]
-        if math.prod(shape) > len(columns):
-            raise InvalidInputError(
-                f"Node {labels.name(k)} has too few rows: {len(columns):,}, for the {math.prod(shape):,} "
-                f"configurations of its parents {switch_labels}."
-            )
-        case = (
-            np.ravel_multi_index(values[switches].astype(np.intp), shape) if switches else np.zeros(len(columns), int)
+        switches = [p for p in parents[k] if p in states]
+        inputs = [p for p in parents[k] if p not in states]
+        kind = _kind(labels.name(k), len(states.get(k, ())), bool(inputs), asked.get(k))
+        names = [labels[p] for p in inputs]
+        estimate = partial(
+            _fit_case, kind, states.get(k, ()), values[k], values[inputs], names, estimator == "unbiased"
         )
-        groups = np.split(
-            np.argsort(case, kind="stable"), np.cumsum(np.bincount(case, minlength=math.prod(shape)))[:-1]
-        )
-        cases = {}
-        for configuration, rows in zip(product(*(states[p] for p in switches)), groups, strict=True):
-            try:
-                X, names = values[np.ix_(np.array(inputs, np.intp), rows)].T, [labels[p] for p in inputs]
-                cases[configuration] = _fit_case(kind, found[k], values[k, rows], X, names, estimator == "unbiased")
-            except Unfit as fault:
-                where = f" where {dict(zip(switch_labels, configuration, strict=True))}" if switches else ""
-                raise InvalidInputError(f"Node {labels.name(k)} can't be fitted{where}: {fault}.") from None
-        arguments = {"parents": switch_labels, "probabilities" if kind == "discrete" else "cases": cases}
-        network._add(labels[k], {"kind": kind} | arguments | ({"states": found[k]} if kind in _KINDS[3:6] else {}))
+        cases = _fit_cases(labels.name(k), {labels[p]: states[p] for p in switches}, values[switches], estimate)
+        arguments = {
+            "parents": [labels[p] for p in switches],
+            "probabilities" if kind == "discrete" else "cases": cases,
+        }
+        network._add(labels[k], {"kind": kind} | arguments | ({"states": states[k]} if kind in _KINDS[3:6] else {}))
     return network
+
+
+def _fit_cases(
+    name: str, switches: dict[Hashable, tuple[Hashable, ...]], numbers: Floats, estimate: Callable[[Integers], Any]
+) -> dict[tuple[Hashable, ...], Any]:
+    """An estimate for each configuration of the discrete parents. `numbers` has a row of state numbers for each."""
+    shape = [len(own) for own in switches.values()]
+    count = numbers.shape[1]
+    if math.prod(shape) > max(count, _MOST_CONFIGURATIONS):
+        raise InvalidInputError(
+            f"Node {name} has too few rows: {count:,}, for the {math.prod(shape):,} configurations of its parents "
+            f"{list(switches)}."
+        )
+    codes = numbers.astype(np.intp)
+    case = np.ravel_multi_index(tuple(codes), shape) if switches else np.zeros(count, np.intp)
+    sizes = np.bincount(case, minlength=math.prod(shape))
+    groups = np.split(np.argsort(case, kind="stable"), np.cumsum(sizes)[:-1])
+    configurations = list(product(*switches.values()))
+
+    def fitted(rows: Integers, configuration: tuple[Hashable, ...]) -> Any:
+        try:
+            return estimate(rows)
+        except Unfit as fault:
+            where = f" where {dict(zip(switches, configuration, strict=True))}" if configuration else ""
+            raise InvalidInputError(f"Node {name} can't be fitted{where}: {fault}.") from None
+
+    cases = {configurations[k]: fitted(groups[k], configurations[k]) for k in np.flatnonzero(sizes)}
+    if sizes.all():
+        return cases
+    pooled = fitted(np.arange(count), ())
+    # A state without any row has the probability 0, so the cases that hold it never arise.
+    occurs = [np.bincount(own, minlength=size) > 0 for own, size in zip(codes, shape, strict=True)]
+    possible = reduce(np.logical_and.outer, occurs).ravel()
+    if (empty := np.flatnonzero(possible & (sizes == 0))).size:
+        shown = [str(dict(zip(switches, configurations[k], strict=True))) for k in empty[:_CASES_SHOWN]]
+        others = f", or in {len(empty) - len(shown):,} more cases" if len(empty) > len(shown) else ""
+        warn_ambiguous(
+            f"Node {name} has no row where {' or '.join(shown)}{others}. There it gets its fit without the parents "
+            f"{list(switches)}. To avoid that, add such rows, merge states, or drop one of those arcs."
+        )
+    return {configuration: cases.get(configuration, pooled) for configuration in configurations}
 
 
 def _parents_first(parents: list[Any], labels: Labels) -> list[int]:
@@ -113,32 +158,6 @@ def _kinds(kinds: Mapping[Any, str] | None, labels: Labels) -> dict[int, str]:
     return dict(zip(labels.positions(list(kinds), "kinds", masks=False).tolist(), kinds.values(), strict=True))
 
 
-def _states(column: Any, name: str, kind: str | None) -> tuple[Hashable, ...]:
-    """A discrete column's states, or nothing for a continuous one."""
-    if kind in _CONTINUOUS:
-        return ()
-    if column.dtype == "category":
-        return tuple(column.cat.categories.tolist())
-    column = column.infer_objects()
-    if kind is None and column.dtype.kind in "iuf":
-        if column.isin([0, 1]).all():
-            raise InvalidInputError(
-                f"Node {name} holds only 0 and 1, so it could be discrete or continuous. "
-                f'Pass kinds={{{name}: "discrete"}} or "continuous", or make the column boolean or categorical.'
-            )
-        return ()
-    try:
-        distinct = sorted(set(column.tolist()))
-    except TypeError:
-        types = sorted({type(value).__name__ for value in column})
-        raise InvalidInputError(f"Node {name} holds values of type {' and '.join(types)}. Give it one type.") from None
-    if kind is None and not isinstance(distinct[0], str | bool):
-        raise InvalidInputError(
-            f"Node {name} holds values of type {type(distinct[0]).__name__}. Convert them, or give its kind in kinds=."
-        )
-    return tuple(int(value) if isinstance(value, float) and value.is_integer() else value for value in distinct)
-
-
 def _kind(name: str, states: int, has_inputs: bool, asked: str | None) -> str:
     if not states:
         return "conditional_gaussian"
@@ -149,14 +168,23 @@ def _kind(name: str, states: int, has_inputs: bool, asked: str | None) -> str:
     return str(asked)
 
 
-def _fit_case(kind: str, states: tuple[Hashable, ...], y: Floats, X: Floats, inputs: list[Any], unbiased: bool) -> Any:
+def _fit_case(
+    kind: str,
+    states: tuple[Hashable, ...],
+    own: Floats,
+    parents: Floats,
+    inputs: list[Any],
+    unbiased: bool,
+    rows: Integers,
+) -> Any:
+    y = own[rows]
     if states:
         counts = np.bincount(y.astype(np.intp), minlength=len(states))
-        if kind == "discrete" and len(y):
+        if kind == "discrete":
             return counts / len(y)
         if not counts.all():
-            raise Unfit("it has too few rows: none" + (f" in the state {states[counts.argmin()]!r}" if len(y) else ""))
-    design = Design(X, [repr(label) for label in inputs])
+            raise Unfit(f"it has too few rows: none in the state {states[counts.argmin()]!r}")
+    design = Design(parents[:, rows].T, [repr(label) for label in inputs])
 
     def predictor(coefficients: Floats) -> dict[str, Any]:
         weights, intercept = design.original(coefficients)

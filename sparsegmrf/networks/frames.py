@@ -7,22 +7,29 @@ import numpy as np
 import pandas as pd
 
 from .._arrays import Floats
-from .._labels import Labels, as_labels, describe
+from .._labels import Labels, describe
+from .._tables.guard import using_pandas
+from .._tables.levels import distinct_values, level_codes
+from .._tables.numbers import parsed
+from .._tables.readings import other_meaning
+from .._tables.table import Table
+from .._tables.widening import unboxed, widened
+from .._warn import warn_ambiguous
 from ..errors import InvalidInputError
 
 States = dict[int, tuple[Hashable, ...]]  # of the discrete nodes, by position
 
 
+@using_pandas()
 def columns_for(frame: Any, labels: Labels) -> pd.DataFrame:
     """The nodes' columns, in node order, with no missing value."""
-    if not isinstance(frame, pd.DataFrame):
-        raise InvalidInputError(f"The data must be a pandas DataFrame, not a {type(frame).__name__}.")
-    position = labels.lookup(frame.columns)
+    table = Table(frame)
+    position = labels.lookup(table.names)
     copies = np.bincount(position[position >= 0], minlength=len(labels))
     for fault, faulty in (("no column", copies == 0), ("more than one column", copies > 1)):
         if faulty.any():
             raise InvalidInputError(f"The data have {fault} for {describe(labels.at(np.flatnonzero(faulty)))}.")
-    chosen = frame.iloc[:, np.argsort(position)[np.count_nonzero(position < 0) :]]
+    chosen = table.take(np.argsort(position)[np.count_nonzero(position < 0) :])
     if (missing := chosen.isna().to_numpy(dtype=bool)).any():
         column, row = np.argwhere(missing.T)[0]
         raise InvalidInputError(
@@ -32,16 +39,49 @@ def columns_for(frame: Any, labels: Labels) -> pd.DataFrame:
     return chosen
 
 
+@using_pandas()
+def states_of(column: pd.Series, name: str, is_discrete: bool) -> tuple[Hashable, ...]:
+    """A column's states, or nothing if it is continuous. `is_discrete` says that the caller has settled which."""
+    column = widened(column)
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return tuple(column.cat.categories.tolist())
+    numbers = unboxed(column)
+    if numbers is not None and numbers.dtype.kind != "b" and not is_discrete:
+        if numbers.isin([0, 1]).all():
+            raise InvalidInputError(
+                f"Node {name} holds only 0 and 1, so it could be discrete or continuous. "
+                f'Pass kinds={{{name}: "discrete"}} or "continuous", or make the column boolean or categorical.'
+            )
+        return ()
+    distinct = distinct_values(column if numbers is None else numbers)[1]
+    try:
+        distinct.sort()
+    except TypeError:
+        types = sorted({type(value).__name__ for value in distinct})
+        raise InvalidInputError(f"Node {name} holds values of type {' and '.join(types)}. Give it one type.") from None
+    if not is_discrete and not isinstance(distinct[0], str | bool):
+        raise InvalidInputError(
+            f"Node {name} holds values of type {type(distinct[0]).__name__}. Convert them to numbers, or pass "
+            f'kinds={{{name}: "discrete"}}.'
+        )
+    if not is_discrete and other_meaning(distinct):
+        warn_ambiguous(
+            f"Node {name} holds numbers as text, so it is read as discrete, with {len(distinct):,} states. "
+            f'Pass kinds={{{name}: "discrete"}} if that is meant, or else "continuous".'
+        )
+    return tuple(int(value) if isinstance(value, float) and value.is_integer() else value for value in distinct)
+
+
+@using_pandas()
 def to_array(columns: pd.DataFrame, labels: Labels, states: States) -> Floats:
     values, continuous = np.empty(columns.shape[::-1]), np.setdiff1d(np.arange(len(labels)), list(states))
     kinds = {dtype: dtype.kind in "iuf" for dtype in set(columns.dtypes)}
     numeric = np.array([kinds[dtype] for dtype in columns.dtypes], bool)[continuous]
     values[continuous[numeric]] = columns.iloc[:, continuous[numeric]].to_numpy(dtype=np.float64).T
     for k in continuous[~numeric]:
-        numbers = pd.to_numeric(columns.iloc[:, k].astype(object), errors="coerce")
-        values[k] = np.nan if numbers.dtype.kind == "c" else numbers.to_numpy(dtype=np.float64, na_value=np.nan)
+        values[k] = parsed(columns.iloc[:, k]).to_numpy(np.float64)
     for k, own in states.items():
-        numbers = as_labels(list(own)).lookup(columns.iloc[:, k].to_numpy(dtype=object))
+        numbers = level_codes(widened(columns.iloc[:, k]), own)
         values[k] = np.where(numbers >= 0, numbers, np.nan)
     if not np.isfinite(values).all():
         column, row = np.argwhere(~np.isfinite(values))[0]
@@ -51,6 +91,7 @@ def to_array(columns: pd.DataFrame, labels: Labels, states: States) -> Floats:
     return values
 
 
+@using_pandas()
 def to_frame(values: Floats, labels: Labels, states: States) -> pd.DataFrame:
     categorical = {
         k: pd.Categorical.from_codes(values[k].astype(np.intp), pd.Index(own, tupleize_cols=False))

@@ -16,6 +16,20 @@ ROUNDING = 8 * EPSILON
 _LARGEST_COORDINATE = 1e150
 
 
+class OutsideDomainError(InvalidInputError):
+    """It keeps the fault apart from the advice, as each call that places points has its own remedy."""
+
+    fault: str
+    outside: NDArray[np.bool_]
+
+    @classmethod
+    def advising(cls, advice: str, fault: str, outside: NDArray[np.bool_]) -> "OutsideDomainError":
+        error = cls(f"{fault} {advice}")
+        error.fault = fault
+        error.outside = outside
+        return error
+
+
 def as_points(points: Any, dimension: int, name: str = "points") -> Floats:
     """A finite copy of shape (m, dimension), in C order."""
     array = as_floats(points, name)
@@ -37,12 +51,13 @@ def refuse_outside(points: Floats, inside: NDArray[np.bool_], domain: str, low: 
     """Name the first point that isn't inside. The domain's box shows swapped columns and wrong units at a glance."""
     if inside.all():
         return
-    first, others = int(np.argmin(inside)), int(np.count_nonzero(~inside)) - 1
-    raise InvalidInputError(
-        f"Point {first}, at {_place(points[first])}, is outside {domain}"
-        + f", along with {others:,} more of the {len(points):,} points" * (others > 0)
-        + f'. The domain spans {_place(low)} to {_place(high)}. outside="zero" gives such a point a row of zeros.'
-    )
+    first = int(np.argmin(inside))
+    others = int(np.count_nonzero(~inside)) - 1
+    fault = f"Point {first}, at {_place(points[first])}, is outside {domain}"
+    if others:
+        fault += f", along with {others:,} more of the {len(points):,} points"
+    fault += f". The domain spans {_place(low)} to {_place(high)}."
+    raise OutsideDomainError.advising('outside="zero" gives such a point a row of zeros.', fault, ~inside)
 
 
 def weight_rows(nodes: Integers, weights: Floats, n: int) -> sp.csr_array:

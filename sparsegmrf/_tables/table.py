@@ -1,0 +1,92 @@
+"""A caller's table, from any library, with errors that name the column and the row as the caller knows them."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import narwhals.stable.v1 as nw
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from .._arrays import Integers
+from ..errors import InvalidInputError
+from .foreign import to_pandas
+from .widening import widened
+
+_COLUMNS_SHOWN = 30
+
+
+class Table:
+    """A pandas DataFrame, a mapping of columns, or any frame in memory that narwhals knows.
+
+    Another library's columns are converted when they are asked for, so that those which nobody uses cost nothing.
+
+    Attributes
+    ----------
+    names, index : pandas.Index
+        The columns' names and the rows'. The rows of a frame without an index are numbered from 0.
+    """
+
+    def __init__(self, data: Any) -> None:
+        self._frame = _from_columns(data) if isinstance(data, Mapping) else data
+        if isinstance(self._frame, pd.DataFrame):
+            self.names = self._frame.columns
+            self.index = self._frame.index
+            return
+        self._frame = nw.from_native(data, pass_through=True)
+        if not isinstance(self._frame, nw.DataFrame) or nw.get_level(self._frame) != "full":
+            raise InvalidInputError(
+                "The data must be a pandas DataFrame, a polars DataFrame, a pyarrow Table or a dict of columns, "
+                f"not a {type(data).__name__}. If it is lazy, collect it first."
+            )
+        self.names = pd.Index(self._frame.columns, dtype=object)
+        self.index = pd.RangeIndex(len(self._frame))
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    def take(self, positions: Integers) -> pd.DataFrame:
+        """The columns at these positions, in the types in which they are stored."""
+        if isinstance(self._frame, pd.DataFrame):
+            return self._frame.iloc[:, positions]
+        columns = {name: to_pandas(self._frame.get_column(name)) for name in self.names[positions]}
+        return pd.DataFrame(columns, index=self.index)
+
+    def stored(self, name: Any, role: str) -> pd.Series:
+        """One column, in the type in which it is stored. `role` says what asks for it."""
+        if not isinstance(name, Hashable):
+            raise InvalidInputError(f"{role} must name a column, not be a {type(name).__name__}.")
+        if name not in self.names:
+            shown = self.names[:_COLUMNS_SHOWN].tolist()
+            raise InvalidInputError(f"{role} names the unknown column {name!r}. The frame has {shown}.")
+        if not isinstance(self.names.get_loc(name), int | np.integer):
+            raise InvalidInputError(f"{role} names {name!r}, but the frame has several columns of that name.")
+        if isinstance(self._frame, pd.DataFrame):
+            return self._frame[name]
+        return to_pandas(self._frame.get_column(name))
+
+    def column(self, name: Any, role: str) -> pd.Series:
+        """One column, widened."""
+        return widened(self.stored(name, role))
+
+
+def rows_named(index: pd.Index, faulty: NDArray[np.bool_]) -> str:
+    first = int(np.argmax(faulty))
+    others = int(faulty.sum()) - 1
+    row = f"row {index[first : first + 1].tolist()[0]!r}"
+    return f"{row} (and {others:,} more are at fault)" if others else row
+
+
+def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
+    try:
+        return pd.DataFrame({name: _own_column(column) for name, column in columns.items()})
+    except (ValueError, TypeError) as error:
+        raise InvalidInputError(f"The data must be columns of equal length: {error}.") from None
+
+
+def _own_column(column: Any) -> Any:
+    """Another library's column has no index, so it goes by position, as an array does."""
+    if isinstance(column, pd.Series):
+        return column
+    series = nw.from_native(column, series_only=True, pass_through=True)
+    return to_pandas(series).array if isinstance(series, nw.Series) else column

@@ -1,0 +1,48 @@
+"""How to write here what R spells otherwise."""
+
+import re
+
+_FUNCTIONS = {
+    "factor": "C(x)",
+    "as.factor": "C(x)",
+    "as.character": "C(x)",
+    "ordered": "C(x, contr.poly)",
+    "relevel": "C(x, contr.treatment('level'))",
+    "as.numeric": "x.astype(float)",
+    "as.integer": "x.astype(int)",
+    "ifelse": "np.where(condition, a, b)",
+    "mean": "x.mean(), or center(x) for x - mean(x)",
+    "median": "x.median()",
+    "sd": "x.std(), or scale(x) to standardise x",
+    "var": "x.var()",
+    "length": "len(x)",
+    "pmin": "np.minimum(a, b)",
+    "pmax": "np.maximum(a, b)",
+    "ceiling": "np.ceil(x)",
+    "c": "a list, [a, b]",
+    "ns": "cr(x, df=4, constraints='center')",
+    "interaction": "a:b",
+    "cut": "C(np.digitize(x, [a, b]))",
+    "pd.cut": "C(np.digitize(x, [a, b]))",
+} | {name: f"np.{name}(x)" for name in ("sqrt", "sin", "cos", "tan", "tanh", "floor", "sign", "log1p", "expm1")}
+
+_ADVICE = [
+    *((rf"(?<![\w.]){re.escape(name)}\(", f"For {name}(), write {ours}.") for name, ours in _FUNCTIONS.items()),
+    (r"(?<![\w.])offset\(", "Name an offset's column in offset=, or an exposure's in exposure=."),
+    (r"(?<![\w.])cbind\(", "For the binomial family, the response is the successes, and trials= names their limit."),
+    (r"(?<![\w.])(s|f|te)\(", "Give a smooth or random effect in effects=."),
+    (r"\b(TRUE|FALSE)\b|=\s*[TF]\s*[,)]", "For TRUE and FALSE, write True and False."),
+    (r"(?<![\w.])pi\b", "For pi, write np.pi."),
+    (r"\([^)]*%in%", "For %in% within a call, write x.isin([a, b])."),
+    (r"%%", "For %%, write %."),
+    (r"%/%", "For %/%, write //."),
+    (r"!(?!=)", "For !, write ~."),
+    (r"&&|\|\||\b(and|or|not)\b", "Join conditions as in I((a > 0) & (b > 0)), with &, | and ~."),
+    (r"\w\$\w", "For frame$x, write x."),
+]
+
+
+def advice_on(code: str) -> str:
+    """Sentences, each after a space, on what R would accept in some code that has failed."""
+    bare = re.sub(r"""`[^`]*`|"[^"]*"|'[^']*'""", "_", code)
+    return "".join(f" {advice}" for pattern, advice in _ADVICE if re.search(pattern, bare))
