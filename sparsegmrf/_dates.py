@@ -78,6 +78,9 @@ def as_dates(values: Any, name: str) -> "pd.DatetimeIndex | pd.TimedeltaIndex | 
         raise InvalidInputError(f"{name} must hold only dates, or only durations: {error}") from None
     if index.hasnans:
         raise InvalidInputError(f"{name} has no date at position {np.argmax(index.isna())}.")
+    # Differences in nanoseconds overflow at 292 years.
+    if index.unit == "ns" and not (index.asi8 % 1000).any():
+        return index.as_unit("us")
     return index
 
 

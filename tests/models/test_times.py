@@ -102,3 +102,9 @@ def test_a_moment_matches_in_any_zone_but_not_without_one():
 def test_a_year_does_not_match_its_first_month():
     with pytest.raises(sg.InvalidInputError, match="unknown id"):
         sg.models.AR(pd.period_range("2024-01", periods=3, freq="M")).projector([pd.Period("2024", "Y")])
+
+
+def test_dates_in_nanoseconds_may_span_centuries():
+    days = pd.to_datetime(["1700-01-01", "1700-01-02", "2200-01-01"]).as_unit("ns")
+    assert_allclose(read_times(days, "x")[1], [0, 1, (datetime.date(2200, 1, 1) - datetime.date(1700, 1, 1)).days])
+    assert_allclose(sg.models.AR(days, step="D").field(coefficients=[0.8]).cov()[0], [1, 0.8, 0], atol=1e-15)
