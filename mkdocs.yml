@@ -10,7 +10,7 @@ validation:
 nav:
   - index.md
   - Fields: [guide.md, graph.md, saved-fields.md]
-  - Spatial models: [models.md, domains.md, fitting.md, plots.md]
+  - Spatial models: [models.md, domains.md, fitting.md, tables.md, plots.md]
   - networks.md
   - Solvers: [large-fields.md, solvers.md, belief-propagation.md, performance.md]
   - Other tools: [files.md, command-line.md, bridges.md, from-r-inla.md, from-scikit-sparse.md]

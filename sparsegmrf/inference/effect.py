@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from .._arrays import Floats
 from .._tables.levels import as_levels
+from .._tables.numbers import as_numbers
 from .._tables.table import Table, rows_named
 from ..errors import InvalidInputError
 from ..models import Model
@@ -72,8 +74,8 @@ def design_of(effect: Effect, name: str, table: Table) -> sp.csr_array:
         )
     if effect.weights is None:
         return rows
-    weights = Column(complete(table.column(effect.weights, role)), f"The weights of {name!r}")
-    return sp.csr_array(sp.diags_array(weights.values) @ rows)
+    weights = _numbers(complete(table.column(effect.weights, role)), f"The weights of {name!r}")
+    return sp.csr_array(sp.diags_array(weights) @ rows)
 
 
 def _places(model: Model, on: Any, table: Table, role: str) -> Any:
@@ -92,9 +94,14 @@ def _places(model: Model, on: Any, table: Table, role: str) -> Any:
         return _ids(columns[0], model)
     are_coordinates = isinstance(model, OnDomain) and len(columns) == model.domain.dimension
     if columns and (are_coordinates or model._overrides("projector")):
-        return np.column_stack([Column(column, "A coordinate").values for column in columns])
+        return np.column_stack([_numbers(column, "A coordinate") for column in columns])
     wanted = f"{model.domain.dimension} coordinates" if isinstance(model, OnDomain) else "one column of ids"
     raise InvalidInputError(f"{role} needs {wanted}, not the columns {list(on)}.")
+
+
+def _numbers(column: pd.Series, role: str) -> Floats:
+    """It can't be a factor, so text that reads as numbers is those numbers."""
+    return Column(as_numbers(column, f"{role} (column {column.name!r})", read_text=True), role).values
 
 
 def _ids(column: pd.Series, model: Model) -> pd.Series:

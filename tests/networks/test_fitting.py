@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -88,7 +90,6 @@ DATA = DATA.assign(tied=[0.0, 1, 2, 3, 3, 4], huge=np.where(X > 4, np.inf, X))
         ("x>twice", {}, "'twice'.*variance would be zero"),
         ("flat>y", {}, "'flat'.*constant"),
         ("x>y g>y", {}, r"'y'.*\{'g': 'b'\}.*too few rows"),
-        ("g>binary h>binary", {"kinds": {"binary": "discrete"}}, r"'binary'.*\{'g': 'b', 'h': 'u'\}.*too few rows"),
         ("x>g", {}, "'g'.*separate"),
         ("tied>g", {}, "'g'.*separate"),
         ("tied>g", {"kinds": {"g": "probit"}}, "'g'.*separate"),
@@ -102,6 +103,46 @@ DATA = DATA.assign(tied=[0.0, 1, 2, 3, 3, 4], huge=np.where(X > 4, np.inf, X))
 def test_data_that_cannot_be_fitted_name_the_node(arcs, settings, cause):
     with pytest.raises(sg.InvalidInputError, match=cause):
         fit(nx.DiGraph([arc.split(">") for arc in arcs.split()]), DATA, **settings)
+
+
+def test_states_that_never_occur_together_get_the_fit_without_those_parents():
+    frame = pd.DataFrame({"A": [*"aaaaaabbb"], "B": [*"uuuvvvvvv"], "C": [*"nnynyyyyy"]})
+    frame = frame.assign(x=np.sin(np.arange(9)), y=np.cos(np.arange(9) ** 2))
+    with pytest.warns(sg.AmbiguousInputWarning, match=r"'C' has no row where \{'A': 'b', 'B': 'u'\}\."):
+        table = fit(nx.DiGraph([("A", "C"), ("B", "C")]), frame).parameters("C")["probabilities"]
+    assert_allclose([table["a", "u"], table["b", "u"]], [[2 / 3, 1 / 3], [3 / 9, 6 / 9]])
+    with pytest.warns(sg.AmbiguousInputWarning, match="'y' has no row"):
+        case = fit(nx.DiGraph([("A", "y"), ("B", "y"), ("x", "y")]), frame).parameters("y")["cases"]["b", "u"]
+    assert_allclose([case["weights"]["x"], case["intercept"]], np.polyfit(frame["x"], frame["y"], 1))
+
+
+def test_configurations_may_outnumber_the_rows_but_not_without_limit():
+    frame = pd.DataFrame({name: [*"abc"] for name in "ABCDEFGHIJKL"})
+    with pytest.warns(sg.AmbiguousInputWarning, match="3 more cases"):
+        assert len(fit(nx.DiGraph([("A", "C"), ("B", "C")]), frame).parameters("C")["probabilities"]) == 9
+    with pytest.raises(sg.InvalidInputError, match="'L' has too few rows"):
+        fit(nx.DiGraph([(name, "L") for name in "ABCDEFGHIJK"]), frame)
+
+
+@pytest.mark.parametrize("arcs", ["g>y", "g>h", "x>g g>y", "g>h x>h"])
+def test_a_level_without_rows_changes_no_density(arcs):
+    rng = np.random.default_rng(0)
+    text = pd.DataFrame({name: rng.choice([*"abc"], 90) for name in "gh"})
+    text = text.assign(x=rng.standard_normal(90), y=rng.standard_normal(90))
+    dag = nx.DiGraph([arc.split(">") for arc in arcs.split()])
+    net = fit(dag, text.astype(dict.fromkeys("gh", pd.CategoricalDtype([*"zabmc"]))))
+    assert_allclose(net.logpdf(text), fit(dag, text).logpdf(text))
+    assert net.query({}).probabilities("g").get("m", 0) == 0
+
+
+def test_decimals_are_continuous_and_numbers_as_text_warn():
+    dag = nx.empty_graph(["x"], nx.DiGraph)
+    text = ["0.5", "1.5", "4"]
+    assert fit(dag, {"x": [*map(Decimal, text)]}).parameters("x")["intercept"] == 2
+    with pytest.warns(sg.AmbiguousInputWarning, match="kinds="):
+        assert fit(dag, {"x": text}).parameters("x")["states"] == text
+    assert fit(dag, {"x": text}, kinds={"x": "discrete"}).parameters("x")["states"] == text
+    assert fit(dag, {"x": text}, kinds={"x": "continuous"}).parameters("x")["intercept"] == 2
 
 
 def test_the_ml_estimate_beats_the_truth_on_its_own_data():
