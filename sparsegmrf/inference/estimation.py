@@ -8,16 +8,16 @@ import numpy as np
 from .._arrays import Floats
 from ..errors import ConvergenceError, InvalidInputError, NotPositiveDefiniteError
 from ..models.hyperparameter import Hyperparameter, Values
-from ..solvers.verdict import TOLERATED_ERROR, only_trying
-from .ascent import FLAT, Point, ascend
+from ..solvers.verdict import only_trying
+from .bfgs import Maximum, Point, Trial, flat_below, maximise
 from .objective import Objective
 from .priors import jacobian
 
 # No coordinate goes further than this from its start. A bounded one would soon round to its bound.
 _FURTHEST = 32.0
 _PRIOR_STEP = 1e-4
-# Towards a boundary J loses its conditioning. A gain below this isn't worth the digits, and may be mere rounding.
-_WORTH_THE_DIGITS = 0.01
+# A coordinate that moves by this much for each step of a frozen one is on its way to a boundary too.
+_CARRIED_ALONG = 0.2
 
 
 class Estimate(NamedTuple):
@@ -26,6 +26,8 @@ class Estimate(NamedTuple):
     free_errors: Values  # the same in the free coordinates
     at_boundary: tuple[str, ...]
     converged: bool
+    # For those that were stopped to keep J's digits, the log likelihood's slope in the free coordinate.
+    cut_short: Mapping[str, float]
 
 
 class Coordinates:
@@ -56,78 +58,79 @@ def estimate(
 ) -> Estimate:
     coordinates = Coordinates({name: kind for name, kind in objective.design.declared.items() if name not in held})
     if not coordinates.kinds:
-        return Estimate(start, {}, {}, (), True)
+        return Estimate(start, {}, {}, (), True, {})
     origin = coordinates.free(start)
-    accurate: dict[tuple[float, ...], float] = {}  # the values at the places tried where J was well conditioned
 
     def log_prior(free: Floats, name: str) -> float:
         with np.errstate(all="ignore"):
             return priors[name](free[coordinates.places[name]])
 
-    def evaluate(free: Floats) -> tuple[float, Callable[[], Floats]]:
-        found = objective(held | coordinates.values(free))
+    def prior_gradient(free: Floats) -> Floats:
+        total = np.zeros(len(free))
+        for name in priors:
+            for step in np.atleast_2d(_PRIOR_STEP * np.eye(len(free))[coordinates.places[name]]):
+                total += step * (log_prior(free + step, name) - log_prior(free - step, name)) / (2 * _PRIOR_STEP**2)
+        return total
+
+    def evaluate(free: Floats) -> Trial:
+        with only_trying() as errors:
+            found = objective(held | coordinates.values(free))
         report(found.value)
+        value = found.value + sum(log_prior(free, name) for name in priors)
 
-        def gradient() -> Floats:
-            slopes = found.gradient(coordinates.kinds)
-            total = np.hstack(
-                [rows @ np.atleast_1d(slopes[name]) for name, rows in coordinates.jacobians(free).items()]
-            )
-            for name in priors:
-                for step in np.atleast_2d(_PRIOR_STEP * np.eye(len(free))[coordinates.places[name]]):
-                    total += step * (log_prior(free + step, name) - log_prior(free - step, name)) / (2 * _PRIOR_STEP**2)
-            return total
+        def point() -> Point:
+            with only_trying() as later_errors:
+                slopes = found.gradient(coordinates.kinds)
+            parts = [rows @ np.atleast_1d(slopes[name]) for name, rows in coordinates.jacobians(free).items()]
+            return Point(free, value, np.hstack(parts) + prior_gradient(free), max(errors + later_errors, default=0.0))
 
-        return found.value + sum(log_prior(free, name) for name in priors), gradient
+        return Trial(value, point)
 
-    def attempt(free: Floats) -> tuple[float, Callable[[], Floats]] | None:
+    def attempt(free: Floats) -> Trial | None:
         if np.abs(free - origin).max() > _FURTHEST:
             return None
         try:
-            with only_trying() as errors:
-                found = evaluate(free)
+            trial = evaluate(free)
         except (NotPositiveDefiniteError, ConvergenceError, InvalidInputError):
             return None
-        if not np.isfinite(found[0]):
-            return None
-        # The variances will give another estimate of the error, which may be a few times larger.
-        if max(errors, default=0.0) < TOLERATED_ERROR / 4:
-            accurate[tuple(free)] = found[0]
-        return found
+        return trial if np.isfinite(trial.value) else None
 
     if outside := [name for name in priors if not np.isfinite(log_prior(origin, name))]:
         name = outside[0]
         raise InvalidInputError(
             f"The prior for {name!r} must be positive on all its range, but isn't at {start[name]}."
         )
-    first = evaluate(origin)
-    point = Point(origin, first[0], first[1]())
-    del first  # it holds a factor
-    point, curvature, converged = ascend(attempt, point)
-    standard_errors, free_errors, at_boundary = _errors(coordinates, origin, point, curvature)
-    place = point.place
-    if at_boundary and accurate and tuple(place) not in accurate:
-        best = max(accurate, key=accurate.__getitem__)
-        place = np.array(best) if accurate[best] > point.value - _WORTH_THE_DIGITS else place
-    return Estimate(held | coordinates.values(place), standard_errors, free_errors, at_boundary, converged)
+    maximum = maximise(attempt, evaluate(origin).point())
+    standard_errors, free_errors, at_boundary = _errors(coordinates, origin, maximum)
+    slopes = np.abs(maximum.frozen * maximum.point.gradient)
+    cut_short = {
+        name: float(np.sum(slopes[place]))
+        for name, place in coordinates.places.items()
+        if np.any(maximum.frozen[place])
+    }
+    values = held | coordinates.values(maximum.point.place)
+    return Estimate(values, standard_errors, free_errors, at_boundary, maximum.converged, cut_short)
 
 
-def _errors(
-    coordinates: Coordinates, origin: Floats, point: Point, curvature: Floats
-) -> tuple[Values, Values, tuple[str, ...]]:
+def _errors(coordinates: Coordinates, origin: Floats, maximum: Maximum) -> tuple[Values, Values, tuple[str, ...]]:
     """By the delta method. They are NaN at a boundary, and infinite along a ridge that the data leave level."""
-    sizes, axes = np.linalg.eigh(curvature)
-    flat = sizes < FLAT
+    frozen = maximum.frozen != 0
+    sizes, free_axes = np.linalg.eigh(maximum.curvature[np.ix_(~frozen, ~frozen)])
+    axes = np.zeros((len(frozen), len(sizes)))
+    axes[~frozen] = free_axes
+    flat = sizes < flat_below(maximum.point)
     loose = (axes[:, flat] ** 2).sum(axis=1) > 0.01
-    # The search stops at once on a ridge, but follows a slope that levels off for a long way.
-    gone = loose & (np.abs(point.place - origin) > 4)
     root = axes[:, ~flat] / np.sqrt(sizes[~flat])
+    # The search stops at once on a ridge, but follows a slope that levels off for a long way.
+    gone = frozen | (loose & (np.abs(maximum.point.place - origin) > 4))
+    gone |= (np.abs(root @ root.T @ maximum.curvature[:, frozen]) > _CARRIED_ALONG).any(axis=1)
     marks = np.where(gone, np.nan, np.where(loose, np.inf, 0.0))
     errors, free_errors, at_boundary = {}, {}, []
-    for name, rows in coordinates.jacobians(point.place).items():
+    for name, rows in coordinates.jacobians(maximum.point.place).items():
         place = coordinates.places[name]
         spread = np.linalg.norm(rows.T @ np.atleast_2d(root[place]), axis=1) + np.sum(marks[place])
         errors[name] = spread if coordinates.kinds[name].size else float(spread[0])
         free_errors[name] = np.linalg.norm(root[place], axis=-1) + marks[place]
-        at_boundary += [name] * bool(gone[place].any())
+        if gone[place].any():
+            at_boundary.append(name)
     return errors, free_errors, tuple(at_boundary)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import betaln, digamma, expit, gammaln, log_expit, xlogy
+from scipy.special import betaln, expit, gammaln, log_expit, xlogy
 
 from .._arrays import Floats, Integers
 from .._history import LOG_TWO_PI
@@ -12,6 +12,7 @@ from .._indexes import require_same_rows
 from ..models.hyperparameter import Hyperparameter, Values
 from .columns import Column
 from .likelihood import Likelihood
+from .special import digamma_rise, log_rising_factorial
 
 
 class Gaussian(Likelihood):
@@ -95,9 +96,9 @@ class NegativeBinomial(_Counts):
         super().__init__(y, exposure, {"size": Hyperparameter(0)})
 
     def log_density(self, eta: Floats, **hyperparameters: Any) -> Floats:
-        size, count = hyperparameters["size"], np.maximum(self.y, 1)
+        size = hyperparameters["size"]
         odds = eta + self._log_exposure - np.log(size)
-        ways = np.where(self.y == 0, 0.0, -betaln(count, size) - np.log(count))
+        ways = log_rising_factorial(size, self.y) - gammaln(self.y + 1)
         return ways + size * log_expit(-odds) + np.where(self.y == 0, 0.0, self.y * log_expit(odds))
 
     def derivatives(self, eta: Floats, **hyperparameters: Any) -> tuple[Floats, ...]:
@@ -108,7 +109,7 @@ class NegativeBinomial(_Counts):
         size = values["size"]
         odds = eta + self._log_exposure - np.log(size)
         # size enters as the number of failures, and through the odds.
-        direct = digamma(self.y + size) - digamma(size) + log_expit(-odds), *_logistic_derivatives(odds, 0.0, 1.0)[:2]
+        direct = digamma_rise(size, self.y) + log_expit(-odds), *_logistic_derivatives(odds, 0.0, 1.0)[:2]
         return np.array(direct) - np.array(self.derivatives(eta, **values)) / size
 
     def _start(self, variance: float) -> Values:

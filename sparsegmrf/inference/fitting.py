@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-import warnings
 from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ from .._buffers import reusing_buffers
 from .._labels import describe
 from .._tables.guard import using_pandas
 from .._tables.table import Table
+from .._warn import warn
 from ..errors import ConvergenceWarning, InvalidInputError
 from ..models.hyperparameter import Values, flattened
 from ..solvers.interface import Solver
@@ -21,7 +21,7 @@ from ..solvers.verdict import only_trying
 from .advice import advising_on_fit
 from .columns import Column, as_table
 from .design import Design
-from .estimation import estimate
+from .estimation import Estimate, estimate
 from .families import FAMILIES
 from .fixed import Fixed
 from .formula.parsing import sides_of
@@ -33,6 +33,7 @@ from .objective import Objective
 from .priors import log_prior
 from .result import Fit
 from .starting import shapes, starting_values
+from .summary import why_cut_short
 
 _ALIASES = {"normal": "gaussian", "nbinomial": "negative_binomial", "negativebinomial": "negative_binomial"}
 
@@ -133,9 +134,15 @@ def fit(
             found = estimate(objective, first, held, densities, report)
         result = Fit(formula, table.index, design, found, objective(found.values), tuple(densities), level)
     if not found.converged:
-        message = "The search for the hyperparameters found no maximum. See summary(), and try priors= or start=."
-        warnings.warn(ConvergenceWarning(message), stacklevel=2)
+        warn(ConvergenceWarning(_why_not_converged(found)))
     return result
+
+
+def _why_not_converged(found: Estimate) -> str:
+    message = "The search for the hyperparameters found no maximum."
+    if found.cut_short:
+        return f"{message} {why_cut_short(found)} Give a smooth effect fewer nodes, or use priors= or hold=."
+    return f"{message} See summary(), and try priors= or start=."
 
 
 def _likelihood(family: Any, response: pd.Series, table: Table, named: dict[str, Any]) -> Likelihood:

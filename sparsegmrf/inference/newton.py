@@ -24,6 +24,8 @@ _DONE = 1e-17
 _STALLED = 1e-7
 # A step may lose this much, which rounding can hide in the log density of a million rows.
 _SLACK = 1e-5
+# A row whose weight has fallen to this share of its first is being fitted perfectly.
+_VANISHED = 1e-4
 _NO_MODE = (
     "The posterior seems to have no mode: along a flat direction of the prior the likelihood rises without end, as "
     "under complete separation or for counts that are all zero."
@@ -53,6 +55,8 @@ class Newton:
             first, second, *_ = rows.derivatives(eta)
             if not (np.isfinite(first).all() and np.isfinite(second).all() and np.isfinite(density).all()):
                 raise ConvergenceError("The likelihood is not finite on the way to the mode.", history)
+            if not history:
+                first_weights = np.abs(second)
             concave = True
             if precision is None or not rows.likelihood._quadratic:
                 precision = None  # its factor makes room for the next
@@ -62,7 +66,8 @@ class Newton:
             try:
                 step = precision.solve(gradient)
             except NotPositiveDefiniteError:
-                if not history:
+                # On the way to infinity, rows lose their weight. Otherwise J is merely ill-conditioned.
+                if not history or not (np.abs(second) < _VANISHED * first_weights).any():
                     raise
                 raise ConvergenceError(_NO_MODE, history) from None
             history.append(decrement := inner(step, gradient))

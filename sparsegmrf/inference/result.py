@@ -51,7 +51,8 @@ class Fit:
     converged : bool
     at_boundary : tuple of str
         The hyperparameters whose best value is an end of their range, such as the infinite precision of an effect
-        that isn't there. They were followed until less than about 1e-5 was left to gain.
+        that isn't there. They were followed until less than about 1e-5 was left to gain, or until J would lose its
+        digits, which `summary` then says.
     coefficients : DataFrame
         A row for each fixed effect.
     effects : dict of DataFrame
@@ -101,7 +102,9 @@ class Fit:
     def predict(self, frame: Any) -> pd.DataFrame:
         """The predictor η in new rows, which need only the covariates and the effects' columns.
 
-        Its intervals don't include the noise. It costs about two factorisations, however many rows there are.
+        Its intervals don't include the noise. Rows whose nodes were fitted together cost about two factorisations in
+        all. New combinations cost at most half a solve each, and share the work as in `GMRF.linear_var`: for two
+        crossed effects, half a solve for each level of the smaller one.
         """
         return self._table_of(*self._rows_of(frame))
 
@@ -170,6 +173,11 @@ class Fit:
 @using_pandas()
 def _sites(model: Model) -> pd.Index:
     if isinstance(model, Kronecker):
-        levels = [pd.Index(np.asarray(part.sites), tupleize_cols=False) for part in model.parts.values()]
+        levels = [_index_of(part.sites) for part in model.parts.values()]
         return pd.MultiIndex.from_product(levels, names=list(model.parts))
-    return pd.Index(np.asarray(model.sites), tupleize_cols=False)
+    return _index_of(model.sites)
+
+
+def _index_of(labels: Labels) -> pd.Index:
+    index = pd.Index(np.asarray(labels), tupleize_cols=False)
+    return index.astype(np.float64) if index.inferred_type == "floating" else index

@@ -50,9 +50,20 @@ def summarise(
         notes.append(
             f"It stopped at a boundary of the range of the {describe(estimate.at_boundary, 'hyperparameter')}."
         )
+    if estimate.cut_short:
+        notes.append(why_cut_short(estimate))
     if loose := [name for name, error in estimate.standard_errors.items() if np.isinf(error).any()]:
         notes.append(f"The data don't determine the {describe(loose, 'hyperparameter')}: other values fit as well.")
     return _Text("\n\n".join([*parts, "\n".join(notes)]))
+
+
+def why_cut_short(estimate: Estimate) -> str:
+    names = describe(list(estimate.cut_short), "hyperparameter")
+    slope = sum(estimate.cut_short.values())
+    return (
+        f"The {names} could go no further, because J would lose its digits. "
+        f"The log likelihood was still rising there, by {slope:.2g} for each factor of e."
+    )
 
 
 def _hyperparameters(design: Design, estimate: Estimate, with_priors: tuple[str, ...], level: float) -> pd.DataFrame:

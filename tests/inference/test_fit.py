@@ -1,7 +1,6 @@
 """What `fit` estimates and reports."""
 
 import pickle
-from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
@@ -13,10 +12,8 @@ from scipy.integrate import quad
 from scipy.optimize import minimize_scalar
 
 import sparsegmrf as sg
-from sparsegmrf.inference import PC, ascent
-from sparsegmrf.inference.estimation import estimate
+from sparsegmrf.inference import PC, bfgs
 from sparsegmrf.inference.priors import log_prior
-from sparsegmrf.solvers.verdict import TOLERATED_ERROR, warn_if_inaccurate
 from tests.inference import oracle
 from tests.models.catalogue import CATALOGUE, MESH, build, islands
 
@@ -136,43 +133,10 @@ def test_an_effect_that_is_not_there_stops_at_its_boundary():
     assert "boundary" in fit.summary()
 
 
-@pytest.mark.parametrize(("sound_up_to", "goes_beyond"), [(1e4, False), (20.0, True)])
-def test_a_boundary_is_followed_into_ill_conditioning_only_for_a_real_gain(sound_up_to, goes_beyond):
-    tried = []
-
-    def objective(values):
-        tried.append(precision := values["precision"])
-        warn_if_inaccurate(TOLERATED_ERROR * (precision > sound_up_to))
-        return SimpleNamespace(value=-1 / precision, gradient=lambda kinds: {"precision": precision**-2})
-
-    objective.design = SimpleNamespace(declared={"precision": m.Hyperparameter(lower=0)})
-    found = estimate(objective, {"precision": 1.0}, {}, {}, lambda value: None)
-    assert found.at_boundary == ("precision",)
-    assert max(tried) > sound_up_to
-    assert (found.values["precision"] > sound_up_to) == goes_beyond
-    assert 1 / found.values["precision"] < 0.01
-
-
-@pytest.mark.parametrize("seed", range(10))
-def test_rounding_at_a_boundary_is_not_taken_for_a_saddle(seed):
-    rng = np.random.default_rng(seed)
-
-    def function(x):
-        value, gradient = -50 * x[0] ** 2 - np.exp(x[1]), np.array([-100 * x[0], -np.exp(x[1])])
-        noise = 1e-8 * np.exp(-x[1])
-        return value + noise * rng.normal(), lambda: gradient + noise / 300 * rng.normal(size=2)
-
-    value, gradient = function(start := np.ones(2))
-    summit = ascent.ascend(function, ascent.Point(start, value, gradient()))
-    assert summit.converged
-    assert -13 < summit.point.place[1] < -7
-    assert_allclose(summit.curvature.diagonal(), [100, 0], rtol=1e-3, atol=ascent.FLAT)
-
-
 def test_a_ridge_and_a_search_that_fails_are_reported(monkeypatch):
     fit = sg.fit("y ~ 1", groups().reset_index(), effects={"index": m.IID(72)})
     assert "don't determine the hyperparameters 'index.precision' and 'noise.variance'" in fit.summary()
-    monkeypatch.setattr(ascent, "_MOST_STEPS", 1)
+    monkeypatch.setattr(bfgs, "_MOST_STEPS", 1)
     with pytest.warns(sg.ConvergenceWarning):
         assert "NOT converge" in sg.fit("y ~ 1", groups(spread=30), effects={"g": m.IID(12)}).summary()
 

@@ -1,0 +1,71 @@
+"""Fit simulated data sets from the default start, fit each again from the true values, and count the clean fits.
+
+A fit is clean if it converges, or stops at a boundary that it names, without a warning or an error, and no more than
+0.1 below the second fit's log marginal likelihood. Every data set has an answer, so every refusal is a false one.
+"""
+
+import argparse
+import sys
+import warnings
+from collections import Counter
+from typing import NamedTuple
+
+import sparsegmrf as sg
+
+from .simulated_fits import case
+
+SHORTFALL = 0.1
+TARGET = 0.99
+
+
+class Outcome(NamedTuple):
+    kind: str
+    detail: str = ""
+
+
+CLEAN = ("converged", "at a boundary")
+
+
+def attempt(problem, start=None):
+    """The fit or its error, and its warnings."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        try:
+            return sg.fit("y ~ x", problem.frame, start=start, progress=False, **problem.options), caught
+        except sg.GMRFError as error:
+            return error, caught
+
+
+def outcome_of(problem):
+    first, caught = attempt(problem)
+    if isinstance(first, sg.GMRFError):
+        return Outcome("refused", str(first))
+    if caught or not first.converged:
+        return Outcome("warned", " ".join(str(warning.message) for warning in caught))
+    second, _ = attempt(problem, problem.truth)
+    if isinstance(second, sg.GMRFError):
+        return Outcome("refused", f"From the true values: {second}")
+    if (gap := second.log_marginal_likelihood - first.log_marginal_likelihood) > SHORTFALL:
+        return Outcome("stopped short", f"{gap:.3g} below, at {first.hyperparameters}, not {second.hyperparameters}")
+    return Outcome("at a boundary" if first.at_boundary else "converged")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.campaign", description=__doc__)
+    parser.add_argument("--fits", type=int, default=500)
+    parser.add_argument("--first-seed", type=int, default=0)
+    arguments = parser.parse_args()
+    tally = Counter()
+    for seed in range(arguments.first_seed, arguments.first_seed + arguments.fits):
+        with warnings.catch_warnings(action="ignore", category=sg.IllConditionedWarning):
+            problem = case(seed)
+        outcome = outcome_of(problem)
+        tally[outcome.kind] += 1
+        if outcome.kind not in CLEAN:
+            print(f"Seed {seed} ({problem.title}) {outcome.kind}: {outcome.detail}", flush=True)
+    clean = sum(tally[kind] for kind in CLEAN)
+    print(f"{clean} of {arguments.fits} fits are clean: {dict(tally)}")
+    return int(clean < TARGET * arguments.fits or tally["refused"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
