@@ -141,9 +141,8 @@ class Model(ABC):
         return as_finite_csr(self.projector(at), f"{type(self).__name__}.projector()", self.n)
 
     def _overrides(self, method: str) -> bool:
-        """Whether the caller's code has replaced this method, in a subclass, a mixin or the instance."""
-        owner = next(kind for kind in type(self).__mro__ if method in vars(kind))
-        return method in vars(self) or not owner.__module__.startswith("sparsegmrf.")
+        """Whether the caller's code has replaced this method, in the class or in the instance."""
+        return method in vars(self) or is_overridden(type(self), method)
 
     def _check_overrides(self, user: str) -> None:
         """Object to changes that `user`, which builds on this model's matrices, would pass over."""
@@ -314,6 +313,12 @@ class Model(ABC):
     def _shape_start(self, nodes: Integers) -> Values:
         """Where fitting starts, apart from the scale, if data lie at these nodes."""
         return {name: kind._start() for name, kind in self.hyperparameters.items()}
+
+
+def is_overridden(model: type[Model], method: str) -> bool:
+    """Whether a class has this method from the caller's code, be that a subclass or a mixin."""
+    owner = next(kind for kind in model.__mro__ if method in vars(kind))
+    return not owner.__module__.startswith("sparsegmrf.")
 
 
 def picking(nodes: Integers, n: int) -> sp.csr_array:
