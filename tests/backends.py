@@ -2,8 +2,12 @@
 
 import os
 from importlib import import_module
+from importlib.util import find_spec
 
 import pytest
+
+# For lists of orderings, so that the others are still tested on a platform without it.
+METIS = ["metis"] if find_spec("pymetis") else []
 
 
 def require(module):

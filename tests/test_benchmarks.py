@@ -11,6 +11,7 @@ from benchmarks.report import report
 from tests.matrices import grid
 
 
+@pytest.mark.slow
 def test_the_command_prints_our_times_and_names_the_missing_peers(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would turn the timing off
     command = [sys.executable, "-m", "benchmarks", "grid64", "--peers", tmp_path, "--skip", "start-up"]

@@ -16,6 +16,7 @@ from tests.matrices import T, grid
 from tests.test_resources import running_threads
 
 
+@pytest.mark.slow
 def test_a_thousand_refactorisations_leak_no_memory_and_no_threads():
     J = grid(140, 140)
     factor = sg.solvers.cholesky(J)
@@ -51,6 +52,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not hasattr(signal, "SIGXFSZ"), reason="this system has no limit on a file's size")
 @pytest.mark.parametrize(("name", "killed"), [*((name, False) for name in WRITERS), ("field.npz", True)])
 def test_a_write_that_runs_out_of_room_or_is_killed_leaves_the_old_file_whole(name, killed, tmp_path):

@@ -7,6 +7,8 @@ import pytest
 from matplotlib.image import imread
 from scipy.interpolate import griddata
 
+pytestmark = pytest.mark.slow
+
 
 def run(name, folder, monkeypatch):
     monkeypatch.setattr(sys, "argv", [name, str(folder / "picture.png")])

@@ -7,8 +7,10 @@ import threading
 import time
 import weakref
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 
 import sparsegmrf as sg
@@ -83,6 +85,7 @@ def test_helpers_work_beside_the_caller_and_leave_with_the_call():
     assert running_threads() == before
 
 
+@pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="this system can't signal a thread")
 @pytest.mark.parametrize("again", [False, True])
 def test_ctrl_c_waits_for_the_job_that_a_helper_is_at(again):
     caller, meeting, finished = threading.get_ident(), threading.Barrier(2, timeout=30), []
@@ -196,13 +199,13 @@ def test_a_failed_jobs_stack_outlives_the_threads_that_help_with_it(monkeypatch)
             "proc/self/cgroup": "0::/jobs/ours",
             "sys/fs/cgroup/jobs/ours/memory.max": "max",
             "sys/fs/cgroup/jobs/memory.max": "5000",
-            "sys/fs/cgroup/jobs/memory.stat": "anon 1000\nfile 3000",
+            "sys/fs/cgroup/jobs/memory.stat": "anon 300\nfile 3000\nshmem 600\nslab_unreclaimable 100",
             "sys/fs/cgroup/jobs/cpu.max": "150000 100000",
         },
         {
             "proc/self/cgroup": "4:memory:/ours\n2:cpu,cpuacct:/",
             "sys/fs/cgroup/memory/memory.limit_in_bytes": "5000",
-            "sys/fs/cgroup/memory/memory.stat": "total_rss 1000",
+            "sys/fs/cgroup/memory/memory.stat": "total_cache 3000\ntotal_rss 400\ntotal_shmem 600",
             "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us": "150000",
             "sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us": "100000",
         },
@@ -217,6 +220,26 @@ def test_a_containers_limits_count(files, tmp_path, monkeypatch):
     assert _threads._quotas.__wrapped__() == (2,)
 
 
+@pytest.mark.parametrize("platform", ["win32", "darwin"])
+def test_a_system_without_proc_has_what_is_available_and_not_all_its_memory(platform, tmp_path, monkeypatch):
+    if sys.platform == "win32":
+        platform = "win32"  # macOS's limits can't be asked for there
+    with monkeypatch.context() as patch:
+        patch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=16 * 10**9, available=10**8))
+        patch.setattr(_memory, "_ROOT", tmp_path)
+        patch.setattr(sys, "platform", platform)
+        with pytest.raises(sg.TooLargeError, match="only 100 MB more"):
+            _memory.require_memory(10**9, "The factor")
+
+
+def test_free_swap_counts_on_linux(tmp_path, monkeypatch):
+    (tmp_path / "proc").mkdir()
+    (tmp_path / "proc/meminfo").write_text("SwapTotal: 9 kB\nSwapFree: 2 kB\n")
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1000))
+    monkeypatch.setattr(_memory, "_ROOT", tmp_path)
+    assert _memory.available_memory() == 3048
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
 def test_a_resource_limit_counts():
     code = (
@@ -226,6 +249,7 @@ def test_a_resource_limit_counts():
     assert int(subprocess.check_output([sys.executable, "-c", code])) < 2 * 10**9
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
 def test_a_factor_that_barely_fits_the_address_space_is_made_or_refused():
     code = """

@@ -5,6 +5,7 @@ order, with both triangles, and each has its own gradient. The work runs on the 
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from .._extras import import_extra
 from .._history import LOG_TWO_PI
+from .._threads import requested_threads, threads
 from ..errors import InvalidInputError
 from ..solvers.interface import Solver
 from . import _rule
@@ -19,6 +21,7 @@ from ._rule import Prepared
 
 jax = import_extra("jax", "jax", "The JAX bridge")
 jnp = jax.numpy
+buffer_callback = import_extra("jax.experimental.buffer_callback", "jax", "The JAX bridge").buffer_callback
 
 __all__ = ["Prepared", "logdet", "logpdf", "prepare", "solve"]
 
@@ -81,10 +84,26 @@ def _logdet_with_change(pattern: Prepared, primals: Any, tangents: Any) -> tuple
 
 
 def _call(function: Callable[..., Any], pattern: Prepared, shapes: Any, *arrays: Any) -> Any:
-    def on_host(*given: Any) -> Any:
-        return jax.tree.map(np.asarray, function(pattern, *map(np.array, given)))
+    # JAX calls back from threads of its own, which are outside the caller's `threads` block.
+    count = requested_threads()
 
-    return jax.pure_callback(on_host, shapes, *arrays, vmap_method="sequential")
+    def on_host(*given: Any) -> Any:
+        # The buffers are JAX's, and live only as long as this call.
+        copies = [np.asarray(array).copy() for array in given]
+        with threads(count) if count else nullcontext():
+            return jax.tree.map(np.asarray, function(pattern, *copies))
+
+    def in_place(_: Any, outputs: Any, *given: Any) -> None:
+        for output, result in zip(jax.tree.leaves(outputs), jax.tree.leaves(on_host(*given)), strict=True):
+            np.asarray(output)[...] = result
+
+    # On the CPU, `pure_callback` has large arguments copied by a pool of threads, all of which may be waiting for this
+    # very call. `buffer_callback` copies nothing, but for that reason NumPy can't read an accelerator's buffers.
+    return jax.lax.platform_dependent(
+        *arrays,
+        cpu=buffer_callback(in_place, shapes, vmap_method="sequential"),
+        default=partial(jax.pure_callback, on_host, shapes, vmap_method="sequential"),
+    )
 
 
 def _like(shape: tuple[int, ...]) -> Any:

@@ -5,7 +5,6 @@ It is always run in its supernodal mode, which is LLᵀ: its other form, LDLᵀ,
 """
 
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
@@ -28,6 +27,8 @@ from .supernodal.factor import Analysis, CholeskyFactor
 from .verdict import Sweeping
 
 _ORDERINGS = ("auto", "amd", "metis", "nesdis", "natural")
+# scikit-sparse 0.5 warns in each solve if the least pivot over the greatest is below n · ε. Twice that is a margin.
+_LEAST_RCOND_PER_NODE = 2 * np.finfo(float).eps
 
 
 class Cholmod(Solver):
@@ -113,6 +114,15 @@ class _Decomposition(Sweeping, Invertible):
         with self._factored() as (native, numeric):
             return native.pivots(numeric)
 
+    def apply(self, b: Floats, *, lower: bool = True, upper: bool = True) -> Floats:
+        with self._factored() as (native, numeric):
+            objects = native.objects_to(numeric)
+        if objects:
+            # Its test of near-singularity depends on the nodes' units, and ours has judged J already. A filter can't
+            # silence it safely, since all threads share the filters, so our copy of its factor solves instead.
+            return self.supernodal().apply(b, lower=lower, upper=upper)
+        return super().apply(b, lower=lower, upper=upper)
+
     def sweep(self, x: Floats, *, lower: bool, upper: bool) -> None:
         with self._factored() as (native, numeric):
             for transposed in [False] * lower + [True] * upper:
@@ -180,6 +190,10 @@ class _Native:
     def solve(self, numeric: Any, b: Floats, transposed: bool) -> Floats:
         return (numeric.solve_Lt if transposed else numeric.solve_L)(b, use_LDLt_decomposition=False)
 
+    def objects_to(self, numeric: Any) -> bool:
+        """Whether `solve` would warn or raise because the pivots are far apart."""
+        return False
+
 
 class _Native5(_Native):
     """The same in scikit-sparse 0.5."""
@@ -206,9 +220,10 @@ class _Native5(_Native):
         return numeric.get_factor(kind="LL")
 
     def solve(self, numeric: Any, b: Floats, transposed: bool) -> Floats:
-        # Its warning of near-singularity depends on the nodes' units. Ours doesn't.
-        with warnings.catch_warnings(action="ignore", category=_library().CholmodWarning):
-            return numeric.solve(b, system="Lt" if transposed else "L")
+        return numeric.solve(b, system="Lt" if transposed else "L")
+
+    def objects_to(self, numeric: Any) -> bool:
+        return bool(numeric.rcond < _LEAST_RCOND_PER_NODE * len(self.permutation))
 
 
 def _library() -> Any:

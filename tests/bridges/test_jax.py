@@ -7,9 +7,11 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import sparsegmrf as sg
+from sparsegmrf._threads import thread_count
+from sparsegmrf.bridges import _rule
+from tests.api import signature
 from tests.backends import require
 from tests.matrices import C4, random_definite
-from tests.test_public_api import signature
 
 jax = require("jax")
 jnp, bridge = jax.numpy, sg.bridges.jax
@@ -90,6 +92,20 @@ def test_values_that_are_not_definite(J):
     assert np.isnan([bridge.logdet(J, -J.data), *bridge.solve(J, -J.data, x)]).all()
 
 
+def test_the_thread_count_at_tracing_reaches_the_callback(J, monkeypatch):
+    seen = []
+    factor = _rule._factor
+    monkeypatch.setattr(_rule, "_factor", lambda *given: seen.append(thread_count()) or factor(*given))
+    pattern = bridge.prepare(J)
+    compiled = jax.jit(jax.grad(lambda values: bridge.logdet(pattern, values)))
+    with sg.threads(37):
+        bridge.logdet(pattern, J.data).block_until_ready()
+        compiled(2 * J.data).block_until_ready()
+    compiled(3 * J.data).block_until_ready()
+    bridge.logdet(pattern, 4 * J.data).block_until_ready()
+    assert seen == [37, 37, 37, thread_count()]
+
+
 def test_bad_input_is_named():
     J = sp.csr_array([[2.0, -1], [-1, 2]])
     for call, message in [
@@ -110,6 +126,7 @@ def test_bad_input_is_named():
         jax.config.update("jax_enable_x64", True)
 
 
+@pytest.mark.slow
 def test_nuts_in_numpyro_recovers_a_car_on_a_map_with_an_island():
     numpyro = require("numpyro")
     model = sg.models.CAR(nx.disjoint_union(nx.grid_2d_graph(14, 14), nx.empty_graph(1)))

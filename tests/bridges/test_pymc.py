@@ -6,11 +6,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import sparsegmrf as sg
+from tests.api import signature
 from tests.backends import require
 from tests.bridges.test_rule import dense_logpdf
 from tests.dense import dense
 from tests.models.catalogue import build, islands
-from tests.test_public_api import signature
 
 pm = require("pymc")
 Field = sg.bridges.pymc.Field

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -91,6 +92,18 @@ def test_threads_share_an_analysis(cholmod):
     with ThreadPoolExecutor(4) as pool:
         means = list(pool.map(lambda k: k * analysis.factor(k * J).solve(np.full(900, 0.1)), range(1, 13)))
     assert_allclose(means, 1)
+
+
+@pytest.mark.parametrize("spread", [0, 6, 100])
+def test_nodes_in_any_units_are_solved_without_a_warning_or_a_change_of_the_filters(cholmod, spread, monkeypatch):
+    units = np.logspace(-spread, spread, 100)
+    J = grid(10, 10).multiply(np.outer(units, units)).tocsr()
+    factor = cholmod(J)
+    assert_allclose(factor.solve(0.1 * units) * units, 1)
+    with monkeypatch.context() as patch:
+        patch.delattr(warnings, "catch_warnings")
+        root = factor.color(np.eye(100)) * units[:, None]
+    assert_allclose(root @ root.T, np.linalg.inv(grid(10, 10).toarray()))
 
 
 def test_refactoring_keeps_no_old_factors(cholmod):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,7 +13,7 @@ from ..._matrix import Symmetric
 from ..._native.graphs import Graph, breadth_first_order, graph_of, is_scattered, numbering, subgraph
 from ..._team import parallel_map, team_size
 from ..._threads import thread_count, threads
-from ...errors import InvalidInputError
+from ...errors import InvalidInputError, MissingExtraError
 from .dissection import dissection
 from .elimination import EliminationTree, elimination_tree
 from .minimum_degree import minimum_degree
@@ -117,7 +118,9 @@ def _cheapest(graph: Graph, evaluate: Callable[[Integers], EliminationTree], use
 
     for name in ("dissection", "amd", "metis") if regular else ("amd", "dissection", "metis"):
         if not tried or _SAVING * min(map(seconds, tried)) > _ordering_seconds(name, graph):
-            tried[name] = ready.get(name) or evaluate(_METHODS[name](graph))
+            # Some platforms have no METIS, and the best of the others is just as exact.
+            with suppress(MissingExtraError):
+                tried[name] = ready.get(name) or evaluate(_METHODS[name](graph))
     best = min(tried, key=seconds)
     return best, tried[best]
 
@@ -159,7 +162,13 @@ def _is_narrow_band(matrix: Symmetric) -> bool:
 
 
 def _metis(graph: Graph) -> Integers:
-    import pymetis  # most processes never need it
+    try:
+        import pymetis  # most processes never need it
+    except ImportError as error:
+        raise MissingExtraError(
+            f'The ordering "metis" needs pymetis ({error}), which has wheels only for macOS and x86-64 Linux. '
+            'Use ordering="auto", or load a saved field with solver="auto". With a compiler, run: pip install pymetis'
+        ) from error
 
     if len(graph.neighbours) == 0:
         return np.arange(len(graph.start) - 1, dtype=np.uint32)

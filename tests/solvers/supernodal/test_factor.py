@@ -15,9 +15,10 @@ from scipy.sparse.linalg import cg, eigsh
 
 import sparsegmrf as sg
 from sparsegmrf.solvers.supernodal import decomposition, inverse, numeric, schedule, sweeps, turns
+from tests.backends import METIS
 from tests.matrices import T, definite_matrices, grid, random_definite, seeds, star
 
-ORDERINGS = ["auto", "amd", "dissection", "metis", "natural"]
+ORDERINGS = ["auto", "amd", "dissection", *METIS, "natural"]
 
 
 @contextmanager

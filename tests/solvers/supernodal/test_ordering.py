@@ -1,3 +1,4 @@
+import sys
 import threading
 
 import numpy as np
@@ -12,9 +13,10 @@ from benchmarks import workloads
 from sparsegmrf import _memory
 from sparsegmrf.solvers.supernodal.minimum_degree import minimum_degree
 from sparsegmrf.solvers.supernodal.ordering import _METHODS
+from tests.backends import METIS, require
 from tests.matrices import T, definite_matrices, grid, star
 
-REDUCING = ["auto", "amd", "dissection", "metis"]
+REDUCING = ["auto", "amd", "dissection", *METIS]
 
 
 @given(definite_matrices(), st.sampled_from([*REDUCING, "natural"]))
@@ -46,10 +48,30 @@ def test_our_orderings_rival_metis_where_auto_takes_them(build, ordering, limit)
     assert analysis.nnz <= limit * sg.solvers.analyze(J, "metis").nnz
 
 
-def test_auto_pays_for_metis_when_the_factor_is_dear():
+def dear_without_metis():
+    """Long edges spoil level sets, and minimum degree does badly in three dimensions."""
     rng = np.random.default_rng(0)
-    # Long edges spoil level sets, and minimum degree does badly in three dimensions.
-    J = grid(38, 38, 38) + workloads.laplacian(38**3, *rng.integers(38**3, size=(2, 100)))
+    return grid(38, 38, 38) + workloads.laplacian(38**3, *rng.integers(38**3, size=(2, 100)))
+
+
+def test_auto_takes_the_best_of_the_others_where_there_is_no_metis(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pymetis", None)
+    J = dear_without_metis()
+    assert sg.solvers.analyze(J).flops == min(sg.solvers.analyze(J, other).flops for other in ("amd", "dissection"))
+
+
+def test_asking_for_a_missing_metis_names_remedies_that_work(monkeypatch, tmp_path):
+    field = sg.GMRF(grid(10, 10), np.full(100, 0.1), solver=sg.solvers.Cholesky("metis"))
+    monkeypatch.setitem(sys.modules, "pymetis", None)
+    with pytest.raises(sg.MissingExtraError, match=r'needs pymetis.*ordering="auto".*solver="auto"'):
+        field.mean()
+    field.save(tmp_path / "field.npz")
+    assert_allclose(sg.load(tmp_path / "field.npz", solver="auto").mean(), 1)
+
+
+def test_auto_pays_for_metis_when_the_factor_is_dear():
+    require("pymetis")
+    J = dear_without_metis()
     analysis = sg.solvers.analyze(J)
     assert analysis.ordering == "metis"
     assert analysis.flops < min(sg.solvers.analyze(J, other).flops for other in ("amd", "dissection"))

@@ -21,6 +21,7 @@ from tests.matrices import T, grid
 from tests.test_resources import running_threads
 
 
+@pytest.mark.slow
 def test_a_pickled_factor_solves_in_a_spawned_process():
     with ProcessPoolExecutor(1, mp_context=multiprocessing.get_context("spawn")) as pool:
         assert_allclose(pool.submit(sg.solvers.cholesky(T).solve, [1, 0, 1]).result(timeout=200), 1)
@@ -94,6 +95,7 @@ def test_ctrl_c_ends_a_factorisation_between_two_jobs(monkeypatch, threads):
     assert running_threads() == running
 
 
+@pytest.mark.slow
 def test_an_install_with_nowhere_to_cache_works(tmp_path):
     package = shutil.copytree(
         Path(sg.__file__).parent, tmp_path / "sparsegmrf", ignore=shutil.ignore_patterns("__pycache__")
