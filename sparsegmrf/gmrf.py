@@ -228,7 +228,9 @@ class GMRF:
     def linear_var(self, A: Any) -> Floats:
         """The variances of Ax, diag(A Σ Aᵀ), for A of shape (m, n) with its columns in node order.
 
-        Rows with few entries share one selected inverse, and the others cost half a solve each.
+        With a factor, rows on a few neighbouring nodes share one selected inverse. Any other row costs at most half a
+        solve, and many short ones share half a solve for each level of the elimination tree: about 100 in all on a
+        time series, and 3√n on a square lattice. An iterative solver takes a solve for each row.
 
         Examples
         --------

@@ -45,7 +45,7 @@ class Margins(NamedTuple):
 
     def steepness(self) -> Floats:
         """Each link's longest slope."""
-        return np.hypot.reduce(self.slopes, axis=2, initial=0.0).max(axis=1)
+        return np.hypot.reduce(self.slopes, axis=2, initial=0.0).max(axis=1, initial=0.0)
 
     def log_probabilities(self, u: Floats | None = None) -> Floats:
         """With shape (points, links). The default is one point, the origin."""
@@ -81,7 +81,7 @@ class Margins(NamedTuple):
         return ratios.sum(axis=1)
 
     def derivatives(self) -> tuple[Floats, Floats]:
-        """For smooth links at the origin: each margin's part in the gradient of ln P, and rows R with RᵀR = −∇² ln P."""
+        """For smooth links at the origin: each margin's part in ∇ ln P, and rows R with RᵀR = −∇² ln P."""
         size = self.slopes.shape[2]
         if self.kind == "probit":
             pull, variance = truncated_moments(self.offsets[..., None])

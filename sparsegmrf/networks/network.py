@@ -128,7 +128,11 @@ class BayesianNetwork:
     def add_discrete(
         self, name: Hashable, states: Sequence[Hashable], probabilities: Any, parents: Sequence[Hashable] | None = None
     ) -> "BayesianNetwork":
-        """Add a node with a probability for each state. With parents, map each tuple of their states to those."""
+        """Add a node with a probability for each state. With parents, map each tuple of their states to those.
+
+        Probabilities that miss a sum of 1 only by the rounding of their digits, such as three times 0.333, are
+        normalised. Any other sum is refused.
+        """
         return self._append(name, self._reader(name).table(states, parents, probabilities))
 
     def add_threshold(

@@ -1,6 +1,6 @@
 """Where a nested integral ends, and where its integrand changes quickly, along each axis given the earlier ones."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class Planes(NamedTuple):
     offsets: Floats
     widths: Floats
 
-    def take(self, which: np.ndarray) -> "Planes":
+    def take(self, which: Any) -> "Planes":
         return Planes(*(array[which] for array in self))
 
     def nearest(self, count: int) -> "Planes":
@@ -69,15 +69,16 @@ def axes_of(groups: list[Margins], size: int) -> list[Axis]:
     planes = _joined(nothing, *map(_planes_of, groups))
     walls = planes.take(planes.widths == 0)
     axes = []
-    for _ in range(size):
+    while True:
         crossing = walls.take(walls.normals[:, -1] != 0).per_unit()
         steep = planes.take(np.abs(planes.normals[:, -1]) > _STEEP * planes.widths).per_unit()
         steps = steep.take(steep.widths == 0).nearest(_MOST_STEPS)
         steep = _joined(steps, steep.take(steep.widths > 0).nearest(_MOST_SLOPES))
         axes.append(Axis(crossing, steep))
+        if len(axes) == size:
+            return axes[::-1]
         walls = _joined(_flattened(walls.take(walls.normals[:, -1] == 0)), _shadow(crossing))
         planes = _joined(_flattened(planes), _intersections(steep))
-    return axes[::-1]
 
 
 def _planes_of(group: Margins) -> Planes:

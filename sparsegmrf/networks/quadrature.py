@@ -111,7 +111,7 @@ def _ending_at(groups: list[Margins], axis: int) -> list[Margins]:
     """The smooth links that depend on this axis and on no later one."""
     result = []
     for group in groups:
-        depends = group.slopes.any(axis=1)
+        depends = np.abs(group.slopes).sum(axis=1) > 0
         chosen = depends[:, axis] & ~depends[:, axis + 1 :].any(axis=1)
         if group.kind != "threshold" and chosen.any():
             result.append(group.take(chosen))
@@ -122,11 +122,10 @@ def _along_axis(
     integrand: Integrand, prefix: Floats, outer: Floats, cuts: Floats, count: int, unchecked: int
 ) -> tuple[Floats, Floats]:
     """Each row's log mass and its `count` expectations. All but the first `unchecked` get their own error test."""
-    row, k = np.nonzero(np.diff(cuts, axis=1) > 0)
-    panels = _Panels(row, cuts[row, k], cuts[row, k + 1])
+    panels = _between(np.arange(len(prefix)), cuts)
     total = np.full(len(prefix), -np.inf)
     highest = total.copy()
-    finished = []
+    finished: list[tuple[Integers, Floats, Floats]] = []
     while len(panels.row):
         if len(finished) == _MOST_ROUNDS or len(panels.row) > _MOST_PANELS_IN_A_ROW * (len(prefix) + 4):
             raise not_converged()
@@ -182,8 +181,13 @@ def _refined(row: Integers, points: Floats, matters: np.ndarray) -> _Panels:
     right = points[each, np.minimum(_ORDER - matters[:, ::-1].argmax(axis=1), _ORDER - 1)]
     halved = 2 * (right - left) > points[:, -1] - points[:, 0]
     middle = np.where(halved, (left + right) / 2, right)
-    panels = _Panels(np.append(row, row), np.append(left, middle), np.append(middle, right))
-    return _Panels(*(array[panels.right > panels.left] for array in panels))
+    return _between(row, np.column_stack([left, middle, right]))
+
+
+def _between(rows: Integers, cuts: Floats) -> _Panels:
+    """The panels that aren't empty, given each row's ascending cuts."""
+    line, k = np.nonzero(np.diff(cuts, axis=1) > 0)
+    return _Panels(rows[line], cuts[line, k], cuts[line, k + 1])
 
 
 def _expectations(finished: list[tuple[Integers, Floats, Floats]], total: Floats, count: int) -> Floats:

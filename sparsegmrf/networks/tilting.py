@@ -54,7 +54,7 @@ def predict(groups: list[Margins], given: Tilt, others: list[Margins]) -> tuple[
     gentle = [
         k
         for k, link in enumerate(others)
-        if moving and link.kind != "threshold" and 0 < link.along(given.root).steepness().max(initial=0.0) <= _GENTLE
+        if moving and link.kind != "threshold" and 0 < link.along(given.root).steepness()[0] <= _GENTLE
     ]
     if gentle:
         kinds = [[gentle[k] for k in kind] for kind in alike([others[k] for k in gentle])]

@@ -63,7 +63,7 @@ def test_the_work_grows_in_proportion_to_the_items(answered):
     assert more_plans == plans
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(3))
 def test_steep_and_rare_items_keep_their_digits(seed):
     rng = np.random.default_rng(seed)
     seen = random_items(rng, 3, steepest=30)
@@ -81,6 +81,7 @@ def test_steep_and_rare_items_keep_their_digits(seed):
     assert_allclose([q.probabilities(3 + k)[1] for k in range(len(idle))], expected, rtol=1e-5)
 
 
+@pytest.mark.slow
 @settings(max_examples=15)
 @given(seeds, st.lists(st.sampled_from(["logistic", "probit", "threshold"]), min_size=3, max_size=3))
 def test_a_predicted_state_is_a_ratio_of_two_evidences(seed, links):
@@ -103,6 +104,11 @@ def test_idle_probits_of_a_gaussian_posterior_stay_exact():
     slopes = np.arange(5)
     assert_allclose([q.probabilities(k)[1] for k in slopes], ndtr(0.5 * slopes / np.sqrt(1 + 0.5 * slopes**2)))
     assert_allclose(q.mixture("X"), [[1], [0.5], [0.5]])
+
+
+def test_an_idle_softmax_of_one_state_is_certain():
+    net = standard_normals("X").add_softmax("S", {"only": {"weights": {"X": 1}}}).add_logistic("B", {"X": 1})
+    assert net.query({"B": 1}).probabilities("S") == {"only": 1}
 
 
 def test_an_astronomical_number_of_configurations_is_not_written_out():

@@ -123,6 +123,20 @@ def test_two_probits_that_contradict_each_other_leave_a_narrow_normal(slope):
     assert q.std("X") * slope == pytest.approx(0.5**0.5, rel=1e-6)
 
 
+@pytest.mark.parametrize("slope", [1e4, 1e7, 1e10])
+def test_an_oblique_layer_leaves_the_direction_along_it_alone(slope):
+    net = standard_normals("XY").add_threshold("T", {"X": 0.6, "Y": 0.8}, 1)
+    net.add_probit("P", {"X": 0.6 * slope, "Y": 0.8 * slope}).add_probit("Q", {"X": 0.8, "Y": -0.6})
+    q = net.query({"T": 1, "P": 0, "Q": 1})
+    expected = 0.6 + 0.8 / np.sqrt(np.pi), 0.64 * (1 - 1 / np.pi)
+    assert (q.mean("X"), q.var("X")) == pytest.approx(expected, abs=1e-7)
+
+
+def test_a_layer_beyond_the_quadrature_is_an_error():
+    with pytest.raises(sg.ConvergenceError, match="quadrature"):
+        query_on_x([Item("threshold", 1, 1.0), Item("probit", -1e100, 0.0)])
+
+
 def test_a_node_that_follows_a_pinned_one_closely_keeps_its_variance():
     net = standard_normals("X").add_gaussian("Y", {"X": 1}, variance=1e-18).add_threshold("T", {"X": 1}, 1e9)
     q = net.query({"T": 1})
@@ -170,6 +184,16 @@ def test_random_links_on_two_predictors_are_right(check, seed):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("check", [check_rotated, check_oblique, check_total_probability])
+@pytest.mark.parametrize("check", [check_rotated, check_oblique])
 def test_random_links_on_three_predictors_are_right(check, seed):
     check(seed, 3)
+
+
+@pytest.mark.slow
+def test_a_campaign_of_random_links_is_right():
+    for seed in range(100, 200):
+        check_one_predictor(seed)
+        check_rotated(seed, 2)
+        check_oblique(seed, 2)
+        check_total_probability(seed, 2)
+    check_total_probability(1, 3)

@@ -182,7 +182,8 @@ class CholeskyFactor(Factor):
     def linear_var(self, A: Any) -> Floats:
         """diag(A J⁻¹ Aᵀ), for A of shape (m, n).
 
-        Rows with few entries share one selected inverse. The others cost half a solve each.
+        Rows on a few neighbouring nodes share one selected inverse. Any other row costs at most half a solve, and
+        many short ones share half a solve for each level of the elimination tree.
         """
         rows = as_finite_csr(A, "A", self.shape[0])
         with self._reading() as matrix:
