@@ -10,9 +10,14 @@ and Woodbury's identity on that subspace gives J's:
 
 The determinant of J on the subspace is det M · det G · det D. So Σ = S + V diag(±1) Vᵀ, where V has a column for
 each constraint and each anchor. Groups share no node, so they share the columns in which V is stored.
+
+With G = LLᵀ, V's first columns are V₁ = SQᵀL⁻ᵀ, and P = I − V₁L⁻¹Q projects onto the subspace, with S_c = P S Pᵀ. Solves
+use that form. P moves each node by what its variance allows, whereas I − QᵀQ would spread the huge numbers of a precise
+observation, or of a node with other units, over all the rest.
 """
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import scipy.sparse as sp
@@ -28,6 +33,10 @@ from ..interface import Core, Factor, batches
 from ..verdict import warn_if_inaccurate
 from .clusters import padding, ranks_within, stacks
 from .judgement import DOUBTFUL, judge
+from .subspace import overlaps
+
+# A node is fixed if the constraints leave it less than this share of its variance.
+_UNFREE = 16 * EPSILON
 
 
 class Corrected(Factor):
@@ -90,6 +99,7 @@ class Corrected(Factor):
         """Turn S[Qᵀ U] into V, in place. Returns an estimate of the relative error."""
         QS, US = (np.vstack([products, packed[-1]]) for products in (QS, US))
         self._log_volume, error = 0.0, 0.0
+        inverses = []
         weakest, claimed = np.zeros(J.n + 1), np.full(row_group.max() + 2, np.nan)
         for rows, anchors, nodes in stacks(row_group, anchor_group, self._group):
             first, second = slice(rows.shape[1]), slice(self._split, self._split + anchors.shape[1])
@@ -100,6 +110,7 @@ class Corrected(Factor):
             inverse = np.linalg.inv(lower)
             packed[nodes, first] = imposed = packed[nodes, first] @ inverse.mT
             self._log_volume += np.log(pivots).sum()
+            inverses.append(_entries(inverse, rows, row_group[rows[:, 0]] * packed.shape[1]))
             if not anchors.size:
                 continue
             cross = inverse @ QS[rows, second]
@@ -110,6 +121,10 @@ class Corrected(Factor):
             if least.min() > 0:
                 packed[nodes, second] = released / np.sqrt(values)[:, None]
                 self._log_volume += np.log(values).sum()
+        entries, slots, columns = map(np.concatenate, zip(*inverses, strict=True))
+        shape = (row_group.max() + 1) * packed.shape[1], len(row_group)
+        # L⁻¹, with a row for each of V's columns.
+        self._whitener = sp.csr_array((entries, (slots, columns)), shape=shape)
         if np.isnan(claimed).all():
             return error
         return max(error, judge(J, self._anchored, weakest[:-1], self._group, claimed))
@@ -121,17 +136,17 @@ class Corrected(Factor):
         return self._solve_with(self._base._solve_to_rounding, b)
 
     def _solve_with(self, solve: Callable[[Floats], Floats], b: Floats) -> Floats:
-        given = self._projected(b)
         with single_threaded_blas():
-            change = self._V @ (self._all_signs * (self._V.T @ given).T).T
-        return self._projected(solve(given) + change)
+            shares = self._V.T @ b
+        x = solve(b - self._Qt @ (self._whitener.T @ shares))
+        return self._projected(x, (np.maximum(self._all_signs, 0.0) * shares.T).T)
 
     def logdet(self) -> float:
         return self._base.logdet() + float(self._log_volume)
 
     def inverse_diagonal(self) -> Floats:
         before = self._base.inverse_diagonal()
-        after, fixed = before + self._change(), self._fixed()
+        after, fixed = before + self._change(), self._fixed
         # A constraint that all but fixes a node leaves it a variance that is a difference of large numbers.
         warn_if_inaccurate((EPSILON * before[~fixed] / np.maximum(after, EPSILON * before)[~fixed]).max(initial=0))
         return np.where(fixed, 0.0, np.maximum(after, 0.0))
@@ -148,29 +163,53 @@ class Corrected(Factor):
         """z has `_extra_noise` more rows than there are nodes."""
         inner, own = np.split(as_floats(z, "z"), [self.shape[0] + self._base._extra_noise])
         x = self._base.color(inner)
-        with single_threaded_blas():
-            # S_c M takes a draw under M to one under the constraints.
-            shares = (np.minimum(self._all_signs, 0.0) * (self._V.T @ (self._anchored.csr() @ x)).T).T
-            shares[self._noise_slots] = own
-            return self._projected(x + self._V @ shares)
+        shares = np.zeros((len(self._all_signs), *x.shape[1:]))
+        shares[self._noise_slots] = own
+        return self._projected(x, shares)
 
     def _covariances(self, pattern: Symmetric) -> Floats:
         # No edge joins two groups, so the columns that they share don't mix.
         return add_outer(pattern, self._base._covariances(pattern), self._packed * self._signs, self._packed)
 
     def _core(self, matrix: Symmetric) -> Core:
-        core, free = self._base._core(self._anchored), ~self._fixed()
+        core, free = self._base._core(self._anchored), ~self._fixed
         variances = free * (core.variances + self._change())
         return core._replace(logdet=core.logdet + float(self._log_volume), share=free * core.share, variances=variances)
 
     def _change(self) -> Floats:
         return np.einsum("ij,ij,j->i", self._packed, self._packed, self._signs)
 
+    @cached_property
     def _fixed(self) -> NDArray[np.bool_]:
-        return np.bincount(self._every.indices, self._every.data**2, self.shape[0]) > 1 - 16 * EPSILON
+        """The nodes whose values the constraints leave no freedom."""
+        every = self._every
+        fixed = np.bincount(every.indices, every.data**2, self.shape[0]) > 1 - _UNFREE
+        if fixed.any():
+            # A tiny weight on another node still frees this one, if that node's units are as much larger.
+            nodes = np.flatnonzero(fixed)
+            columns = sp.csr_array(every.T)
+            links = overlaps(columns[nodes], columns).tocoo()
+            diagonal = self._anchored.diagonal()
+            own = diagonal[nodes[links.row]]
+            other = diagonal[links.col]
+            freedom = links.data**2 * np.divide(own, other, out=np.ones(len(own)), where=other > 0)
+            fixed[nodes] = np.bincount(links.row, freedom * (links.col != nodes[links.row]), len(nodes)) <= _UNFREE
+        return fixed
 
-    def _projected(self, x: Floats) -> Floats:
-        return x - self._Qt @ (self._Q @ x)
+    def _projected(self, x: Floats, released: Floats) -> Floats:
+        """P x + V · released. A second projection removes what rounding left of the first."""
+        with single_threaded_blas():
+            x = x + self._V @ (released - self._whitener @ (self._Q @ x))
+            x -= self._V @ (self._whitener @ (self._Q @ x))
+        x[self._fixed] = 0.0
+        return x
+
+
+def _entries(blocks: Floats, rows: Integers, first_slots: Integers) -> tuple[Floats, Integers, Integers]:
+    """The values, rows and columns of a stack of lower triangles, without its padding."""
+    real = np.tril((rows[:, :, None] >= 0) & (rows[:, None, :] >= 0))
+    block, row, column = np.nonzero(real)
+    return blocks[real], first_slots[block] + row, rows[block, column]
 
 
 def _cholesky(G: Floats) -> Floats:

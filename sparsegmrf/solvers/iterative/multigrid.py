@@ -25,6 +25,7 @@ _COARSENING = {
     "interpolation": "direct",
 }
 _COARSEST, _MOST_FACTORED = 300, 5000
+_MOST_LEVELS = 40
 # Scaled by its rows' absolute sums a level has no eigenvalue above 1. These are the reciprocals of the roots of
 # Chebyshev's quadratic on [1/5, 1].
 _WEIGHTS = 1 / (0.6 + 0.4 * np.sqrt(0.5)), 1 / (0.6 - 0.4 * np.sqrt(0.5))
@@ -41,28 +42,50 @@ class _Level(NamedTuple):
     up: Operator | None
 
 
-class Multigrid:
-    """With `units`, the levels are those of J with its rows and columns divided by them."""
+class Coarsening:
+    """pyamg's levels, made one at a time, so that the caller can weigh what the next will cost.
+
+    With `units`, they are those of J with its rows and columns divided by these.
+    """
 
     def __init__(self, matrix: Symmetric, units: Floats | None) -> None:
-        pyamg = import_extra("pyamg", "amg", "Multigrid")
+        self._pyamg = import_extra("pyamg", "amg", "Multigrid")
         require_memory(BYTES_PER_ENTRY * len(matrix.data), "Multigrid", 'preconditioner="jacobi" needs far less.')
-        self._units = units
+        self.matrix = matrix
+        self.units = units
         values = matrix.data if units is None else matrix.data / units[matrix.rows()] / units[matrix.indices]
         # pyamg wants writable arrays, though it leaves a canonical matrix as it is.
-        J = sp.csr_array((values, matrix.indices, matrix.indptr), shape=(matrix.n, matrix.n))
-        options = {"presmoother": None, "postsmoother": None, "max_coarse": _COARSEST, "max_levels": 40}
+        self.last = sp.csr_array((values, matrix.indices, matrix.indptr), shape=(matrix.n, matrix.n))
+        self.levels: list[_Level] = []
+        self.over = matrix.n <= _COARSEST
+
+    def next_cost(self) -> float:
+        """In products with J. Coarsening visits each pair of a node's neighbours, and may join them."""
+        return float(np.square(np.diff(self.last.indptr), dtype=np.float64).sum() / len(self.matrix.data))
+
+    def extend(self) -> None:
+        options = {"presmoother": None, "postsmoother": None, "max_coarse": _COARSEST, "max_levels": 2}
         with np.errstate(all="ignore"):
-            levels = pyamg.ruge_stuben_solver(J, **_COARSENING, **options).levels
-        count = next((k for k, level in enumerate(levels) if not np.isfinite(level.A.data).all()), len(levels))
-        self._levels = [
-            _Level(_smoother(level.A), *((Operator(level.R), Operator(level.P)) if k + 1 < count else (None, None)))
-            for k, level in enumerate(levels[:count])
-        ]
+            fine, *coarse = self._pyamg.ruge_stuben_solver(self.last, **_COARSENING, **options).levels
+        if not coarse or not np.isfinite(coarse[0].A.data).all():
+            self.over = True
+            return
+        self.levels.append(_Level(_smoother(self.last), Operator(fine.R), Operator(fine.P)))
+        self.last = coarse[0].A
+        self.over = self.last.shape[0] <= _COARSEST or len(self.levels) + 1 >= _MOST_LEVELS
+
+
+class Multigrid:
+    def __init__(self, coarsening: Coarsening) -> None:
+        while not coarsening.over:
+            coarsening.extend()
+        last = coarsening.last
+        self._units = coarsening.units
+        self._levels = [*coarsening.levels, _Level(_smoother(last), None, None)]
         # Without negative couplings nothing coarsens, and the last level is only smoothed.
-        self._coarsest, last = None, levels[count - 1].A
+        self._coarsest = None
         if last.shape[0] <= _MOST_FACTORED:
-            self._coarsest = self._factor(matrix, sp.csr_array(0.5 * (last + last.T)))
+            self._coarsest = self._factor(coarsening.matrix, sp.csr_array(0.5 * (last + last.T)))
 
     def _factor(self, matrix: Symmetric, last: sp.csr_array) -> CholeskyFactor:
         try:

@@ -21,6 +21,8 @@ _ROUNDING = 1e-13
 _MOST_IDLE_PASSES = 3
 # A step's norm may speak for only a few rows, so a check is also due once the steps have grown by this factor.
 _GROWTH = 1.5
+# A check costs about one step, so it is cheaper to come a little late than too early.
+_AIM_LOWER = 1.25
 
 
 class Unsolved(Exception):
@@ -87,7 +89,7 @@ class Refinement:
         residual = self._check.unexplained if self._check.shortfall > 1 else self._check.residual
         self._pass_unit = self._unit_of(residual)
         residual = residual / self._pass_unit
-        self._goal = self._relative(self._norm_of(residual)) / (2 * self.shortfall)
+        self._goal = self._relative(self._norm_of(residual)) / (_AIM_LOWER * self.shortfall)
         return residual
 
     def step(self, estimate: float, correction: Floats) -> bool:
@@ -97,7 +99,7 @@ class Refinement:
         if relative > self._goal and len(self.history) < self._next_check:
             return False
         check = self._examine(self._corrected(correction))
-        self._goal = relative / (2 * max(self.shortfall, 1.0))
+        self._goal = relative / (_AIM_LOWER * max(self.shortfall, 1.0))
         unmet = check.unmet_norm / self._norm if check.shortfall > 1 else self.history[-1]
         return self.over or unmet > 2 * relative
 

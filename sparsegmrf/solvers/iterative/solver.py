@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from importlib.util import find_spec
 from numbers import Real
 from typing import Any
 
@@ -12,25 +11,21 @@ from numpy.typing import ArrayLike
 
 from ..._arrays import Floats, as_columns, as_count
 from ..._matrix import Symmetric, as_symmetric
-from ..._memory import available_memory, require_memory
+from ..._memory import require_memory
 from ...errors import InvalidInputError
 from ..definiteness import probe
 from ..interface import Factor, Solver
+from .automatic import multigrid_if_it_pays
 from .conjugate import Limits, conjugate_gradients, improve
 from .drawing import Drawing, explained, most_steps
-from .multigrid import BYTES_PER_ENTRY, Multigrid, Preconditioner
+from .multigrid import Coarsening, Multigrid, Preconditioner
 from .products import Operator
 from .refinement import Refinement
 from .rows import AllRows
-from .spectrum import balancing_units, least_eigenvalue
+from .spectrum import balancing_units
 from .stopping import StoppingRule
 
 _PRECONDITIONERS = "auto", "jacobi", "amg"
-# Multigrid's set-up and solve took about as long as 600 of Jacobi's iterations, which this condition number needs.
-_EASY_CONDITION = 4000
-# A J of that condition number takes Jacobi about this many iterations to solve roughly for noise.
-_TRIAL_STEPS = 200
-_FEW_NODES = 2000
 # Columns that share a pass over J. More of them save little, and only fill the memory.
 _WIDTH = 8
 
@@ -71,7 +66,7 @@ class ConjugateGradient(Iterative):
         The default is 10 n, but at least 2,000 and at most 100,000.
     preconditioner : {"auto", "jacobi", "amg"}
         "amg" is algebraic multigrid, and needs the extra `amg`. "auto" takes it if it is installed and fits in memory,
-        unless J is small, or dominance or a trial of a fixed length shows that Jacobi's is quick.
+        unless J is small, or dominance or a trial shows that Jacobi's is quicker than multigrid's set-up.
     callback : callable, optional
         Called with each iteration's number and residual.
 
@@ -116,8 +111,12 @@ class _Iteration(Drawing):
         self._limits = limits
         self._rule = StoppingRule(AllRows(matrix, diagonal), limits.tol)
         self._multigrid: Multigrid | None = None
-        if matrix.n and (preconditioner == "amg" or (preconditioner == "auto" and self._multigrid_pays())):
-            self._multigrid = Multigrid(matrix, balancing_units(self._rule.rows))
+        if preconditioner == "amg" and matrix.n:
+            self._multigrid = Multigrid(Coarsening(matrix, balancing_units(self._rule.rows)))
+        elif preconditioner == "auto":
+            with explained(matrix):
+                jacobi = partial(improve, self._J, self._jacobi)
+                self._multigrid = multigrid_if_it_pays(matrix, self._rule, jacobi, limits.max_iter)
 
     def solve(self, b: ArrayLike) -> Floats:
         return self._solve(b, to_rounding=False)
@@ -149,21 +148,3 @@ class _Iteration(Drawing):
 
     def _jacobi(self, r: Floats, z: Floats) -> Floats:
         return self._J.relax_from_zero(r, 1.0, z)
-
-    def _multigrid_pays(self) -> bool:
-        """Jacobi gets a trial that costs a part of multigrid's set-up. If it passes, it has also learnt the spectrum."""
-        matrix = self._matrix
-        rule = self._rule
-        if matrix.n < _FEW_NODES or not find_spec("pyamg") or BYTES_PER_ENTRY * len(matrix.data) > available_memory():
-            return False
-        if rule.least_eigenvalue and 2 < _EASY_CONDITION * rule.least_eigenvalue:
-            return False
-        # Coarsening joins a node's neighbours to each other, so hubs make it dearer by about this factor.
-        lengths = rule.rows.lengths
-        hubs = np.mean(lengths**2) / np.mean(lengths) ** 2
-        steps = min(int(_TRIAL_STEPS * hubs), self._limits.max_iter // 3)
-        with explained(matrix):
-            found = least_eigenvalue(rule.rows, partial(improve, self._J, self._jacobi), steps)
-        if found is not None:
-            rule.least_eigenvalue = found
-        return found is None

@@ -6,6 +6,7 @@ all, and has magnified the lowest most, whose eigenvalue a few Lanczos steps fro
 """
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Protocol
 
 import numpy as np
@@ -65,8 +66,8 @@ def ritz_value(rows: Rows, x: Floats) -> float:
     return max(lowest_pair(scaled, start, _LANCZOS_STEPS, rows.dot)[0], EPSILON)
 
 
-def least_eigenvalue(rows: Rows, improve: Improve, most_steps: int) -> float | None:
-    """λ, or None if the iteration can't solve for noise in this many steps."""
+def search(rows: Rows, improve: Improve) -> Iterator[float | None]:
+    """Solve for noise. It yields None for each step that leaves λ unknown, and lastly λ."""
     root = np.sqrt(rows.diagonal)
     # This keeps the squares of both b and b / root in range.
     unit = np.sqrt(rows.largest(root.max(initial=0.0)))
@@ -74,17 +75,21 @@ def least_eigenvalue(rows: Rows, improve: Improve, most_steps: int) -> float | N
     b = noise * root / unit
     x = np.zeros(len(b))
     goal = NOISE_LEFT * np.sqrt(rows.dot(b, b) / rows.dot(noise, noise))
-    for step, estimate in enumerate(improve(b, x), 1):
-        if estimate <= goal or step >= most_steps:
+    for estimate in improve(b, x):
+        if estimate <= goal:
             # The estimate is in the caller's units, where it may speak for only a few rows.
             left = (b - rows @ x) / root * unit
             excess = np.sqrt(rows.dot(left, left)) / NOISE_LEFT
             if excess <= 1:
                 break
-            if step >= most_steps:
-                return None
             goal = estimate / (2 * excess)
-    return ritz_value(rows, x)
+        yield None
+    yield ritz_value(rows, x)
+
+
+def found_within(searching: Iterator[float | None], steps: int) -> float | None:
+    """λ, if this many more steps of a search find it."""
+    return next(filter(None, islice(searching, steps)), None)
 
 
 def balancing_units(rows: Rows) -> Floats | None:

@@ -17,7 +17,7 @@ import numpy as np
 from ..._arrays import EPSILON, Floats
 from ..._native.jit import kernel
 from ..verdict import TOLERATED_ERROR
-from .spectrum import USEFUL_MARGIN, Improve, Rows, dominance_margin, least_eigenvalue, ritz_value
+from .spectrum import USEFUL_MARGIN, Improve, Rows, dominance_margin, found_within, ritz_value, search
 
 # The estimated error may be this many times tol. The true error is mostly 10 to 1,000 times less than the estimate.
 _ERROR_OVER_TOL = 100.0
@@ -63,7 +63,7 @@ class StoppingRule:
     def learn_spectrum(self, improve: Improve, most_steps: int) -> None:
         """It costs about half a solve, once. Where the iteration can't tell λ, the worst is assumed."""
         if self.least_eigenvalue is None:
-            self.least_eigenvalue = least_eigenvalue(self.rows, improve, most_steps) or EPSILON
+            self.least_eigenvalue = found_within(search(self.rows, improve), most_steps) or EPSILON
 
     @property
     def share(self) -> float:

@@ -23,6 +23,8 @@ from .ranks import libraries, together
 _SEARCHES = 40, 200, 1000, 5000
 # MUMPS: keep the root front out of ScaLAPACK, so that the inertia is exact; find null pivots; give the determinant.
 _MUMPS_CONTROLS = {13: 1, 24: 1, 33: 1}
+# With its usual 10 steps GAMG underrates the largest eigenvalue after precise observations, and isn't definite.
+_GAMG_OPTIONS = {"pc_gamg_esteig_ksp_max_it": 40}
 # A direct solve is refused if its residual misses tol or this, whichever is looser.
 _DIRECT_TOL = 1e-12
 # PETSc can't go on from where it stopped, so a later pass aims this much lower than seems to be needed.
@@ -165,7 +167,7 @@ class System:
             ksp.setNormType(self._petsc.KSP.NormType.UNPRECONDITIONED)
             ksp.setTolerances(rtol=0.5 * settings.tol, atol=0.0, divtol=_DIVERGED, max_it=settings.max_iter)
             ksp.setConvergenceHistory(settings.max_iter + 1, reset=True)
-        with self._options(settings.options):
+        with self._options({**(_GAMG_OPTIONS if kind == "gamg" else {}), **settings.options}):
             ksp.setFromOptions()
             ksp.setUp()
 
