@@ -77,10 +77,6 @@ CATALOGUE = {
     "matern line": (lambda: m.Matern(m.Grid(7), alpha=1), MATERN),
     "own": (lambda: Tethered(6), {"pull": 0.4}),
     "ar by icar": (lambda: m.Kronecker(t=m.AR(3), s=m.ICAR(islands())), {"t.coefficients": [0.5]}),
-    "ar2 with gaps by iid": (
-        lambda: m.Kronecker(t=m.AR([5, 0, 1, 3], order=2, step=1), s=m.IID(2)),
-        {"t.coefficients": [0.9, -0.3]},
-    ),
     "rw by bym2": (lambda: m.Kronecker(t=m.RandomWalk(3), s=m.BYM2(nx.path_graph(3))), {"s.phi": 0.4}),
     "rw2 by own": (lambda: m.Kronecker(t=m.RandomWalk(4, 2), s=Tethered(4)), {"s.pull": 2.0}),
     "three ways": (

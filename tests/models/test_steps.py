@@ -214,6 +214,26 @@ def test_a_fit_on_shuffled_months_with_gaps_finds_the_dense_maximum(order, gaps)
     assert len(fit.effects["month"]) == 80
 
 
+@pytest.mark.parametrize("times", [np.array([5, 0, 1, 3, 9, 10, 12, 16]), np.cumsum([2, 3] * 17)[::-1]])
+def test_a_product_with_gaps_is_fitted_to_the_dense_maximum(times):
+    rng = np.random.default_rng(2)
+    copies = 4
+
+    def covariance(values):
+        return np.kron(correlations(values[1:], times), np.eye(copies)) / values[0] + 0.1 * np.eye(len(times) * copies)
+
+    def loss(values):
+        return -multivariate_normal(cov=covariance(values)).logpdf(y)
+
+    y = rng.multivariate_normal(np.zeros(len(times) * copies), covariance([1.0, 0.8, -0.1]))
+    frame = pd.DataFrame({"y": y, "t": np.repeat(times, copies), "s": np.tile(np.arange(copies), len(times))})
+    model = m.Kronecker(t=m.AR(times, 2, step=1), s=m.IID(copies))
+    fit = sg.fit("y ~ 0", frame, effects={"u": model}, hold={"noise.variance": 0.1})
+    found = np.append(fit.hyperparameters["u.precision"], fit.hyperparameters["u.t.coefficients"])
+    assert fit.log_marginal_likelihood == pytest.approx(-loss(found), abs=1e-8)
+    assert all(loss(found + change) > loss(found) for change in 1e-3 * np.vstack([np.eye(3), -np.eye(3)]))
+
+
 def test_a_seasonal_pattern_keeps_its_phase_across_gaps():
     times = [2, 0, 1, 7, 5]
     with pytest.warns(sg.AmbiguousInputWarning, match="Seasonal takes its times as consecutive"):
