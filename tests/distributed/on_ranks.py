@@ -39,6 +39,19 @@ def test_means_match_the_serial_ones_even_if_a_rank_has_no_rows(solver, share):
     assert (field.gather(field.mean(), root=1) is None) == (comm.rank == 0)
 
 
+@pytest.mark.parametrize("share", [0.3, 0.0])
+@pytest.mark.parametrize("preconditioner", ["hypre", "gamg", "jacobi"])
+def test_precise_observations_in_mixed_units_are_right_at_every_node(preconditioner, share):
+    units = 10 ** np.random.default_rng(0).uniform(-6, 6, 210)
+    J = sp.diags_array(units) @ lattice(15, 14) @ sp.diags_array(units)
+    y = np.where(H > 0.99, 1e6 + np.arange(210), np.nan) / units
+    variance = 1e-12 / units**2
+    rows = own(210, share)
+    prior = spread(J, share=share, solver=Petsc(preconditioner=preconditioner))
+    mean = prior.observe(y[rows], noise_variance=variance[rows]).mean()
+    assert_allclose(mean, sg.GMRF(J).observe(y, noise_variance=variance).mean()[rows], rtol=1e-10)
+
+
 def test_mumps_gives_densities_and_evidence_in_any_units():
     units = 10.0 ** np.random.default_rng(0).integers(-7, 7, 210)
     J, y, rows = sp.diags_array(units) @ SQUARED @ sp.diags_array(units), np.where(H > 0, H / units, np.nan), own(210)

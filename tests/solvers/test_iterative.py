@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sparsegmrf as sg
-from benchmarks.workloads import lattice, rough, shifted
+from benchmarks.workloads import laplacian, lattice, rough, shifted
 from sparsegmrf.solvers import ConjugateGradient
-from sparsegmrf.solvers.iterative import drawing, products
+from sparsegmrf.solvers.iterative import drawing, multigrid, products
 from tests.dense import draw_covariance, on_subspace
 from tests.matrices import check_witness, random_definite, seeds
 from tests.test_constraints import islands
@@ -55,6 +55,21 @@ def test_multigrid_needs_few_iterations_at_any_size_and_auto_knows_when(monkeypa
     assert iterations(small, "auto") > 100
     with pytest.raises(sg.MissingExtraError, match="'amg'"):
         iterations(small, "amg")
+
+
+@pytest.mark.parametrize("shift", [1e-2, 1e-6])
+def test_auto_does_not_coarsen_a_social_graph_with_hubs(shift, monkeypatch):
+    monkeypatch.delattr(multigrid.Coarsening, "extend")
+    # Early nodes attract most of the later ones' edges.
+    later = np.repeat(np.arange(1, 5000), 4)
+    earlier = (later * np.random.default_rng(0).random(len(later)) ** 2).astype(int)
+    J = shifted(laplacian(5000, later, earlier), shift)
+    assert iterations(J, "auto") == iterations(J, "jacobi") < 100
+
+
+def test_multigrid_needs_few_iterations_in_mixed_units():
+    units = sp.diags_array(10 ** np.random.default_rng(0).uniform(-2, 2, 2500))
+    assert iterations(units @ shifted(lattice(50, 50), 1e-2) @ units, "amg") < 20
 
 
 def test_multigrid_copes_where_nothing_coarsens():
@@ -123,6 +138,7 @@ def with_border():
     return sp.block_diag([R, [[0.0]]]) + A.T @ A, sp.hstack([sums, sp.csr_array((40, 1))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("J", "A"),
     [
