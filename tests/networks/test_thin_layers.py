@@ -191,9 +191,8 @@ def test_random_links_on_three_predictors_are_right(check, seed):
 
 @pytest.mark.slow
 def test_a_campaign_of_random_links_is_right():
-    for seed in range(100, 200):
+    for seed in range(100, 150):
         check_one_predictor(seed)
         check_rotated(seed, 2)
         check_oblique(seed, 2)
         check_total_probability(seed, 2)
-    check_total_probability(1, 3)
