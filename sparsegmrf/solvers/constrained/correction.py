@@ -11,9 +11,9 @@ and Woodbury's identity on that subspace gives J's:
 The determinant of J on the subspace is det M · det G · det D. So Σ = S + V diag(±1) Vᵀ, where V has a column for
 each constraint and each anchor. Groups share no node, so they share the columns in which V is stored.
 
-With G = LLᵀ, V's first columns are V₁ = SQᵀL⁻ᵀ, and P = I − V₁L⁻¹Q projects onto the subspace, with S_c = P S Pᵀ. Solves
-use that form. P moves each node by what its variance allows, whereas I − QᵀQ would spread the huge numbers of a precise
-observation, or of a node with other units, over all the rest.
+With G = LLᵀ, V's first columns are V₁ = SQᵀL⁻ᵀ, and P = I − V₁L⁻¹Q projects onto the subspace, with S_c = P S Pᵀ.
+Solves use that form. P moves each node by what its variance allows, whereas I − QᵀQ would spread the huge numbers of a
+precise observation, or of a node with other units, over all the rest.
 """
 
 from collections.abc import Callable
@@ -107,7 +107,7 @@ class Corrected(Factor):
             lower = _cholesky(G)
             pivots = lower.diagonal(axis1=1, axis2=2) ** 2
             error = max(error, EPSILON * (G.diagonal(axis1=1, axis2=2) / pivots).max())
-            inverse = np.linalg.inv(lower)
+            inverse = np.asarray(np.linalg.inv(lower), np.float64)
             packed[nodes, first] = imposed = packed[nodes, first] @ inverse.mT
             self._log_volume += np.log(pivots).sum()
             inverses.append(_entries(inverse, rows, row_group[rows[:, 0]] * packed.shape[1]))
