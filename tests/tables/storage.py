@@ -67,9 +67,12 @@ def _to_arrow(frame):
 
 
 def _to_polars(frame):
-    # Older versions of polars have no half floats, and its categories are text.
-    halves = {name: "float32" for name, kind in frame.dtypes.items() if kind == np.float16}
-    return pl.from_arrow(_to_arrow(frame.astype(halves)))
+    # Older versions of polars have no half floats, and turn any categories into text.
+    plain = {name: "float32" for name, kind in frame.dtypes.items() if kind == np.float16}
+    for name, column in frame.select_dtypes("category").items():
+        if column.cat.categories.dtype.kind != "O":
+            plain[name] = column.cat.categories.dtype
+    return pl.from_arrow(_to_arrow(frame.astype(plain)))
 
 
 LIBRARIES = [
