@@ -126,7 +126,7 @@ def _draft(place: Georeference, bands: Floats) -> Iterator[Path]:
         draft = Path(folder, "draft.tif")
         _write(rasterio, draft, place, bands)
         if place.crs and not _is_same_crs(place.crs, _read_back(rasterio, draft).crs):
-            _put_in_sidecar(place.crs, Path(f"{draft}.aux.xml"))
+            _put_in_sidecar(place, Path(f"{draft}.aux.xml"))
         if change := _first_change(place, _read_back(rasterio, draft)):
             raise InvalidInputError(
                 f"A GeoTIFF can't keep the raster's {change}. Choose an --output that ends in .npy or .csv."
@@ -163,12 +163,15 @@ def _read_back(rasterio: Any, path: Path) -> Georeference:
         return _georeference(written)
 
 
-def _put_in_sidecar(crs: Any, path: Path) -> None:
+def _put_in_sidecar(place: Georeference, path: Path) -> None:
     """GDAL does so by itself only for some of the systems that a GeoTIFF's keys can't express."""
     root = ElementTree.parse(path).getroot() if path.exists() else ElementTree.Element("PAMDataset")
     for old in root.findall("SRS"):
         root.remove(old)
-    ElementTree.SubElement(root, "SRS").text = crs.to_wkt(version="WKT2_2019")
+    ElementTree.SubElement(root, "SRS").text = place.crs.to_wkt(version="WKT2_2019")
+    if place.is_point:
+        metadata = ElementTree.SubElement(root, "Metadata")
+        ElementTree.SubElement(metadata, "MDI", key="AREA_OR_POINT").text = "Point"
     ElementTree.ElementTree(root).write(path, encoding="utf-8")
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from .._arrays import Floats
 from .._warn import warn_ambiguous
 from ..errors import InvalidInputError
-from ._label_signs import Suspicion, coordinate_columns, may_be_scattered_points, suspicion_of_labels
+from ._label_signs import Suspicion, coordinate_columns, is_framed_by_axes, may_be_scattered_points, suspicion_of_labels
 from ._raster_text import Body, Layout, counts_from
 from ._table import column_name, is_numeric
 
@@ -34,21 +34,26 @@ def layout_advice(body: Body, layout: Layout, skipped: int) -> str:
 
 
 def _list_advice(x: int, y: int, width: int, skipped: int = 0) -> str:
-    z = next((k for k in (*range(max(x, y) + 1, width), *range(width)) if k not in (x, y)), width)
+    z = next((k for k in (*range(max(x, y) + 1, width), *reversed(range(width))) if k not in (x, y)), width)
     return (
         f"Name the columns of x, y and the values, as in --xyz {x + 1},{y + 1},{z + 1}, or pass --label-columns "
         f"{skipped} if each line is a row of cells."
     )
 
 
-def refuse_named_coordinates(body: Body) -> None:
+def named_coordinates(body: Body) -> tuple[int, int] | None:
+    """The columns, from 0, that the header calls x and y, or by such names."""
     width = body.cells.shape[1]
     # R gives its row names no heading.
     names = [""] * (len(body.header) == width - 1) + list(map(column_name, body.header))
     x = next((k for k, name in enumerate(names) if name in _X_NAMES), None)
     y = next((k for k, name in enumerate(names) if name in _Y_NAMES), None)
-    if x is not None and y is not None:
-        raise InvalidInputError(f"its header shows a list of points. {_list_advice(x, y, width)}")
+    return None if x is None or y is None else (x, y)
+
+
+def refuse_named_coordinates(body: Body) -> None:
+    if pair := named_coordinates(body):
+        raise InvalidInputError(f"its header shows a list of points. {_list_advice(*pair, body.cells.shape[1])}")
 
 
 def check_for_labels(path: Path, body: Body, values: Floats, layout: Layout) -> None:
@@ -76,7 +81,15 @@ def check_for_labels(path: Path, body: Body, values: Floats, layout: Layout) -> 
     if layout.header_lines is None:
         if not body.has_column_names and _is_pandas_header(body.cells):
             raise InvalidInputError(f"line {body.lines[0]} may be cells, or pandas' column numbers. {advice}")
-        suspects[f"line {body.lines[0]}"] = _first_line_suspicion(body, values, layout)
+        suspects[f"line {body.lines[0]}"] = _first_line_suspicion(body, values)
+    elif _has_named_corner(body, values):
+        line = body.lines[0]
+        warn_ambiguous(
+            f"line {line} of {path} is taken as cells, though its label is the only one that is text. If it is the "
+            f"header, pass --header-lines {line}"
+        )
+    if len(suspects) == 2 and is_framed_by_axes(values):
+        suspects = dict.fromkeys(suspects, Suspicion.LIKELY)
     worst = max(suspects.values(), default=Suspicion.NONE)
     # Two edges that meet in an empty corner bear each other out.
     if len(suspects) == 2 and all(suspects.values()) and np.isnan(values[0, 0]):
@@ -113,21 +126,28 @@ def _first_column_suspicion(body: Body, values: Floats) -> Suspicion:
     return suspicion
 
 
-def _first_line_suspicion(body: Body, values: Floats, layout: Layout) -> Suspicion:
+def _first_line_suspicion(body: Body, values: Floats) -> Suspicion:
     if values.shape[1] < body.cells.shape[1] and len(values) > 1 and not body.has_column_names:
         # Beside row names, a header has an empty corner, or one that says what those names are.
         corner = body.cells[0, 0]
         if not corner or column_name(corner) in _LABEL_NAMES | {"name", "label", "index"}:
             return Suspicion.LIKELY
-        if layout.label_columns and not is_numeric(corner) and all(map(is_numeric, body.cells[1:, 0])):
-            return Suspicion.LIKELY
-    return _edge_suspicion(values)
+    return Suspicion.LIKELY if _has_named_corner(body, values) else _edge_suspicion(values)
+
+
+def _has_named_corner(body: Body, values: Floats) -> bool:
+    """Whether the rows have labels, which are all numbers but the first."""
+    first, *others = body.cells[:, 0]
+    has_labels = values.shape[1] < body.cells.shape[1]
+    return has_labels and len(others) > 1 and not is_numeric(first) and all(map(is_numeric, others))
 
 
 def _warn_of_margins(path: Path, body: Body, values: Floats, layout: Layout) -> None:
     """Totals and labels after the cells, which no flag leaves out."""
     width = body.cells.shape[1]
     row_name = body.cells[-1, 0]
+    if column_name(row_name) in ("total", "totals", "sum"):
+        raise InvalidInputError(f"line {body.lines[-1]} holds totals, which are no cells. Delete it.")
     heading = body.header[-1] if body.has_column_names else ""
     for margin, name, lines, stated in (
         (f"line {body.lines[-1]}", row_name, values, layout.header_lines),

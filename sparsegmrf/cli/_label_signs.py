@@ -11,6 +11,8 @@ from .._arrays import Floats
 _COMPARED_LINES = 6
 # Coordinates are printed with few digits, so their steps may differ by this share.
 _UNEVENNESS = 0.05
+# A noisy plane's steps may pass that test by chance, so cells count as uneven only beyond this share.
+_ROUGHLY = 0.2
 # An edge stands apart if it is this many times as far from the next line as those lines are from each other.
 _FAR = 10
 # Less is enough where the edge is in order and those lines are not. Both were set on crops of two elevation models.
@@ -73,7 +75,7 @@ def _compare(edge: Floats, inner: Floats) -> Suspicion:
     if jump < np.ptp(edge) / 4 and not jump > _CLEARLY * usual:
         # Labels seldom match the cells beside them so closely.
         return Suspicion.POSSIBLE if is_exact and is_long and (alone_in_order or jump > usual) else Suspicion.NONE
-    if is_exact or (not _is_even(inner[0], 4 * _UNEVENNESS) and (len(edge) > 3 or jump > usual)):
+    if is_exact or (not _is_even(inner[0], _ROUGHLY) and (len(edge) > 3 or jump > usual)):
         return suspicion
     return Suspicion.NONE
 
@@ -94,6 +96,18 @@ def _is_even(line: Floats, tolerance: float = _UNEVENNESS) -> bool:
     seen = np.flatnonzero(~np.isnan(line))
     steps = np.diff(line[seen]) / np.diff(seen)
     return len(steps) < 2 or bool(np.ptp(steps) <= tolerance * np.abs(steps).max())
+
+
+def is_framed_by_axes(values: Floats) -> bool:
+    """Whether two evenly spaced edges meet in an empty corner, around cells that are not evenly spaced."""
+    if min(values.shape) < 3 or max(values.shape) <= _TELLING_LENGTH or not np.isnan(values[0, 0]):
+        return False
+    with np.errstate(over="ignore", invalid="ignore"):
+        for edge in (values[0, 1:], values[1:, 0]):
+            if np.isnan(edge).any() or not (_is_ordered(edge) and _is_even(edge)):
+                return False
+        inner = values[1:, 1:]
+        return not all(_is_even(line, _ROUGHLY) for line in (*inner[:_COMPARED_LINES], *inner.T[:_COMPARED_LINES]))
 
 
 def coordinate_columns(values: Floats) -> tuple[int, int] | None:

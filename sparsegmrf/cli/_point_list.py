@@ -6,7 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .._arrays import Floats, Integers
+from .._warn import warn_ambiguous
 from ..errors import InvalidInputError
+from ._label_check import named_coordinates
 from ._raster_text import Layout, cell_values, read_body
 
 # Coordinates are printed with few digits, so a point may miss its place by this share of a step.
@@ -42,6 +44,11 @@ def read_points(path: Path, layout: Layout) -> tuple[Axis, Axis, Floats]:
     width = body.cells.shape[1]
     if max(layout.xyz) > width:
         raise InvalidInputError(f"--xyz names column {max(layout.xyz)}, but its lines have {width} cells.")
+    if (named := named_coordinates(body)) and (named[0] + 1, named[1] + 1) != layout.xyz[:2]:
+        warn_ambiguous(
+            f"x and y are read from columns {layout.xyz[0]} and {layout.xyz[1]}, as --xyz says, but the header of "
+            f"{path} has them in columns {named[0] + 1} and {named[1] + 1}"
+        )
     # One column at a time, as each may have its own number of decimals.
     x, y, z = (cell_values(body, [column - 1])[:, 0] for column in layout.xyz)
     across = _axis(x, "x", body.lines)

@@ -94,7 +94,9 @@ def _roles(names: dict[int, str], columns: list[list[str]], line: int) -> tuple[
     values = [k for k in others if names[k] in _VALUE_NAMES] or (others[-1:] if len(names) <= 2 else [])
     if nodes is None and len(values) == 1 and len(names) > 1:
         first = next(k for k in names if k != values[0])
-        if (len(names) == 2 or not names[first]) and not any(map(_is_quantity, columns[first])):
+        # A column after h whose cells repeat holds remarks.
+        is_remarks = first > values[0] and len(set(columns[first])) < len(columns[first])
+        if (len(names) == 2 or not names[first]) and not is_remarks and not any(map(_is_quantity, columns[first])):
             nodes = first
         elif names[values[0]] not in _VALUE_NAMES:
             values = []

@@ -75,6 +75,9 @@ def _tell_of_doubtful_cells(path: Path, body: Body, skipped: int) -> None:
     for name, numbers in (("line", lines), ("column", columns)):
         if len(numbers) and width > 1:
             others = f", like {len(numbers) - 1:,} more," if len(numbers) > 1 else ""
-            tell(f"{name} {numbers[0]} of {path}{others} has only empty cells, which are filled as gaps")
+            tell(
+                f"{name} {numbers[0]} of {path}{others} has only empty cells, which are filled as gaps. "
+                "Delete what is no part of the raster"
+            )
     if body.separator == "," and width == 2 and all(cell.isdecimal() for cell in body.cells[:, -1]):
         tell(f"{path} is read as two columns; if its commas are decimal ones, write them as points")

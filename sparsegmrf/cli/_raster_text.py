@@ -82,7 +82,10 @@ def cell_values(body: Body, columns: Sequence[int], advice: str = "") -> Floats:
     try:
         values[seen] = numbers_in(cells[seen].tolist(), place, body.separator)
     except InvalidInputError as error:
-        if advice and 0 in blamed:
+        row, column = blamed
+        if advice and column > 0 and not any(map(is_numeric, cells[:, column])):
+            raise InvalidInputError(f"{error} Delete that column, or move it before the cells.") from None
+        if advice and (column == 0 or (row == 0 and not body.has_column_names)):
             raise InvalidInputError(f"{error} {advice}") from None
         raise
     return values

@@ -19,8 +19,9 @@ _JUDGED_LINES = 3
 _ROWS_AT_ONCE = 65536
 # A number whose one mark may as well group thousands as set off decimals.
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-# Comments begin "# ", as numpy.savetxt writes them, so that a spreadsheet's #N/A stays a cell.
-_COMMENT = re.compile(r"#(?: .*)?$")
+# Comments begin "# ", as numpy.savetxt writes them, so that a spreadsheet's #N/A stays a cell. A table that was
+# copied from Markdown brings its fences along.
+_COMMENT = re.compile(r"(?:#(?: .*)?|```\w*)$")
 _PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
@@ -119,7 +120,7 @@ def numbers_in(cells: Sequence[str], place: Callable[[int], str], separator: str
     marked = [k for k, cell in enumerate(cells) if mark in cell]
     mixed = mark == "," and "." in joined
     if mixed or all(_GROUPED.fullmatch(cells[k]) for k in marked):
-        k = marked[0]
+        k = next((k for k in marked if "," in cells[k] and "." in cells[k]), marked[0])
         raise InvalidInputError(
             f"{place(k)} has {quote(cells[k])}, where {mark!r} may set off decimals or thousands. Save the numbers "
             "with a decimal point, no grouping of thousands, and commas between the columns."

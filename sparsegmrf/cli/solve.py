@@ -82,7 +82,7 @@ def _solve(options: argparse.Namespace) -> Iterator[str]:
     return csv_pieces(["node", *columns], rows, quote_text)
 
 
-def _as_text(labels: Sequence[str]) -> list[str]:
+def _as_text(labels: Sequence[Any]) -> list[str]:
     safe = list(map(as_safe_text, labels))
     if changed := [label for label, text in zip(labels, safe, strict=True) if label != text]:
         tell(f"labels that a spreadsheet would run, such as {changed[0]!r}, are written with an apostrophe before them")

@@ -7,6 +7,7 @@ from typing import Any
 import scipy.sparse as sp
 
 from .._files import replacing
+from .._indexes import column_order
 from .._matrix import as_finite_csr
 from ..errors import InvalidInputError
 from . import _market, _npz
@@ -69,6 +70,8 @@ def write_matrix(J: Any, path: str | os.PathLike[str]) -> None:
     if not _is_npz(target) and suffix_of(target) != ".mtx":
         raise InvalidInputError(f"path must end in .mtx, .mtx.gz or .npz, which {target} doesn't.")
     matrix = as_finite_csr(J, "J")
+    if (order := column_order(J)) is not None:
+        matrix = matrix[:, order].sorted_indices()
     if _is_npz(target):
         with replacing(target) as file:
             sp.save_npz(file, matrix)

@@ -59,3 +59,13 @@ def test_a_reader_that_stops_early_gets_no_complaint(tmp_path):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
     os.close(writer)
     assert (done.returncode, done.stderr) == (141, b"")
+
+
+@pytest.mark.parametrize("category", [sg.AmbiguousInputWarning, sg.ConvergenceWarning, sg.IllConditionedWarning])
+def test_each_of_our_warnings_is_one_line_and_stops_nothing(category, run, monkeypatch):
+    def read(path):
+        warnings.warn("take care", category, stacklevel=1)
+        return sp.eye_array(2, format="csr")
+
+    monkeypatch.setattr(check, "read_precision", read)
+    assert run("check J.mtx")[::2] == (0, "sparsegmrf: warning: take care\n")

@@ -1,3 +1,4 @@
+import csv
 import io
 import os
 from pathlib import Path
@@ -180,3 +181,47 @@ def test_samples_add_estimates_with_their_errors_and_never_a_column_std(run, sol
     assert 0.7 < ((table["std_estimate"] - sg.GMRF(J).std()) / table["std_error"]).std() < 1.3
     assert run(f"solve J.mtx --solver {solver} --samples 100 --seed 0").out == out
     assert run("solve J.mtx --samples 1").status == run("solve J.mtx --seed 1").status == 2
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["a\N{MINUS SIGN}b", "a-b", "\N{MINUS SIGN}3"],
+        ["01", "02", "03"],
+        ["0_2", "0_0", "0_1"],
+        [" a", "a ", 'say "a"'],
+        ["# 1", "two\n# lines", "a;=1"],
+        ["NA", "nan", "1e5"],
+    ],
+)
+def test_labels_come_out_as_they_went_in_and_can_be_read_again(labels, solve):
+    text = pd.DataFrame({"node": labels, "h": H}).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+    out = solve(text).out
+    result = pd.read_csv(io.StringIO(out), dtype={"node": str}, keep_default_na=False)
+    assert result["node"].tolist() == labels
+    assert_allclose(result["mean"], np.linalg.solve(T, H))
+    again = solve(out.replace("mean", "h")).out
+    assert [row[0] for row in csv.reader(io.StringIO(again))][1:] == labels
+
+
+def test_the_header_shows_the_separator_whatever_the_labels_hold(solve):
+    result = table(solve("node,h\na;1,2\nb;2,5\nc;3,4\n").out)
+    assert result["node"].tolist() == ["a;1", "b;2", "c;3"]
+    assert_allclose(result["mean"], np.linalg.solve(T, [2, 5, 4]))
+
+
+def test_labels_are_written_as_utf8_in_any_locale(solve, monkeypatch):
+    monkeypatch.setattr("sys.stdout", stream := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    solve("node,h\nKöln,1\n東京,2\nc,3\n")
+    assert table(stream.buffer.getvalue().decode())["node"].tolist() == ["Köln", "東京", "c"]
+
+
+def test_no_label_that_only_python_takes_for_a_number_is_left_to_run(solve):
+    _, out, err = solve('node,h\n-inf,1\n" =A1",2\n+1_0,3\n')
+    assert table(out)["node"].tolist() == ["'-inf", "' =A1", "'+1_0"]
+    assert "apostrophe" in err
+
+
+def test_an_ignored_column_that_may_hold_the_nodes_is_named(solve):
+    assert "column 1 of the potential's file is ignored" in solve("row,h,x\n2,1,0.5\n0,2,0.5\n1,3,0.5\n").err
+    assert solve("h,note\n1,seen\n2,seen\n3,\n")[::2] == (0, "")

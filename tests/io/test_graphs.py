@@ -261,3 +261,34 @@ def test_real_maps_have_the_spectra_that_spdep_finds(name):
         if len(nodes) > 1:
             variances = np.linalg.pinv(nx.laplacian_matrix(G, nodes).toarray(), rtol=1e-10).diagonal()
             assert variances == pytest.approx([expected["marginal_variance"][node - 1] for node in nodes], rel=1e-9)
+
+
+@pytest.mark.parametrize("header", ["1 3 towns ID", "0 3 towns ID", '1 3 "old towns" ID', "1 3 towns", "3"])
+@pytest.mark.parametrize("name", ["a.gwt", "a.kwt", "a.gal"])
+def test_a_headers_flag_makes_no_difference(header, name, saved):
+    body = "a 1\nb\nb 2\na c\nc 1\nb\n" if name == "a.gal" else "a b 1\nb a 1\nb c 1\nc b 1\n"
+    assert_same(read_graph(saved(name, f"{header}\n{body}")), nx.path_graph("abc"))
+
+
+def test_a_first_pair_is_not_taken_for_a_header(saved):
+    with pytest.raises(sg.InvalidInputError, match="line 1 must be the header"):
+        read_graph(saved("a.gwt", "1 3 1.0\n3 1 1.0\n2 3 1.0\n3 2 1.0\n"), union=True)
+
+
+@pytest.mark.parametrize("name", ["a.graph", "a.gal", "a.gwt"])
+def test_utf16_is_named_as_the_cause(name, saved):
+    with pytest.raises(sg.InvalidInputError, match="Save the file as UTF-8"):
+        read_graph(saved(name, TEXTS[name[2:]].encode("utf-16")))
+
+
+@pytest.mark.parametrize("content", ["3 0 1 1 1 2 0 2 2 1 1", "3 1 1 2 2 2 1 3 3 1 2", P3])
+@pytest.mark.parametrize("first_id", [0, 1])
+def test_first_id_renumbers_a_graph_file_as_r_inla_does(content, first_id, saved):
+    G = read_graph(saved("a.graph", content), first_id=first_id)
+    assert_same(G, nx.path_graph(range(first_id, first_id + 3)))
+
+
+@pytest.mark.parametrize(("kind", "first_id"), [("gal", 1), ("graph", 2), ("graph", 1.0)])
+def test_a_first_id_that_cannot_apply_is_refused(kind, first_id, saved):
+    with pytest.raises(sg.InvalidInputError, match="first_id"):
+        read_graph(saved(f"a.{kind}", TEXTS[kind]), first_id=first_id)
