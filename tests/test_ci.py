@@ -47,7 +47,7 @@ def run_pytest(folder, *arguments, **variables):
         (SKIPS, {"may_skip": "jax absent_backend"}, "1 skipped"),
         (SKIPS, {"may_skip": "jax"}, "1 failed"),
         (SKIPS, {"require": "absent_backend"}, "is not installed"),
-        (SKIPS_WHOLLY, {"may_skip": "jax"}, "1 error"),
+        (SKIPS_WHOLLY, {"may_skip": "jax"}, "may not skip here"),
         (REFERENCE, {}, "1 skipped"),
         (REFERENCE, {"reference_data": "nowhere"}, "1 failed"),
         (REFERENCE_SKIPS, {"reference_data": "."}, "1 failed"),

@@ -53,16 +53,19 @@ def gradient_steps():
     def density(x, log_precision):
         return sg.bridges.jax.logpdf(pattern, jax.numpy.exp(log_precision) * J.data, x)
 
-    @jax.jit
+    gradient = jax.jit(jax.grad(density, (0, 1)))
+
+    # The update is outside `jit`, so the next gradient waits for it, and then runs on JAX's only thread.
     def step(x, log_precision):
-        by_x, by_precision = jax.grad(density, (0, 1))(x, log_precision)
+        by_x, by_precision = gradient(x, log_precision)
         return x + 0.01 * by_x, log_precision + 1e-5 * by_precision
 
     x = np.random.default_rng(0).standard_normal(n)
     log_precision = 0.0
-    state = (x, log_precision)
-    for _ in range(100):
+    state = (jax.numpy.array(x), jax.numpy.array(log_precision))
+    for _ in range(200):
         state = step(*state)
+    for _ in range(200):
         pull = np.exp(log_precision) * (J @ x)
         log_precision += 1e-5 * (n - x @ pull) / 2
         x = x - 0.01 * pull

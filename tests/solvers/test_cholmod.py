@@ -100,10 +100,12 @@ def test_nodes_in_any_units_are_solved_without_a_warning_or_a_change_of_the_filt
     J = grid(10, 10).multiply(np.outer(units, units)).tocsr()
     factor = cholmod(J)
     assert_allclose(factor.solve(0.1 * units) * units, 1)
+    root = factor.color(np.eye(100)) * units[:, None]
+    assert_allclose(root @ root.T, np.linalg.inv(grid(10, 10).toarray()))
+    # Only now, since Numba uses it while it compiles.
     with monkeypatch.context() as patch:
         patch.delattr(warnings, "catch_warnings")
-        root = factor.color(np.eye(100)) * units[:, None]
-    assert_allclose(root @ root.T, np.linalg.inv(grid(10, 10).toarray()))
+        factor.solve(units)
 
 
 def test_refactoring_keeps_no_old_factors(cholmod):

@@ -165,6 +165,7 @@ def test_a_bad_ordering_is_named(ordering, cause):
 
 
 def test_many_uses_buy_a_smaller_factor():
+    require("pymetis")
     J = workloads.mesh(20_000)
     once, often = sg.solvers.analyze(J), sg.solvers.analyze(J, uses=10_000)
     assert often.flops < once.flops
