@@ -135,9 +135,9 @@ class Distributed:
             if A is not None:
                 raise UnsupportedQueryError("A distributed field observes nodes only. Add AᵀA / variance to J's rows.")
             nodes = np.arange(m) if at is None else self._labels.positions(at, "at")
-            values = self._labels.vector(y, "y", nodes, missing=True)
+            values = self._labels.vector(y, "y", nodes, missing=True, beside={"at": at})
             variance, seen = (
-                self._labels.vector(noise_variance, "noise_variance", nodes, missing=True),
+                self._labels.vector(noise_variance, "noise_variance", nodes, missing=True, beside={"at": at, "y": y}),
                 ~np.isnan(values),
             )
             require((variance > 0) | ~seen, variance, "noise_variance", "positive")
@@ -193,6 +193,7 @@ class Distributed:
         array, m = as_floats(x, "x"), len(self._h)
         if array.ndim not in (1, 2) or array.shape[-1] != m:
             raise InvalidInputError(f"x must have shape ({m},) or (k, {m}), for this rank's rows, not {array.shape}.")
+        self._labels.require_order(x, "x", axis=-1)
         return array
 
     def _agreed(self, value: Any, name: str) -> None:

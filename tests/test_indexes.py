@@ -51,6 +51,8 @@ BY_NODE = {
     "precision": lambda f, v: potentials(f).add_nodes(f.labels, v).build().var(),
     "potential": lambda f, v: potentials(f).add_nodes(f.labels, 1.0, v).build().mean(),
     "add_linear": lambda f, v: potentials(f).add_linear(as_row(v)).build().var(),
+    "laplace": lambda f, v: sg.inference.laplace(f, sg.inference.Poisson(v)).mean(),
+    "laplace A": lambda f, v: sg.inference.laplace(f, sg.inference.Poisson([2]), as_row(v)).mean(),
     "separated": lambda f, v: sg.graph.separated(f, v > 2.5, np.zeros(3, bool)),
 }
 DAYS = [datetime.date(2024, 3, day) for day in (5, 1, 2)]
@@ -145,6 +147,9 @@ BY_ROW = {
     "noise beside y": lambda a, b: sg.GMRF(T).observe(a, at=[0, 0, 1], noise_variance=b),
     "y beside at": lambda a, b: sg.GMRF(T, labels=[10, 11, 12]).observe(b, at=first_nodes(a), noise_variance=1),
     "e": lambda a, b: sg.GMRF(T).constrain(design(a), b),
+    "laplace": lambda a, b: sg.inference.laplace(sg.GMRF(T), sg.inference.Poisson(b), design(a)),
+    "propagation": lambda a, b: sg.solvers.belief_propagation(design(a), b),
+    "parts": lambda a, b: m.Kronecker(s=m.IID(4), t=m.IID(4)).projector({"s": a, "t": b}),
     "linear y": lambda a, b: sg.Potentials(3).add_linear(design(a), b),
     "linear precision": lambda a, b: sg.Potentials(3).add_linear(np.eye(3), a, b),
     "nodes": lambda a, b: sg.Potentials([10, 11]).add_nodes(first_nodes(a), b),
@@ -266,3 +271,30 @@ def test_an_xarray_is_held_to_its_coordinates():
     assert field.logpdf(draws) == pytest.approx(field.logpdf([3, 1, 2]))
     with pytest.raises(sg.InvalidInputError, match="6001 in the place of node 6037"):
         field.logpdf(draws.sortby("id"))
+
+
+def test_a_table_of_arcs_is_read_by_its_names():
+    table = pd.DataFrame([[0, 0], [0, 2]], ["cause", "effect"], ["effect", "cause"])
+    assert_allclose(sg.networks.BayesianNetwork.from_sparse(table, 0, 1, table.index).to_gmrf().var(), [1, 5])
+    with pytest.warns(sg.AmbiguousInputWarning, match=r"labels=B\.index"):
+        sg.networks.BayesianNetwork.from_sparse(table, 0, 1)
+
+
+def test_a_table_is_written_in_the_order_of_its_rows(tmp_path):
+    sg.io.write_matrix(pd.DataFrame(T, IDS, IDS).sort_index(axis=1), tmp_path / "J.mtx")
+    assert_array_equal(sg.io.read_matrix(tmp_path / "J.mtx").toarray(), T)
+
+
+def test_a_raster_warns_of_cells_in_another_order():
+    with pytest.warns(sg.AmbiguousInputWarning, match="2 in the place of node 0"):
+        m.Grid(3).to_raster(pd.Series([1, 2, 3], [2, 0, 1]))
+
+
+def test_a_model_of_ones_own_is_held_to_its_labels():
+    class Tabled(m.Model):
+        def precision(self):
+            return pd.DataFrame(T, IDS, IDS)
+
+    assert Tabled(IDS).field().labels == IDS
+    with pytest.raises(sg.InvalidInputError, match="6037 in the place of node 6001"):
+        Tabled(sorted(IDS)).field()

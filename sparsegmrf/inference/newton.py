@@ -146,6 +146,7 @@ def laplace(prior_field: GMRF, likelihood: Likelihood, A: Any = None, **hyperpar
     if design.shape[0] != len(likelihood.y):
         have = f"the field has {prior_field.n} nodes. Give A" if A is None else f"A has {design.shape[0]}"
         raise InvalidInputError(f"The likelihood has {len(likelihood.y)} rows, but {have}.")
+    likelihood._require_order(prior_field.labels, A)
     rows = Rows(likelihood, checked_values(likelihood.hyperparameters, hyperparameters, type(likelihood).__name__))
     if not likelihood._seen.any():
         return prior_field

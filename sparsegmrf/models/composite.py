@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from .._indexes import require_same_rows
 from .._labels import Labels, describe
 from .._normalisation import Measure
 from ..errors import InvalidInputError
@@ -63,6 +64,9 @@ class Composite(BuiltIn):
         if len({matrix.shape[0] for matrix in found.values()}) != 1:
             lengths = {name: matrix.shape[0] for name, matrix in found.items()}
             raise InvalidInputError(f"{what} must have equally many ids under {list(self._parts)}, not {lengths}.")
+        first, *others = found
+        for name in others:
+            require_same_rows(at[name], f"{what}[{name!r}]", {f"{what}[{first!r}]": at[first]})
         return found
 
 

@@ -218,6 +218,7 @@ class Model(ABC):
         if (given := self.constraints()) is None:
             return None
         A = as_finite_csr(given, f"{type(self).__name__}.constraints()", self.n)
+        self._labels.require_order(given, f"{type(self).__name__}.constraints()", axis=-1)
         return Subspace(A, np.zeros(A.shape[0]))
 
     @cached_property
@@ -234,6 +235,7 @@ class Model(ABC):
         matrix = as_symmetric(given, name)
         if matrix.n != self.n:
             raise InvalidInputError(f"{name} must have a row for each of the {self.n} nodes, not {matrix.n}.")
+        self._labels.require_order(given, name)
         return matrix
 
     def _entries(self, values: Values) -> Floats:

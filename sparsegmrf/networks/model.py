@@ -7,7 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._arrays import Floats, Integers, as_vector, offsets, require
-from .._labels import Labels, as_labels
+from .._indexes import column_order
+from .._labels import Labels, as_labels, labels_of_matrix
 from .._matrix import as_csr, require_finite
 from ..errors import InvalidInputError
 from .arcs import topological_order
@@ -35,11 +36,15 @@ class Bulk(NamedTuple):
             raise InvalidInputError(
                 f"B must be square, with a row for each of {len(names)} nodes, not {weights.shape}."
             )
+        labels_of_matrix(B, len(names), "B", None if labels is None else names, "pass labels={}")
+        if (order := column_order(B)) is not None:
+            weights = weights[:, order].sorted_indices()
         require_finite(weights, "B", names.name)
         weights.eliminate_zeros()
-        spread = names.vector(variance, "variance")
+        spread = names.vector(variance, "variance", beside={"B": B})
         require(spread > 0, spread, "variance", "positive", lambda k: f"node {names.name(k)}")
-        return cls(names, weights, names.vector(intercept, "intercept"), spread, topological_order(weights, names))
+        level = names.vector(intercept, "intercept", beside={"B": B})
+        return cls(names, weights, level, spread, topological_order(weights, names))
 
 
 class Model:

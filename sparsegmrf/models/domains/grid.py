@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from ..._arrays import Floats, Integers, as_count, as_floats, as_vector, offsets, read_only, require
+from ..._labels import as_labels
 from ..._matrix import MAX_ENTRIES
 from ..._memory import require_memory
 from ...errors import InvalidInputError
@@ -174,6 +175,7 @@ class Grid:
                 f"values must have shape ({self.n},) or (k, {self.n}), one for each kept cell, not {array.shape}. "
                 "A conditioned field's expand() puts its results back on all the nodes."
             )
+        as_labels(self.n).require_order(values, "values", axis=-1)
         if filler.ndim:
             raise InvalidInputError("fill must be one number.")
         raster = np.full((*array.shape[:-1], *self.shape), filler)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._arrays import Floats, Integers, as_columns, as_count, as_vector, read_only
+from ..._indexes import require_same_rows
 from ..._labels import as_labels
 from ..._matrix import Symmetric
 from ...errors import InvalidInputError, UnsupportedQueryError
@@ -137,6 +138,8 @@ def belief_propagation(
         warm = start._precision
         start = start.mean
     guess = None if start is None else as_vector(start, matrix.n, "start")
+    require_same_rows(h, "h", {"J": J})
+    require_same_rows(start, "start", {"J": J, "h": h})
     method, nodes = _prepare(matrix, settings, _checked_feedback(feedback, as_labels(matrix.n).positions), warm)
     method.expect_variances()
     with _reporter(settings) as report:
