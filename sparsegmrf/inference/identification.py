@@ -104,12 +104,12 @@ def _unidentified(design: Design, direction: Floats, A: sp.csr_array) -> Invalid
     if terms or len(effects) > 1:
         return InvalidInputError(
             f"The {_listed(terms, effects)} can't be told apart, because an effect's prior is flat in a direction "
-            "that the other covers too. If that is its level, use constrained=True, or drop the intercept with "
-            '"0 +". If it is a trend, which a second-order model leaves free, drop that covariate.'
+            'that the other covers too. If that is its level, drop the intercept with "0 +", or use '
+            "constrained=True if the model takes it. If it is a trend or a season, drop the terms that repeat it."
         )
     part = np.abs(direction[design.prior.nodes[effects[0]]])
     nodes = describe(design.models[effects[0]].labels.at(np.flatnonzero(part > 1e-6 * part.max())))
     return InvalidInputError(
         f"The effect {effects[0]!r} is flat along a direction, on the {nodes}, that no row with a response holds. "
-        "Use constrained=True or a proper model, or add data there."
+        "Add data there, or use a proper model, or constrained=True if the model takes it."
     )

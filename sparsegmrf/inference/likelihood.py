@@ -52,7 +52,8 @@ class Likelihood(ABC):
 
     def __init_subclass__(cls) -> None:
         # What we know of one of our own families doesn't hold for a changed one.
-        if {"log_density", "derivatives"} & vars(cls).keys() and not vars(cls).get("_ours"):
+        owners = {next(kind for kind in cls.__mro__ if name in vars(kind)) for name in ("log_density", "derivatives")}
+        if not all(owner is Likelihood or vars(owner).get("_ours") for owner in owners):
             for name in ("_quadratic", "_ours", "_changes", "_escapes", "_start"):
                 setattr(cls, name, vars(Likelihood)[name])
 
@@ -103,11 +104,11 @@ class Likelihood(ABC):
             found = self.log_density(eta, **at), *self.derivatives(eta, **at)[:2]
             return np.array(np.broadcast_arrays(*found))
 
-        return by_differences(together, values, name, self._declared[name])
+        return by_differences(together, values, name, self.hyperparameters[name])
 
     def _start(self, variance: float) -> Values:
         """For when the noise should account for this variance of η."""
-        return {name: kind._start() for name, kind in self._declared.items()}
+        return {name: kind._start() for name, kind in self.hyperparameters.items()}
 
     def _escapes(self) -> Integers | None:
         """For each row, the sign of the infinite η at which its likelihood is greatest, or 0. None if unknown."""

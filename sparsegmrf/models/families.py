@@ -14,7 +14,7 @@ from .._normalisation import Measure
 from ..errors import InvalidInputError
 from .differences import by_complex_step
 from .hyperparameter import Hyperparameter, Values
-from .model import Model
+from .model import Model, is_overridden
 
 
 class BuiltIn(Model):
@@ -22,8 +22,10 @@ class BuiltIn(Model):
 
     def __init_subclass__(cls) -> None:
         # The closed forms that these models rest on would silently ignore the change.
-        if not cls.__module__.startswith("sparsegmrf.") and {"precision", "null_space", "constraints"} & set(vars(cls)):
+        if any(is_overridden(cls, name) for name in ("precision", "null_space", "constraints")):
             raise TypeError("To change a model's matrices, subclass sparsegmrf.models.Model and call it from there.")
+        if is_overridden(cls, "derivatives"):
+            cls._slopes = Model._slopes  # type: ignore[method-assign]
 
     def precision(self, **hyperparameters: Any) -> sp.csr_array:
         """J, in canonical form, over read-only arrays."""

@@ -152,3 +152,34 @@ def test_a_factor_that_is_too_large_is_not_met_with_a_solver_that_cannot_fit(mon
     monkeypatch.setattr("sparsegmrf.solvers.supernodal.factor.require_memory", refuse)
     with pytest.raises(sg.TooLargeError, match=r"9\.0 GB of memory\. Give the effects fewer nodes"):
         sg.fit("y ~ 0", DATA, effects={"g": m.Matern(m.Grid((30, 30)))}, solver="cholesky")
+
+
+def test_a_mixin_changes_a_family_as_a_subclass_does():
+    class Waiting:
+        def log_density(self, eta, variance):
+            return -eta - self.y * np.exp(-eta)
+
+        def derivatives(self, eta, variance):
+            return self.y * np.exp(-eta) - 1, -self.y * np.exp(-eta)
+
+        def guess(self):
+            return np.zeros(3)
+
+    family = type("Mixed", (Waiting, sg.inference.Gaussian), {})
+    fit = sg.fit("t ~ 1", {"t": [1.0, 2.0, 6.0]}, family, hold={"noise.variance": 1})
+    assert fit.coefficients["mean"].item() == pytest.approx(np.log(3))
+
+
+@pytest.mark.parametrize("method", ["precision", "null_space", "constraints"])
+def test_a_mixin_cannot_change_the_matrices_of_our_own_models(method):
+    with pytest.raises(TypeError, match="To change a model's matrices"):
+        type("Mixed", (type("Mixin", (), {method: lambda self, **values: None}), m.IID), {})
+
+
+def test_derivatives_given_to_one_of_our_own_models_are_used():
+    class Faulty(m.IID):
+        def derivatives(self, precision):
+            return {"precision": np.eye(3)}
+
+    with pytest.raises(sg.InvalidInputError, match=r"Faulty\.derivatives\(\)"):
+        sg.fit("y ~ 1", DATA, effects={"g": Faulty(4)})

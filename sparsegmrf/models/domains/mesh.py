@@ -155,7 +155,7 @@ class Mesh:
         """The (m, n) matrix A for which Ax is the field at the points. Its rows are barycentric coordinates.
 
         A point within rounding of an edge or a vertex counts as on it, also at the boundary, and so has two entries
-        or one. It costs O(m log t), after O(t log t) at the first call.
+        or one. It costs O(m log t), after O(t log t) at the first call, unless the triangles are long and thin.
 
         Parameters
         ----------
