@@ -56,7 +56,10 @@ def cornered(side, solver, variance=1e-8):
     return prior.observe([100.0, 101, 102, 103], at=corners, noise_variance=variance)
 
 
-@pytest.mark.parametrize("name", [*KRYLOV, *(pytest.param(name, marks=pytest.mark.slow) for name in PLAIN)])
+@pytest.mark.parametrize(
+    "name",
+    [*KRYLOV, *(pytest.param(name, marks=pytest.mark.slow) for name in ("sequential", "synchronous", "residual"))],
+)
 def test_precise_corners_reach_the_middle_of_a_lattice(name):
     mean = cornered(60, named(name)).mean()
     assert mean[1830] == pytest.approx(101.508, abs=1e-3)
@@ -180,7 +183,7 @@ def pose_graph(folder):
 
 @pytest.mark.slow
 @pytest.mark.reference
-@pytest.mark.parametrize("name", KRYLOV)
+@pytest.mark.parametrize("name", ["gabp", "feedback", "jacobi", "amg"])
 def test_an_ill_conditioned_pose_graph_is_solved(name):
     folder, _ = reference_case("mit_pose_graph")
     expected = np.load(folder / "expected.npz")["mean"].ravel()

@@ -137,8 +137,8 @@ class Refinement:
                 raise Unsolved(True, error)
         else:
             error = rule.error(check.backward_error, self.x) if usable else 1.0
-            at_rounding = check.backward_error <= min(rule.tol, _ROUNDING)
-            excused = at_rounding and not strict and error <= rule.tolerated_error
+            stalled = not self._exhausted and check.backward_error <= rule.tol
+            excused = stalled and not strict and error <= rule.tolerated_error
             if not (met or excused) or check.backward_error > max(rule.tol, _ROUNDING):
                 raise Unsolved(self._exhausted, error)
             if error > rule.tolerated_error:

@@ -19,8 +19,10 @@ from ..._native.jit import kernel
 from ..verdict import TOLERATED_ERROR
 from .spectrum import USEFUL_MARGIN, Improve, Rows, dominance_margin, found_within, ritz_value, search
 
-# The estimated error may be this many times tol. The true error is mostly 10 to 1,000 times less than the estimate.
+# The estimated error may be this many times tol. Conjugate gradients mostly leave a far smaller one.
 _ERROR_OVER_TOL = 100.0
+# A stationary iteration leaves all its error along λ's direction, where it was 1.6 times the estimate on a lattice.
+_STATIONARY_ERROR_OVER_TOL = 25.0
 # No row's size counts as less than this share of that of the weakest row that drives x.
 _FLOOR = 1e-4
 # No row's size counts as more than this many of its node's standard deviations given the others.
@@ -46,9 +48,13 @@ class _Limits(NamedTuple):
 
 
 class StoppingRule:
-    """For one J. `exact` says that each pass is a direct solve, whose conditioning has been judged already."""
+    """For one J. `exact` says that each pass is a direct solve, whose conditioning has been judged already.
 
-    def __init__(self, rows: Rows, tol: float, *, exact: bool = False) -> None:
+    `stationary` says that the iteration repeats one fixed step, as the textbook's belief propagation does.
+    """
+
+    def __init__(self, rows: Rows, tol: float, *, exact: bool = False, stationary: bool = False) -> None:
+        self._error_over_tol = _STATIONARY_ERROR_OVER_TOL if stationary else _ERROR_OVER_TOL
         self.rows = rows
         self.tol = tol
         self.root = np.sqrt(rows.diagonal)
@@ -68,7 +74,7 @@ class StoppingRule:
     @property
     def share(self) -> float:
         """What a row's residual may be, as a share of its size."""
-        return self.tol * min(1.0, _ERROR_OVER_TOL * (self.least_eigenvalue or 1.0))
+        return self.tol * min(1.0, self._error_over_tol * (self.least_eigenvalue or 1.0))
 
     def error(self, backward_error: float, x: Floats) -> float:
         """An estimate of x's relative error."""

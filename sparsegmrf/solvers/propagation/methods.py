@@ -127,8 +127,9 @@ class Method(ABC):
 
     @cached_property
     def _rule(self) -> StoppingRule:
-        exact = self.settings.schedule == "auto" and self.logdet() is not None
-        return StoppingRule(AllRows(self.matrix, self._diagonal()), self.settings.tol, exact=exact)
+        plain = self.settings.schedule != "auto"
+        exact = not plain and self.logdet() is not None
+        return StoppingRule(AllRows(self.matrix, self._diagonal()), self.settings.tol, exact=exact, stationary=plain)
 
     def _diagonal(self) -> Floats:
         return self.matrix.diagonal()
