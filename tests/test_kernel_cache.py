@@ -2,13 +2,18 @@
 
 import errno
 import importlib.util
+import os
 import signal
+import subprocess
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
 import pytest
 from numba.core.caching import IndexDataCacheFile
+
+import sparsegmrf as sg
 
 SOURCE = """
 from sparsegmrf._native.jit import kernel
@@ -104,3 +109,39 @@ def test_a_folder_that_is_replaced_after_the_import_is_done_without(start, tmp_p
     (tmp_path / "cache").rename(tmp_path / "moved")
     (tmp_path / "cache").touch()
     assert not was_cached(kernel)
+
+
+TILES = """
+import sys
+import numpy as np
+from sparsegmrf._native.block import block
+from sparsegmrf._native.jit import kernel
+from sparsegmrf.solvers.supernodal.products import _short_tile, _tall_tile
+
+@kernel
+def tall(c, a, b, rows, columns, depth, flags):
+    _tall_tile(block(c, 0, 64), block(a, 0, 64), block(b, 0, 1), rows, columns, depth, flags)
+
+@kernel
+def short(c, a, b, rows, columns, depth, flags):
+    _short_tile(block(c, 0, 64), block(a, 0, 64), block(b, 0, 1), rows, columns, depth, flags)
+
+for name in sys.argv[1:]:
+    c = np.zeros(64)
+    globals()[name](c, np.ones(64), np.ones(1), 1, 1, 1, 0)
+    print(np.count_nonzero(c))
+"""
+
+
+@pytest.mark.slow
+def test_kernels_that_different_processes_compiled_keep_their_own_routines(tmp_path):
+    script = tmp_path / "tiles.py"
+    script.write_text(TILES)
+    variables = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "PYTHONPATH": str(Path(sg.__file__).parents[1])}
+
+    def rows_written(*names):
+        return subprocess.check_output([sys.executable, script, *names], env=variables, text=True).split()
+
+    alone = rows_written("tall") + rows_written("short")
+    assert alone[0] != alone[1] == "1"
+    assert rows_written("tall", "short") == alone

@@ -36,6 +36,10 @@ def kernel(function: Function) -> Function:
 
 def routine(function: Function) -> Function:
     """Compile a function that only kernels call."""
+    # Numba tells closures of one function apart only by a counter that each process starts anew. A kernel from the
+    # cache would then be linked to another closure's code, so the name must say which closure this is.
+    for cell in function.__closure__ or ():
+        function.__qualname__ += f"_{cell.cell_contents}"
     return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
