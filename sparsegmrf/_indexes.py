@@ -95,7 +95,9 @@ def counts_rows(names: Any, *, in_order: bool = False) -> bool:
 
 
 def shares_index(index: "pd.Index", beside: Mapping[str, Any]) -> bool:
-    return any(index.equals(index_of(other)) for other in beside.values())
+    """The names count too, as a groupby's ids may equal another table's row numbers."""
+    others = (index_of(other) for other in beside.values())
+    return any(index.equals(other) and index.names == other.names for other in others if other is not None)
 
 
 def require_same_rows(value: Any, name: str, beside: Mapping[str, Any], axis: int = 0) -> None:
@@ -114,7 +116,7 @@ def require_same_rows(value: Any, name: str, beside: Mapping[str, Any], axis: in
             k = comparison.first_difference()
             message = (
                 f"{name} is read by position, but its index has {name_at(index, k)} where that of {other_name} has "
-                f"{name_at(rows, k)}. Put them in one order, or pass its to_numpy()."
+                f"{name_at(rows, k)}. Put them in one order. If its index means nothing, pass its to_numpy()."
             )
             object_to_order(message, may_be_meant=counts_rows(rows))
             return

@@ -130,6 +130,7 @@ class Labels(Sequence[Hashable]):
         *,
         axis: int = 0,
         beside: Mapping[str, Any] | None = None,
+        only_warn: bool = False,
     ) -> None:
         """Values count by position, so object to a Series or a table that lists their nodes in another order.
 
@@ -149,7 +150,7 @@ class Labels(Sequence[Hashable]):
         is_numbered = names.dtype == np.int64
         if comparison.is_permutation():
             message = self._misplaced(argument, index, axis, expected, comparison.first_difference())
-            object_to_order(message, may_be_meant=is_numbered and counts_rows(self._array))
+            object_to_order(message, may_be_meant=only_warn or (is_numbered and counts_rows(self._array)))
             return
         require_same_rows(values, argument, beside or {}, axis)
         found = self._find(names)
@@ -165,7 +166,7 @@ class Labels(Sequence[Hashable]):
         holder = "its index has" if axis == 0 else "it has the name"
         return (
             f"{argument} is read by position, but {holder} {name_at(index, k)} in the place of node "
-            f"{self.name(expected[k])}. Reindex it by the nodes, or pass its to_numpy()."
+            f"{self.name(expected[k])}. Reindex it by the nodes. If those names mean nothing, pass its to_numpy()."
         )
 
     @property

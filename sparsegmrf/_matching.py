@@ -1,5 +1,6 @@
 """Match the ids in a table to a model's labels, though one side may hold them as numbers and the other as text."""
 
+import math
 from collections.abc import Hashable
 from typing import Any
 
@@ -10,6 +11,9 @@ from ._dates import is_period, items_of
 from ._indexes import plain
 from ._labels import Labels, describe
 from .errors import InvalidInputError
+
+# It covers a float32's.
+_ROUNDING = 1e-6
 
 
 def match_labels(labels: Labels, ids: Any, what: str) -> Integers:
@@ -39,7 +43,8 @@ def _match_numbers(labels: Labels, ids: list[Hashable], found: Integers, what: s
         owners.setdefault(_spelling(label), []).append(position)
     candidates = {int(k): owners.get(_spelling(ids[k]), []) for k in np.flatnonzero(found < 0)}
     if unknown := [ids[k] for k, positions in candidates.items() if not positions]:
-        raise InvalidInputError(f"{what} holds {describe(unknown, 'unknown id')}. The labels are {labels!r}.")
+        hint = _near_miss(labels, unknown[0])
+        raise InvalidInputError(f"{what} holds {describe(unknown, 'unknown id')}. The labels are {labels!r}.{hint}")
     for k, positions in candidates.items():
         if len(positions) > 1:
             rivals = describe(labels.at(np.array(positions)), "label")
@@ -49,6 +54,15 @@ def _match_numbers(labels: Labels, ids: list[Hashable], found: Integers, what: s
         rivals = describe([ids[k] for k in np.flatnonzero(found == shared[0])], "id")
         raise InvalidInputError(f"{what} holds the {rivals}, which would all match {labels.name(int(shared[0]))}.")
     return found
+
+
+def _near_miss(labels: Labels, value: Hashable) -> str:
+    if not isinstance(value, float):
+        return ""
+    near = (label for label in labels if isinstance(label, float) and math.isclose(label, value, rel_tol=_ROUNDING))
+    if (label := next(near, None)) is None:
+        return ""
+    return f" The first differs from {label!r} only by rounding. Hold both as float64, and round them alike."
 
 
 def _spelling(label: Hashable) -> Hashable:

@@ -13,7 +13,7 @@ from ._arrays import Floats, Integers, Seed, as_count, as_floats, as_generator, 
 from ._constraints import constrained, restricted
 from ._distributed import Distributed, communicator, spread_rows
 from ._history import LOG_TWO_PI, History, Observations, lifted
-from ._indexes import require_same_rows
+from ._indexes import index_of, require_same_rows
 from ._labels import Labels, labels_of_matrix, optional_labels
 from ._locks import Once
 from ._marginal import marginal_precision
@@ -29,6 +29,7 @@ from .solvers.choice import as_solver
 from .solvers.interface import Solver, batches, noise_batches
 from .solvers.iterative.estimates import Estimate, estimate_variances
 from .solvers.screening import screened
+from .solvers.verdict import MORE_OBSERVATIONS, only_trying, warn_if_inaccurate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -352,6 +353,9 @@ class GMRF:
                 return self.labels.vector(given, name, nodes, missing=True, beside={"at": at} | earlier)
             checked = as_vector(given, rows.shape[0], name, owner, missing=True)
             require_same_rows(given, name, {"A": A} | earlier)
+            if name == "y" and index_of(A) is None and (np.diff(rows.indptr) == 1).all():
+                # A projector picks nodes as `at` does, but it has lost the index that would show y to be its column.
+                self.labels.require_order(given, name, rows.indices, only_warn=True)
             return checked
 
         values = vector(y, "y")
@@ -507,11 +511,15 @@ class GMRF:
         return 0.5 * (logdet - rank * LOG_TWO_PI - self._normalisation.energy((points - mode).T))
 
     def _measure(self) -> Measure:
+        if self._origin or self._precision.subspace:
+            remedy = MORE_OBSERVATIONS
+        else:
+            remedy = "If J is only ill-conditioned, give ln det J as logdet= to sg.GMRF or Potentials.build."
         advice = "Or, to normalise an improper prior, give a whole basis as null_space=."
-        if not self._precision.subspace:
-            advice += " If J is only ill-conditioned, give ln det J as logdet= to sg.GMRF or Potentials.build."
-        with self._advising(advice):
-            return self._normalisation.measure()
+        with self._advising(advice if remedy is MORE_OBSERVATIONS else f"{advice} {remedy}"), only_trying() as errors:
+            measure = self._normalisation.measure()
+        warn_if_inaccurate(max(errors, default=0.0), remedy)
+        return measure
 
     @contextmanager
     def _advising(self, advice: str) -> Iterator[None]:

@@ -88,7 +88,9 @@ def test_labels_that_may_be_row_numbers_only_warn(entry, labels, index):
     call = BY_NODE[entry]
     field = sg.GMRF(T, labels=labels)
     values = pd.Series([3.0, 1.0, 2.0], pd.Index(index, name="id"))
-    with pytest.warns(sg.AmbiguousInputWarning, match=r"Reindex it by the nodes, or pass its to_numpy\(\)") as caught:
+    with pytest.warns(
+        sg.AmbiguousInputWarning, match=r"Reindex it by the nodes. If those names mean nothing, pass its to_numpy\(\)"
+    ) as caught:
         found = call(field, values)
     assert caught[0].filename == __file__
     assert_array_equal(found, call(field, values.to_numpy()))
@@ -298,3 +300,21 @@ def test_a_model_of_ones_own_is_held_to_its_labels():
     assert Tabled(IDS).field().labels == IDS
     with pytest.raises(sg.InvalidInputError, match="6037 in the place of node 6001"):
         Tabled(sorted(IDS)).field()
+
+
+def test_group_means_are_held_to_the_nodes_that_a_projector_or_a_column_picks():
+    for ids in [6037, 6001, 6019], [2, 0, 1]:
+        model = sg.models.IID(ids)
+        frame = pd.DataFrame({"id": ids, "y": [1.0, 2.0, 3.0]})
+        means = frame.groupby("id")["y"].mean()
+        with pytest.warns(sg.AmbiguousInputWarning, match="read by position"):
+            model.field().observe(means, A=model.projector(frame["id"]), noise_variance=1)
+        right = model.field().observe(means, A=model.projector(means.index), noise_variance=1)
+        assert right.mean() == pytest.approx([0.5, 1, 1.5])
+    with pytest.warns(sg.AmbiguousInputWarning, match="read by position"):
+        model.field().observe(means, at=frame["id"], noise_variance=1)
+
+
+def test_an_id_that_differs_only_by_rounding_says_so():
+    with pytest.raises(sg.InvalidInputError, match=r"differs from 2\.4 only by rounding"):
+        sg.models.RandomWalk([2.4, 2.6, 3.2]).projector(np.float32([2.4]))

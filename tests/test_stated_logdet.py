@@ -124,3 +124,10 @@ def test_under_constraints_the_error_does_not_advise_it():
 def test_it_must_be_one_finite_number(value):
     with pytest.raises(sg.InvalidInputError, match="logdet must"):
         sg.GMRF(T, logdet=value)
+
+
+def test_the_warning_for_an_ill_conditioned_prior_names_logdet():
+    steps = sp.eye_array(3000) - sp.eye_array(3000, k=-1)
+    posterior = sg.Potentials(3000).add_linear(steps @ steps).build().observe(np.zeros(3000), noise_variance=1)
+    with pytest.warns(sg.IllConditionedWarning, match="logdet="):
+        posterior.log_evidence()

@@ -30,6 +30,9 @@ def layout_advice(body: Body, layout: Layout, skipped: int) -> str:
             f"Pass --label-columns {skipped + 1} if column {skipped + 1} is labels, or --label-columns {skipped} if it "
             "is cells."
         )
+        names = list(map(column_name, body.header if body.has_column_names else body.cells[0]))
+        if (last := max((k for k, name in enumerate(names[:-1]) if name in _LABEL_NAMES), default=0)) > skipped:
+            advice.append(f"If {names[last]!r} heads labels too, pass --label-columns {last + 1}.")
     return " ".join(advice)
 
 

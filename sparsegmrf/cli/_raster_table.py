@@ -39,6 +39,8 @@ def read_cells(path: Path, layout: Layout, nodata: float | None) -> Floats:
     if skipped and layout.label_columns is None:
         tell(f"the first column of {path} is taken as row names")
     _tell_of_doubtful_cells(path, body, skipped)
+    if skipped == 1:
+        _tell_of_uneven_rows(path, body)
     return values
 
 
@@ -81,3 +83,17 @@ def _tell_of_doubtful_cells(path: Path, body: Body, skipped: int) -> None:
             )
     if body.separator == "," and width == 2 and all(cell.isdecimal() for cell in body.cells[:, -1]):
         tell(f"{path} is read as two columns; if its commas are decimal ones, write them as points")
+
+
+def _tell_of_uneven_rows(path: Path, body: Body) -> None:
+    """Only whole numbers, such as years, show for certain that a row is missing or out of place."""
+    names = body.cells[:, 0]
+    if len(names) < 3 or not all(map(str.isdecimal, names)):
+        return
+    gaps = np.diff(names.astype(np.float64))
+    if (odd := gaps != gaps[np.argmin(np.abs(gaps))]).any():
+        k = int(np.argmax(odd))
+        tell(
+            f"the rows {names[k]} and {names[k + 1]} of {path} are taken as neighbours, though its row names aren't "
+            "evenly spaced. Sort the rows, and add one of empty cells for each that is missing"
+        )

@@ -164,7 +164,7 @@ class _Search:
         """Move along the step as far as the function rises and the error allows."""
         start = self._point
         found = _line_search(self._function, start, step, by_slope)
-        limit = max(self.limit * 2 ** min(np.count_nonzero(self._frozen), 2), 1.5 * start.error)
+        limit = max(self.limit * 2 ** min(int(np.count_nonzero(self._frozen)), 2), 1.5 * start.error)
         if found is None or found.error <= limit:
             self._point = found or start
             return
@@ -202,7 +202,7 @@ def _line_search(function: Function, point: Point, step: Floats, by_slope: bool)
         shrink = 0.25
         if (trial := function(point.place + step)) is not None:
             gain = trial.value - point.value
-            if gain > max(1e-4 * promised, 0.0 if by_slope else noise):
+            if gain > max(1e-4 * float(promised), 0.0 if by_slope else noise):
                 found = trial.point()
                 # A gain that neither end's slope explains is rounding, which only grows towards the boundary.
                 rounding = levelling_off and gain > noise + 2 * max(promised, found.gradient @ step)

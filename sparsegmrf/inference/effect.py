@@ -1,6 +1,7 @@
 """How a model attaches to the rows of a table."""
 
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 import scipy.sparse as sp
 
 from .._arrays import Floats
+from .._dates import is_date
 from .._tables.levels import as_levels
 from .._tables.numbers import as_numbers
 from .._tables.table import Table, rows_named
@@ -105,9 +107,13 @@ def _numbers(column: pd.Series, role: str) -> Floats:
 
 
 def _ids(column: pd.Series, model: Model) -> pd.Series:
-    """Decimals are widened to floats, which don't equal them, so such ids take the type of the model's sites."""
+    """Dates as text, and Decimals that were widened to floats, take the type of the model's sites."""
     if isinstance(model, OnDomain) or model._overrides("projector"):
         return column
+    if is_date(model.sites[0]) and isinstance(column.iloc[0], str):
+        # Text that is no date goes on as it is, for the projector to name.
+        with suppress(ValueError):
+            return pd.to_datetime(column.astype(object), format="ISO8601")
     if isinstance(model.sites[0], Decimal) or isinstance(column.iloc[0], Decimal):
         return as_levels(column, list(model.sites))
     return column

@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 from scipy.interpolate import BSpline
 
 from .._arrays import Floats, Integers, as_count
+from .._dates import is_duration, items_of
 from .._labels import as_labels
 from .._matrix import as_symmetric
 from .._normalisation import Measure
@@ -45,9 +47,11 @@ class Spline(Scaled):
         The covariate, in any order and with repeats. Dates and durations count in days.
     knots : int or array_like
         The number of knots, which go at evenly spaced ranks of x's distinct values, or on all of them if there are
-        fewer. Or else the knots themselves. Their number limits how often the curve can bend.
+        fewer. Or else the knots themselves, to which x's least and greatest values are added if they lie beyond. Their
+        number limits how often the curve can bend.
     period : float or duration, optional
-        The curve repeats after this length, and has no trend.
+        The curve repeats after this length, and has no trend. For dates, a number counts days. The knots are then in
+        the order of their places in the cycle.
     constrained : bool
         The curve sums to zero over x, which leaves the level to an intercept.
 
@@ -68,18 +72,27 @@ class Spline(Scaled):
             raise InvalidInputError(f"period must be positive, not {period!r}.")
         if not len(places):
             raise InvalidInputError("x is empty.")
-        chosen_from = x if np.ndim(knots) == 0 else knots
-        candidates = places if np.ndim(knots) == 0 else self._axis.places(knots, "knots")
+        if self._axis.kind != "numbers" and period is not None and not is_duration(period):
+            _require_days(period, places)
+        is_listed = np.ndim(knots) > 0
+        labels = _objects(knots) if is_listed else x
+        candidates = self._axis.places(knots, "knots") if is_listed else places
+        if is_listed and period is None:
+            # Knots may be listed without the two ends of the range.
+            ends = np.array([places.argmin(), places.argmax()])
+            ends = ends[[places.min() < candidates.min(initial=np.inf), places.max() > candidates.max(initial=-np.inf)]]
+            labels = np.concatenate([labels, _objects(_taken(x, ends))])
+            candidates = np.concatenate([candidates, places[ends]])
         self._origin = candidates.min(initial=np.inf)
         self._length = self._period or candidates.max(initial=-np.inf) - self._origin
-        chosen = self._distinct(candidates, "x" if np.ndim(knots) == 0 else "knots")
-        if np.ndim(knots) == 0:
+        chosen = self._distinct(candidates, "knots" if is_listed else "x")
+        if not is_listed:
             count = min(as_count(knots, "knots", least=3), len(chosen))
             ranks = np.linspace(0, len(chosen) - (period is None), count, endpoint=period is None)
             chosen = chosen[np.floor(ranks + 0.5).astype(np.int64)]
         super().__init__(len(chosen), {"precision": PRECISION})
         self._knots = self._unit_places(candidates[chosen])
-        self._sites = as_labels(_taken(chosen_from, chosen))
+        self._sites = as_labels(_taken(labels, chosen))
         self._sums = self._curve_at(places).sum(axis=0) if as_flag(constrained, "constrained") else None
 
     def constraints(self) -> sp.csr_array | None:
@@ -219,6 +232,20 @@ class Spline(Scaled):
 
     def _typical_variance(self, values: Values) -> float:
         return 1 / values["precision"]
+
+
+def _require_days(period: float, places: Floats) -> None:
+    """A cycle that the dates are too far apart to show is more likely to have been counted in their own steps."""
+    gap = np.diff(np.unique(places)).min(initial=np.inf)
+    if period < 2 * gap < np.inf:
+        raise InvalidInputError(
+            f"period={period!r} counts days, but no two dates are closer than {gap:g} days. Give a duration, such as "
+            "pandas.Timedelta(days=365.25) for a year."
+        )
+
+
+def _objects(values: Any) -> NDArray[Any]:
+    return np.fromiter(items_of(values), object)
 
 
 def _taken(values: Any, positions: Integers) -> Any:

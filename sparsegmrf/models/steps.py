@@ -250,13 +250,29 @@ def _warn_if_uneven(labels: Labels, given: Any, model: str) -> None:
     else:
         k = int(np.argmin(rises))
         fault = "they aren't in order"
-    example = _likely_frequency(numbers) if is_dated else _likely_step(numbers)
-    such_as = "" if example is None else f", such as step={example!r}"
     warn_ambiguous(
         f"{model} takes its times as consecutive in the order given, so {labels.name(k + 1)} comes one step after "
-        f"{labels.name(k)}, though {fault}. To place them by their values, give the length of a step{such_as}. "
+        f"{labels.name(k)}, though {fault}. To place them by their values, {_how_to_place(numbers)}. "
         'To keep this reading, pass step="position".'
     )
+
+
+def _how_to_place(numbers: Any) -> str:
+    if numbers.dtype.kind in "mM":
+        return f"give the length of a step, such as step={_likely_frequency(numbers)!r}"
+    if numbers.dtype == np.int64:
+        import pandas as pd  # slow to load
+
+        # These may spell dates, and with step=1 January would come 89 steps after December.
+        text = numbers.astype(str)
+        for code, digits in ("%Y%m", 6), ("%Y%m%d", 8):
+            if (np.strings.str_len(text) == digits).all():
+                dates = pd.to_datetime(text, format=code, errors="coerce")
+                if not dates.hasnans:
+                    conversion = f"pandas.to_datetime(list(map(str, times)), format={code!r})"
+                    return f"make them dates with {conversion}, and give step={_likely_frequency(dates)!r}"
+    example = _likely_step(numbers)
+    return "give the length of a step" if example is None else f"give the length of a step, such as step={example!r}"
 
 
 def _is_even(numbers: NDArray[Any]) -> bool:

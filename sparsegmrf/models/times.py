@@ -1,5 +1,6 @@
 """Read numbers, dates and durations as places on a line. Dates and durations count in days."""
 
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,10 @@ class TimeAxis(NamedTuple):
         """A number, or on an axis of dates or durations also a duration."""
         if is_duration(value) and self.kind != "numbers":
             return TimeAxis("durations").places([value], name).item()
+        if self.kind != "numbers" and not isinstance(value, Real):
+            raise InvalidInputError(
+                f"{name} must be a number of days or a duration, such as pandas.Timedelta(days=365.25), not {value!r}."
+            )
         return as_vector(value, 1, name).item()
 
     def _measure(self, index: Any) -> Floats:

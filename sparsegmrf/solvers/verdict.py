@@ -25,6 +25,7 @@ INDEFINITE = 1e-12
 SAFE = 1e-8
 # The estimate of the relative error above which we warn.
 TOLERATED_ERROR = 1e-4
+MORE_OBSERVATIONS = "More observations or a stronger anchor would mend that."
 _trying: ContextVar[list[float] | None] = ContextVar("trying", default=None)
 
 
@@ -104,15 +105,12 @@ def only_trying() -> Iterator[list[float]]:
         _trying.reset(token)
 
 
-def warn_if_inaccurate(error: float) -> bool:
+def warn_if_inaccurate(error: float, remedy: str = MORE_OBSERVATIONS) -> bool:
     if (errors := _trying.get()) is not None:
         errors.append(error)
     if errors is not None or not error > TOLERATED_ERROR:
         return False
-    message = (
-        f"J is ill-conditioned: rounding may give the answers a relative error of about {error:.0e}. "
-        "More observations or a stronger anchor would mend that."
-    )
+    message = f"J is ill-conditioned: rounding may give the answers a relative error of about {error:.0e}. {remedy}"
     warn(IllConditionedWarning(message))
     return True
 

@@ -170,3 +170,15 @@ def test_a_usual_nodata_gets_a_hint_that_works(marker, fill, expected):
 def test_a_layout_is_refused_for_a_binary_file(run):
     np.save("in.npy", CELLS)
     assert "no CSV file" in run("fill in.npy --output out.npy --header-lines 1").err
+
+
+def test_the_advice_names_a_second_column_of_labels(fill, expected):
+    text = MONTHS.set_axis(range(1, 7), axis=1).reset_index(names="year").to_csv()
+    assert "If 'year' heads labels too, pass --label-columns 2" in fill(text).err
+    assert fill(text, "--header-lines 1 --label-columns 2").status == 0
+    assert_allclose(np.load("out.npy"), expected)
+
+
+def test_a_missing_year_is_told(fill):
+    assert "neighbours" not in fill(MONTHS.to_csv()).err
+    assert "rows 2002 and 2004 of in.csv are taken as neighbours" in fill(MONTHS.drop(2003).to_csv()).err

@@ -86,6 +86,7 @@ def test_draws_and_estimates(J):
         (abs(shifted(lattice(3000), -1e-4)), "indefinite"),
         (0.1 * lattice(9, 9), "semidefinite"),
         (sp.diags_array([1.0, 2, 3, -1]), "indefinite"),
+        (sp.csr_array([[2.0, 0, 0, 1], [0, 1, 0, 0], [0, 0, 1, 0], [1, 0, 0, 0]]), "indefinite"),
     ],
 )
 def test_a_matrix_that_is_not_definite_gives_every_rank_its_part_of_a_witness(method, J, kind):

@@ -187,6 +187,8 @@ def test_a_spline_takes_dates_and_a_period_as_a_duration():
         (lambda: m.Spline([0, 1, np.nan, 3]), r"x\[2\] is nan"),
         (lambda: m.Spline(range(9), knots=2), "at least 3"),
         (lambda: m.Spline(range(9), knots=[0, 4, 8], period=8), "3 distinct values of knots, but there are 2"),
+        (lambda: m.Spline(pd.date_range("2020", periods=30, freq="MS"), period=12), "counts days.*Timedelta"),
+        (lambda: m.Spline(pd.date_range("2020", periods=30), period="YS"), "number of days or a duration"),
         (lambda: m.Spline(range(9), period=0), "period must be positive"),
         (lambda: m.Spline(range(9)).projector(pd.date_range("2020", periods=2)), "must hold numbers"),
         (
@@ -198,3 +200,20 @@ def test_a_spline_takes_dates_and_a_period_as_a_duration():
 def test_a_spline_names_what_is_wrong(call, message):
     with pytest.raises(sg.InvalidInputError, match=message):
         call()
+
+
+def test_listed_knots_gain_the_ends_of_the_range():
+    assert m.Spline([2.5, 30, 57.5], knots=[20, 10]).sites == [2.5, 10, 20, 57.5]
+    days = pd.Series(pd.date_range("2020", periods=9))
+    assert m.Spline(days, knots=days[[0, 4]]).sites == days[[0, 4, 8]].tolist()
+
+
+@pytest.mark.parametrize("kind", [m.Spline, m.RandomWalk, m.AR])
+def test_an_effect_on_dates_predicts_at_iso_text(kind):
+    frame = pd.DataFrame({"day": pd.date_range("2020", periods=30), "y": np.sin(np.arange(30) / 4)})
+    model = kind(frame["day"])
+    hold = {f"day.{name}": 0.5 for name in model.hyperparameters} | {"noise.variance": 0.1}
+    fit = sg.fit("y ~ 1", frame, effects={"day": model}, hold=hold)
+    assert_allclose(fit.predict({"day": ["2020-01-07"]}), fit.predictor[6:7])
+    with pytest.raises(sg.InvalidInputError, match="Monday"):
+        fit.predict({"day": ["Monday"]})

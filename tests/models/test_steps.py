@@ -245,3 +245,14 @@ def test_a_seasonal_pattern_keeps_its_phase_across_gaps():
     assert sparse.log_evidence() == pytest.approx(whole.log_evidence())
     with pytest.raises(sg.TooLargeError, match="1,000,000,000,000,001 steps"):
         m.Seasonal([0, 1, 10**15], 3, step=1)
+
+
+@pytest.mark.parametrize(
+    ("times", "code", "step"),
+    [([202411, 202412, 202502], "%Y%m", "MS"), ([20240130, 20240131, 20240202], "%Y%m%d", "D")],
+)
+def test_numbers_that_spell_dates_are_not_told_to_count_by_one(times, code, step):
+    with pytest.warns(sg.AmbiguousInputWarning, match=f"format='{code}'.*step='{step}'"):
+        sg.models.AR(times)
+    model = sg.models.AR(pd.to_datetime(list(map(str, times)), format=code), step=step)
+    assert model.field(coefficients=[0.8]).cov()[1, 2] == pytest.approx(0.64)

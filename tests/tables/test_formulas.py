@@ -315,3 +315,10 @@ def test_threads_leave_the_warning_filters_alone(monkeypatch):
     assert filters == before
     for result, wanted in zip(found, expected * 5, strict=True):
         assert_allclose(result, wanted)
+
+
+def test_nesting_warns_that_r_reads_it_otherwise():
+    frame = {"y": [1.0, 3, 2, 5, 4, 9], "x": [0, 1, 2] * 2, "g": list("aaabbb")}
+    with pytest.warns(sg.AmbiguousInputWarning, match="R reads it as a:b"):
+        fit = sg.fit("y ~ x %in% g", frame)
+    assert len(fit.coefficients) == 4

@@ -30,6 +30,7 @@ def sides_of(formula: Any, table: Table) -> tuple[SimpleFormula, SimpleFormula]:
     if not isinstance(left, SimpleFormula) or not isinstance(right, SimpleFormula) or len(left) != 1:
         raise InvalidInputError(advice)
     _warn_of_idle_removals(tokens, right)
+    _warn_of_nesting(tokens)
     return left, right
 
 
@@ -71,6 +72,13 @@ def _warn_of_idle_removals(tokens: list[Any], right: SimpleFormula) -> None:
                 f"In the formula, - {token} removes a term that isn't there, so the fit doesn't use {token}. "
                 f"For a difference, write I(a - {_as_code(token)}). Otherwise leave it out."
             )
+
+
+def _warn_of_nesting(tokens: list[Any]) -> None:
+    if any(_is_operator(token) and token.token == "in" for token in tokens):
+        warn_ambiguous(
+            "In the formula, a %in% b is read as b + a:b, though R reads it as a:b. Write the one that you mean."
+        )
 
 
 def _as_code(token: Any) -> str:

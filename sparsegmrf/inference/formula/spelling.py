@@ -22,8 +22,8 @@ _FUNCTIONS = {
     "c": "a list, [a, b]",
     "ns": "cr(x, df=4, constraints='center')",
     "interaction": "a:b",
-    "cut": "C(np.digitize(x, [a, b]))",
-    "pd.cut": "C(np.digitize(x, [a, b]))",
+    "cut": "C(np.digitize(x, [a, b], right=True))",
+    "pd.cut": "C(np.digitize(x, [a, b], right=True))",
 } | {name: f"np.{name}(x)" for name in ("sqrt", "sin", "cos", "tan", "tanh", "floor", "sign", "log1p", "expm1")}
 
 _ADVICE = [

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
 from ..._arrays import Floats
 from ..._matrix import ASYMMETRY_TOLERANCE
@@ -102,17 +103,32 @@ class Spread:
 
     def probe(self) -> bool:
         """Raise if J is plainly not definite. Returns whether dominance proves that it is."""
+        if not self.everywhere((self.diagonal >= 0).all()):
+            # One node is enough, and the couplings among several could outweigh them.
+            raise self._error("indefinite", self._first_of(self.diagonal < 0))
         if not self.everywhere((self.diagonal > 0).all()):
-            negative = not self.everywhere((self.diagonal >= 0).all())
-            raise self._error(
-                "indefinite" if negative else "semidefinite",
-                1.0 * (self.diagonal < 0 if negative else self.diagonal == 0),
-            )
+            self._refuse_zero_diagonal()
         if self.everywhere((abs(self.rows) @ np.ones(self.rows.shape[1]) < (2 - SAFE) * self.diagonal).all()):
             return True
         self.judge(np.ones(len(self.diagonal)))
         self.search(self.noise(), PROBE_STEPS)
         return False
+
+    def _first_of(self, chosen: NDArray[np.bool_]) -> Floats:
+        """The unit vector of the first chosen node on any rank."""
+        nodes = self.first + np.arange(len(chosen))
+        return 1.0 * (nodes == min(self.comm.allgather(nodes[chosen].min(initial=self.rows.shape[1]))))
+
+    def _refuse_zero_diagonal(self) -> None:
+        coupled = (self.diagonal == 0) & (abs(self.rows).sum(axis=1) > 0)
+        if self.everywhere(not coupled.any()):
+            raise self._error("semidefinite", 1.0 * (self.diagonal == 0))
+        # Moving such a node costs nothing, so a small move of its neighbours against it makes the energy negative.
+        node = self._first_of(coupled)
+        pull = self @ node
+        pull /= self.largest(np.abs(pull).max(initial=0))
+        gain = self.dot(pull, self @ node)
+        raise self._error("indefinite", node - pull * gain / max(self.dot(pull, self @ pull), gain))
 
     def search(self, start: Floats, steps: int) -> None:
         scaled = self.scaled(steps)
