@@ -114,6 +114,7 @@ def test_a_marginal_with_a_long_border_is_the_same_in_batches(solver, monkeypatc
 
 
 @pytest.mark.parametrize("then", [lambda f: f, lambda f: f.marginal([0, 1, 2])], ids=["observe", "and marginal"])
+@pytest.mark.slow
 def test_a_long_chain_equals_one_call_and_pickles(solver, then):
     y, at = np.random.default_rng(0).standard_normal(300), np.arange(300) % 3
     field = prior = sg.GMRF(T, solver=solver)

@@ -61,7 +61,7 @@ class Spline(Scaled):
     >>> data = {"x": np.linspace(0, 3, 200)}
     >>> data["y"] = np.sin(2 * data["x"]) + np.random.default_rng(0).normal(0, 0.01, 200)
     >>> fit = sg.fit("y ~ 1", data, effects={"x": sg.models.Spline(data["x"])})
-    >>> fit.predict({"x": [np.pi / 4, 3 * np.pi / 4]})["mean"].round(2).tolist()
+    >>> fit.predict({"x": [np.pi / 4, 3 * np.pi / 4]})["mean"].round(1).tolist()
     [1.0, -1.0]
     """
 

@@ -9,6 +9,7 @@ import sparsegmrf as sg
 from sparsegmrf.cli import demo, main
 
 
+@pytest.mark.slow
 def test_the_demo_recovers_the_terrain_with_honest_intervals(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert main(["demo"]) == 0

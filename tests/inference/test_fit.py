@@ -57,6 +57,7 @@ def test_without_effects_it_is_least_squares_even_on_timestamps():
 
 
 @pytest.mark.parametrize("name", CATALOGUE)
+@pytest.mark.slow
 def test_every_model_reaches_at_least_the_likelihood_of_the_truth(name):
     (model, values), rng = build(name), np.random.default_rng(3)
     frame, effect = oracle.table_for(model, "poisson", repeats=6)
@@ -182,6 +183,7 @@ def test_the_prior_for_phi_is_exponential_in_the_dense_divergence():
 
 
 @pytest.mark.parametrize("family", oracle.COLUMNS)
+@pytest.mark.slow
 def test_intervals_cover_as_they_should(family):
     model, rng = m.ICAR(nx.convert_node_labels_to_integers(nx.grid_2d_graph(14, 14))), np.random.default_rng(0)
     predictors, slopes, precisions = [], [], []

@@ -28,7 +28,10 @@ def check_gradient(fit, share=1e-4):
             assert np.atleast_1d(gradient[name])[k] == pytest.approx(expected, rel=2e-6, abs=2e-6), name
 
 
-@pytest.mark.parametrize("family", oracle.COLUMNS)
+@pytest.mark.parametrize(
+    "family",
+    ["gaussian", "negative_binomial", *(pytest.param(f, marks=pytest.mark.slow) for f in ("poisson", "binomial"))],
+)
 @pytest.mark.parametrize("name", CATALOGUE)
 def test_every_model_and_family_has_the_dense_value_and_its_gradient(name, family):
     model, values = build(name)

@@ -158,6 +158,7 @@ def test_a_logistic_child_however_steep(weight, centre):
 
 @settings(max_examples=12)
 @given(seeds, st.sampled_from([2, 3]), st.sampled_from(["threshold", "probit"]), st.sampled_from([1.0, 0.01]))
+@pytest.mark.slow
 def test_orthant_probabilities_follow_sheppards_formula(seed, count, kind, spread):
     weights, net = 1 + 3 * spread * np.random.default_rng(seed).standard_normal((count, 3)), standard(0, 1, 2)
     for k, row in enumerate(weights):

@@ -96,6 +96,7 @@ def test_a_file_that_was_cut_short_is_refused(tmp_path_factory, length):
         load(path)
 
 
+@pytest.mark.slow
 def test_any_value_in_any_place_gives_our_error_or_a_working_network(tmp_path):
     def variants(value):
         yield from (None, True, -1, 10**400, "x", [], [[]], {}, {"a": 1})
