@@ -407,3 +407,17 @@ def test_low_rank_plus_identity_converges_as_it_does_for_conjugate_gradients():
     result = belief_propagation(J, noise(J))
     assert np.linalg.norm(J @ result.mean - noise(J)) <= 1e-8 * np.linalg.norm(noise(J))
     assert result.iterations > 1000, "this J no longer needs the last resort"
+
+
+def test_a_shuffled_grid_takes_no_more_steps_than_one_in_order_and_threads_change_no_bit():
+    J = grid(400, 400)
+    order = np.random.default_rng(0).permutation(J.shape[0])
+    h = np.random.default_rng(1).standard_normal(J.shape[0])
+    plain = sg.solvers.belief_propagation(J, h)
+    runs = []
+    for count in 1, 3:
+        with sg.threads(count):
+            runs.append(sg.solvers.belief_propagation(J[order][:, order], h[order]))
+    assert np.array_equal(runs[0].mean, runs[1].mean)
+    assert np.allclose(runs[0].mean, sg.GMRF(J, h).mean()[order], rtol=0, atol=1e-6)
+    assert runs[0].iterations <= plain.iterations + 2

@@ -16,7 +16,9 @@ import numpy as np
 
 from ..._arrays import Floats, Integers
 from ..._native.block import prefetch
-from ..._native.jit import kernel
+from ..._native.graphs import Graph, breadth_first_order, is_scattered
+from ..._native.jit import kernel, routine
+from ..iterative.products import Operator
 from ..iterative.refinement import SPENT
 from .edges import Edges, sweep_order
 from .messages import beliefs
@@ -26,7 +28,7 @@ _AHEAD = 32
 
 
 class Sweeps(NamedTuple):
-    """Each edge once, in the `sweep_order` of its later end.
+    """Each edge once, in the order in which a sweep reaches its later end.
 
     One flat loop over them is twice as quick on a mesh as a loop for each node, whose length can't be predicted.
     """
@@ -34,9 +36,7 @@ class Sweeps(NamedTuple):
     later: Integers
     earlier: Integers
     gain: Floats
-    coupling: Floats
     weight: Floats  # D
-    diagonal: Floats
 
 
 class NegativeCurvature(Exception):
@@ -47,28 +47,34 @@ def sweeps_of(edges: Edges, diagonal: Floats, precision: Floats) -> Sweeps:
     """For messages that were passed on J with this diagonal, which may be a loaded one."""
     count, n = len(edges.coupling) // 2, len(diagonal)
     later, earlier = np.empty((2, count), np.uint32)
-    sweeps = Sweeps(later, earlier, np.empty(count), np.empty(count), np.ones(n), edges.diagonal)
+    sweeps = Sweeps(later, earlier, np.empty(count), np.ones(n))
     believed = beliefs(edges, diagonal, precision)
-    _find_gains(edges, sweep_order(edges), precision, believed, sweeps)
+    graph = Graph(edges.start, edges.neighbour)
+    if is_scattered(graph):
+        # In a random order news travels only a few edges in a sweep. Breadth first, mesh200k takes a fifth fewer steps.
+        _find_gains_in_any_order(edges, breadth_first_order(graph), precision, believed, sweeps, np.zeros(n, np.uint8))
+    else:
+        _find_gains(edges, sweep_order(edges), precision, believed, sweeps)
     np.maximum(sweeps.weight / believed, 1 / diagonal, out=sweeps.weight)
     return sweeps
 
 
-def amplification(sweeps: Sweeps, noise: Floats) -> float:
-    """A lower bound on MJ's largest eigenvalue. It is huge where the sweeps are unstable."""
-    spare = noise * np.sqrt(sweeps.diagonal)
-    size = _smooth(sweeps, spare)
-    return _multiply(sweeps, spare, 0.0, np.zeros(len(noise))) / size
+def amplification(J: Operator, sweeps: Sweeps, noise: Floats) -> float:
+    """A lower bound on MJ's largest eigenvalue, for noise on the scale of h. It is huge for unstable sweeps."""
+    smoothed = noise.copy()
+    size = _smooth(sweeps, smoothed)
+    return _multiply(J, smoothed, np.empty(len(noise))) / size
 
 
-def conjugate_gradients(sweeps: Sweeps, b: Floats, x: Floats) -> Iterator[float]:
+def conjugate_gradients(J: Operator, sweeps: Sweeps, b: Floats, x: Floats) -> Iterator[float]:
     """Add to x in place the solution of J x = b, yielding the norm of the updated residual after each step."""
     # The steps wait for memory, so one spare vector is in turn the residual r, M r, and J times the direction.
     residual, spare, direction = b.copy(), b.copy(), np.zeros(len(b))
     previous = np.inf
     first = size = _smooth(sweeps, spare)
     while size > SPENT * first:
-        curvature = _multiply(sweeps, spare, size / previous, direction)
+        _turn(spare, size / previous, direction)
+        curvature = _multiply(J, direction, spare)
         if not curvature > 0:
             raise NegativeCurvature(direction)
         previous = size
@@ -76,20 +82,50 @@ def conjugate_gradients(sweeps: Sweeps, b: Floats, x: Floats) -> Iterator[float]
         size = _smooth(sweeps, spare)
 
 
+def _multiply(J: Operator, direction: Floats, image: Floats) -> float:
+    """image ← J direction, on all the threads. Returns their product."""
+    return J.multiply_and_dot(direction.reshape(-1, 1), image.reshape(-1, 1)).item()
+
+
 @kernel
 def _find_gains(edges: Edges, order: Integers, precision: Floats, believed: Floats, sweeps: Sweeps) -> None:
     k = 0
     for j in order:
         for slot in range(edges.start[j], edges.later[j]):
-            i, coupling = edges.neighbour[slot], edges.coupling[slot]
-            coming = min(slot + 2 * _AHEAD, len(edges.opposite) - 1)
-            prefetch(precision, edges.opposite[coming])
-            prefetch(believed, edges.neighbour[coming])
-            prefetch(sweeps.weight, edges.neighbour[coming])
-            gain = -coupling / (believed[i] - precision[edges.opposite[slot]])
-            sweeps.later[k], sweeps.earlier[k], sweeps.gain[k], sweeps.coupling[k] = j, i, gain, coupling
-            sweeps.weight[i] += gain * coupling / (believed[j] - precision[slot])
+            _add_edge(edges, precision, believed, sweeps, j, slot, k)
             k += 1
+
+
+@kernel
+def _find_gains_in_any_order(
+    edges: Edges, order: Integers, precision: Floats, believed: Floats, sweeps: Sweeps, passed: Integers
+) -> None:
+    k = 0
+    for place in range(len(order)):
+        if place + 16 < len(order):
+            prefetch(edges.start, order[place + 16])
+            coming = edges.start[order[place + 8]]
+            prefetch(edges.neighbour, coming)
+            prefetch(edges.opposite, coming)
+            prefetch(edges.coupling, coming)
+            prefetch(precision, coming)
+        j = order[place]
+        for slot in range(edges.start[j], edges.start[j + 1]):
+            if passed[edges.neighbour[slot]]:
+                _add_edge(edges, precision, believed, sweeps, j, slot, k)
+                k += 1
+        passed[j] = 1
+
+
+@routine
+def _add_edge(edges: Edges, precision: Floats, believed: Floats, sweeps: Sweeps, j: int, slot: int, k: int) -> None:
+    i = edges.neighbour[slot]
+    coupling = edges.coupling[slot]
+    gain = -coupling / (believed[i] - precision[edges.opposite[slot]])
+    sweeps.later[k] = j
+    sweeps.earlier[k] = i
+    sweeps.gain[k] = gain
+    sweeps.weight[i] += gain * coupling / (believed[j] - precision[slot])
 
 
 @kernel
@@ -110,22 +146,9 @@ def _smooth(sweeps: Sweeps, x: Floats) -> float:
 
 
 @kernel
-def _multiply(sweeps: Sweeps, x: Floats, memory: float, direction: Floats) -> float:
-    """direction ← x + memory · direction, and then x ← J direction. Returns their product."""
+def _turn(smoothed: Floats, memory: float, direction: Floats) -> None:
     for j in range(len(direction)):
-        direction[j] = x[j] + memory * direction[j]
-        x[j] = sweeps.diagonal[j] * direction[j]
-    for k in range(len(sweeps.coupling)):
-        i, j, coupling = sweeps.earlier[k], sweeps.later[k], sweeps.coupling[k]
-        coming = sweeps.earlier[np.uint64(min(k + _AHEAD, len(sweeps.coupling) - 1))]
-        prefetch(x, coming)
-        prefetch(direction, coming)
-        x[i] += coupling * direction[j]
-        x[j] += coupling * direction[i]
-    curvature = 0.0
-    for j in range(len(direction)):
-        curvature += direction[j] * x[j]
-    return curvature
+        direction[j] = smoothed[j] + memory * direction[j]
 
 
 @kernel

@@ -220,7 +220,9 @@ class Accelerated(Loopy):
         super().__init__(matrix, settings, edges, warm)
         self.precision = self._settle(edges, self._first_precisions(), _ROUGHLY)
         sweeps = None if self.precision is None else sweeps_of(edges, edges.diagonal, self.precision)
-        if sweeps is None or not amplification(sweeps, fixed_noise(matrix.n)) < _UNSTABLE:
+        self._J = Operator(matrix)
+        noise = fixed_noise(matrix.n) * np.sqrt(edges.diagonal)
+        if sweeps is None or not amplification(self._J, sweeps, noise) < _UNSTABLE:
             self.name, sweeps = "loaded", self._loaded_sweeps()
         self._sweeps = sweeps
 
@@ -249,14 +251,15 @@ class Accelerated(Loopy):
     def improve(self, b: Floats, x: Floats) -> Iterator[float]:
         sweeps, origin = self._sweeps, x.copy()
         try:
-            for step, estimate in enumerate(self._beside_rounds(conjugate_gradients(sweeps, b, x)), 1):
+            for step, estimate in enumerate(self._beside_rounds(conjugate_gradients(self._J, sweeps, b, x)), 1):
                 yield estimate
                 if step == patience(len(b)):
                     # Sweeps scatter a cluster of eigenvalues, as of low rank plus a small identity, that is easy
                     # without them. So try uniform loading without limit, where no message counts, before going on.
-                    unswept = sweeps._replace(gain=np.empty(0), weight=np.full(len(b), 1 / sweeps.diagonal.max()))
+                    uniform = np.full(len(b), 1 / self._edges.diagonal.max())
+                    unswept = sweeps._replace(gain=np.empty(0), weight=uniform)
                     reached, x[:] = x.copy(), origin
-                    yield from islice(conjugate_gradients(unswept, b, x), step)
+                    yield from islice(conjugate_gradients(self._J, unswept, b, x), step)
                     x[:] = reached
         except NegativeCurvature as found:
             raise self._breakdown(found.args[0]) from None
