@@ -7,8 +7,8 @@ import scipy.sparse as sp
 from scipy.spatial import Delaunay
 
 import sparsegmrf as sg
-from sparsegmrf._buffers import reusing_buffers
-from sparsegmrf.inference.objective import Objective
+from sparsegmrf._runtime.buffers import reusing_buffers
+from sparsegmrf.inference.conditional.marginal_likelihood import Objective
 
 from .jobs import measure
 from .workloads import mesh

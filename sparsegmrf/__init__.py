@@ -6,7 +6,7 @@ A field is p(x) ∝ exp(−½ xᵀJx + hᵀx), with a sparse information matrix 
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from ._threads import threads
+from ._runtime.threads import threads
 from ._version import __version__ as __version__
 from .errors import (
     AmbiguousInputWarning,

@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from ._arrays import Floats, Integers, as_vector, require
-from ._indexes import index_of, require_same_rows
-from ._labels import Labels, as_labels
-from ._matrix import as_finite_csr, weighted_gram
+from ._base.arrays import Floats, Integers, as_vector, require
+from ._base.indexes import index_of, require_same_rows
+from ._base.labels import Labels, as_labels
+from ._base.matrix import as_finite_csr, weighted_gram
 from .errors import InvalidInputError
 from .gmrf import GMRF
 from .solvers import Solver

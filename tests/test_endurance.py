@@ -11,9 +11,9 @@ import pytest
 from threadpoolctl import threadpool_info
 
 import sparsegmrf as sg
-from sparsegmrf._buffers import reusing_buffers
+from sparsegmrf._runtime.buffers import reusing_buffers
 from tests.matrices import T, grid
-from tests.test_resources import running_threads
+from tests.runtime.test_resources import running_threads
 
 
 @pytest.mark.slow

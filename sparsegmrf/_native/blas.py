@@ -7,7 +7,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from .._blas_threads import single_threaded_blas as single_threaded_blas
+from .._runtime.blas_threads import single_threaded_blas as single_threaded_blas
 from .block import BLOCK, call_llvm
 
 PLAIN, TRANSPOSED = ord("N"), ord("T")

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Integers
-from .._matrix import Symmetric
+from .._base.arrays import Integers
+from .._base.matrix import Symmetric
 from .block import prefetch
 from .jit import kernel, routine, signed
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from .._arrays import Floats, for_kernels
-from .._matrix import Symmetric
+from .._base.arrays import Floats, for_kernels
+from .._base.matrix import Symmetric
 from .graphs import Graph, graph_of
 from .jit import kernel
 

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .._locks import after_fork
+from .._runtime.locks import after_fork
 
 # A caller's projector or family runs inside, and may itself read a table.
 _lock = threading.RLock()

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._arrays import Integers
-from .._dates import date_key
+from .._base.arrays import Integers
+from .._base.dates import date_key
 from ..errors import InvalidInputError
 from .widening import is_number_type
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._labels import describe
+from .._base.labels import describe
 from ..errors import InvalidInputError
 from .levels import as_levels, distinct_values, level_codes, number_in
 from .numbers import as_numbers

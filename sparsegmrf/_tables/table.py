@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from .._arrays import Integers
+from .._base.arrays import Integers
 from ..errors import InvalidInputError
 from .foreign import to_pandas
 from .widening import widened

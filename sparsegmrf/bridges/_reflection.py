@@ -7,7 +7,7 @@ of the rows of Q − E then swaps Q's rows with E's, and so takes the subspace t
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats
+from .._base.arrays import Floats
 from ..solvers.constrained.clusters import clusters_of, gathered, padding, scattered, stacks
 from ..solvers.constrained.orthonormal import orthonormal_rows
 

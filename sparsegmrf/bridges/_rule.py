@@ -10,20 +10,20 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats
-from .._history import LOG_TWO_PI
-from .._labels import as_labels
-from .._locks import SharedLock
-from .._matrix import as_csr, as_symmetric
+from .._base.arrays import Floats
+from .._base.labels import as_labels
+from .._base.matrix import as_csr, as_symmetric
 from .._native.patterns import add_outer
-from .._precision import Precision
+from .._native.symmetry import mirror_of
+from .._runtime.accuracy import collect_accuracy_warnings
+from .._runtime.locks import SharedLock
 from ..errors import InvalidInputError, NotPositiveDefiniteError
+from ..gmrf.history import LOG_TWO_PI
+from ..gmrf.precision import Precision
 from ..models import Model
 from ..models.hyperparameter import Values
 from ..solvers.choice import as_solver
 from ..solvers.interface import Solver
-from ..solvers.screening import mirror_of
-from ..solvers.verdict import only_trying
 
 # Relative to √(JᵢᵢJⱼⱼ). It lets a check by finite differences move one entry, and catches a missing triangle.
 _ASYMMETRY = 1e-3
@@ -80,7 +80,7 @@ def logdet_and_gradient(pattern: Prepared, values: Floats) -> tuple[float, Float
     found = _factored(pattern, values)
     if not isinstance(found, Precision):
         return found, np.zeros(len(values))
-    with only_trying():
+    with collect_accuracy_warnings():
         return found.logdet(), found.covariances()
 
 
@@ -105,7 +105,7 @@ def solve(pattern: Prepared, values: Floats, b: Floats) -> Floats:
 def model_logpdf(model: Model, given: Values, x: Floats) -> tuple[float, Floats, Values]:
     """A model's log density at x, and its gradients by x and by the hyperparameters."""
     rejected = -np.inf, np.zeros(len(x)), {name: np.zeros(np.shape(value)) for name, value in given.items()}
-    with only_trying(), np.errstate(all="ignore"):
+    with collect_accuracy_warnings(), np.errstate(all="ignore"):
         try:
             values = model._checked(given)
         except InvalidInputError:

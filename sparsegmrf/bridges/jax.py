@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import import_extra
-from .._history import LOG_TWO_PI
-from .._threads import requested_threads, threads
+from .._base.extras import import_extra
+from .._runtime.threads import requested_threads, threads
 from ..errors import InvalidInputError
+from ..gmrf.history import LOG_TWO_PI
 from ..solvers.interface import Solver
 from . import _rule
 from ._rule import Prepared

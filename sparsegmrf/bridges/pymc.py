@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._extras import import_extra
+from .._base.extras import import_extra
 from ..errors import InvalidInputError, NotPositiveDefiniteError, UnsupportedQueryError
 from ..models import Model
 from ..models.hyperparameter import flattened

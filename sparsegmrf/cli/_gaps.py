@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats, as_floats
-from .._warn import warn_ambiguous
+from .._base.arrays import Floats, as_floats
+from .._base.warn import warn_ambiguous
 
 # What rasters commonly hold in their gaps. Taken for data, one of them would ruin the fit.
 _USUAL_LEAST = (-99, -99.9, -99.99, -999, -999.9, -999.99, -9999, -9999.9, -99999, -999999, -32767, -32768, -(2**31))

@@ -12,9 +12,9 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from .._arrays import Floats
-from .._extras import import_extra
-from .._files import replacing
+from .._base.arrays import Floats
+from .._base.extras import import_extra
+from .._base.files import replacing
 from ..errors import InvalidInputError
 from ._gaps import marked_by
 from ._terminal import tell

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .._arrays import Floats
-from .._warn import warn_ambiguous
+from .._base.arrays import Floats
+from .._base.warn import warn_ambiguous
 from ..errors import InvalidInputError
 from ._label_signs import Suspicion, coordinate_columns, is_framed_by_axes, may_be_scattered_points, suspicion_of_labels
 from ._raster_text import Body, Layout, counts_from

@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from .._arrays import Floats
+from .._base.arrays import Floats
 
 # An edge is compared with this many lines next to it.
 _COMPARED_LINES = 6

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import scipy.sparse as sp
 
-from .._matrix import as_symmetric
-from .._memory import require_memory
+from .._base.matrix import as_symmetric
+from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
 
 # The least that either command holds for a node. A short file can claim many nodes that have no entry.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats, Integers
-from .._warn import warn_ambiguous
+from .._base.arrays import Floats, Integers
+from .._base.warn import warn_ambiguous
 from ..errors import InvalidInputError
 from ._label_check import named_coordinates
 from ._raster_text import Layout, cell_values, read_body

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .._arrays import Floats, Integers
-from .._warn import warn_ambiguous
+from .._base.arrays import Floats, Integers
+from .._base.warn import warn_ambiguous
 from ..errors import InvalidInputError
 from ..io._source import quote, reading, whole_number
 from ._table import Table, column_name, is_numeric, numbers_in, read_table, with_plain_minus

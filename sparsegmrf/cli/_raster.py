@@ -5,9 +5,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats
-from .._extras import import_extra
-from .._memory import require_memory
+from .._base.arrays import Floats
+from .._base.extras import import_extra
+from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
 from ..io._source import reading
 from ._gaps import warn_of_usual_nodata, with_gaps

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .._arrays import Floats
+from .._base.arrays import Floats
 from ..errors import InvalidInputError
 from ._gaps import with_gaps
 from ._label_check import check_for_labels, layout_advice, refuse_named_coordinates

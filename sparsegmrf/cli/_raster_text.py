@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats, Integers
+from .._base.arrays import Floats, Integers
 from ..errors import InvalidInputError
 from ._table import is_numeric, numbers_in, read_table, with_plain_minus
 

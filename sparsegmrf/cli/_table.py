@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from .._arrays import Floats
+from .._base.arrays import Floats
 from ..errors import InvalidInputError
 from ..io._source import as_numbers, as_text, is_number, quote, read_bytes
 

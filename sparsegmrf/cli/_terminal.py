@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from .._files import replacing
+from .._base.files import replacing
 from ..errors import InvalidInputError
 
 

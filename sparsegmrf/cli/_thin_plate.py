@@ -16,12 +16,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from .._arrays import EPSILON, Floats, inner
-from .._buffers import reusing_buffers
+from .._base.arrays import EPSILON, Floats, inner
+from .._runtime.accuracy import collect_accuracy_warnings
+from .._runtime.buffers import reusing_buffers
 from ..errors import InvalidInputError
 from ..gmrf import GMRF
 from ..models import Lattice
-from ..solvers.verdict import only_trying
 
 # At this λ the plate passes through the cells. The greatest is for a raster without gaps, and keeps λR + D from
 # being ill-conditioned; it smooths over about a hundred cells.
@@ -99,7 +99,7 @@ def _best(evidence: Evidence, scan: Floats, show: Callable[[str], None]) -> floa
         tried[log_ratio] = -evidence(log_ratio)
         return tried[log_ratio]
 
-    with only_trying(), reusing_buffers():
+    with collect_accuracy_warnings(), reusing_buffers():
         k = int(np.argmin([loss(log_ratio) for log_ratio in scan]))
         bounds = scan[max(k - 1, 0)], scan[min(k + 1, len(scan) - 1)]
         found = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": _LOG_TOLERANCE})

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._memory import available_memory
+from .._runtime.memory import available_memory
 from ..errors import TooLargeError
 from ._matrix_file import add_matrix, read_precision
 from ._terminal import add_command, progress
@@ -47,8 +47,8 @@ def run(options: argparse.Namespace) -> int:
 
 
 def _components(J: sp.csr_array) -> str:
-    from .._matrix import as_symmetric
-    from ..solvers.connectivity import component_numbers
+    from .._base.matrix import as_symmetric
+    from .._native.components import component_numbers
 
     sizes = np.bincount(component_numbers(as_symmetric(J)))
     if len(sizes) == 1:

@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from .._arrays import Floats
-from .._extras import import_extra
+from .._base.arrays import Floats
+from .._base.extras import import_extra
 from ..errors import InvalidInputError
 from ._terminal import add_command, output_file
 

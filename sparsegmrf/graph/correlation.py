@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._matrix import Symmetric
-from .._precision import Precision
+from .._base.matrix import Symmetric
 from ..errors import ConvergenceError, InvalidInputError
+from ..gmrf.precision import Precision
 from ..solvers.interface import batches
 from ..solvers.lanczos import recurrence, ritz_pair
 from .subject import markov_precision, node_sets, precision_of

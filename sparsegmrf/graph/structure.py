@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arrays import offsets
+from .._base.arrays import offsets
+from .._native.components import component_numbers
 from ..errors import InvalidInputError
-from ..solvers.connectivity import component_numbers
 from .subject import Field, markov_precision, node_sets
 
 if TYPE_CHECKING:

@@ -4,11 +4,11 @@ from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 
-from .._arrays import Floats, Integers
-from .._labels import Labels, as_labels, describe, labels_of_matrix
-from .._matrix import as_symmetric
-from .._precision import Precision
+from .._base.arrays import Floats, Integers
+from .._base.labels import Labels, as_labels, describe, labels_of_matrix
+from .._base.matrix import as_symmetric
 from ..errors import InvalidInputError, UnsupportedQueryError
+from ..gmrf.precision import Precision
 from ..solvers.choice import Automatic
 
 

@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._arrays import Floats
+from .._base.arrays import Floats
 from ..solvers.definiteness import decide
 from .subject import precision_of
 

@@ -1,12 +1,12 @@
 """Likelihoods, the Laplace approximation, and the fitting of models to data."""
 
-from .effect import Effect
-from .families import Binomial, Gaussian, NegativeBinomial, Poisson
+from .conditional.newton import laplace
 from .fitting import fit
-from .likelihood import Likelihood
-from .newton import laplace
-from .priors import PC
-from .result import Draws, Fit
+from .formula.effect import Effect
+from .hyper.priors import PC
+from .likelihoods.families import Binomial, Gaussian, NegativeBinomial, Poisson
+from .likelihoods.likelihood import Likelihood
+from .results.fit import Draws, Fit
 
 __all__ = [
     "PC",

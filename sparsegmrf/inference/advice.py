@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from .._labels import describe
+from .._base.labels import describe
 from ..errors import NotPositiveDefiniteError, TooLargeError, UnsupportedQueryError
 from ..models.hyperparameter import Values
-from .design import Design
+from .formula.design_matrix import Design
 
 
 @contextmanager

@@ -9,31 +9,31 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from .._buffers import reusing_buffers
-from .._labels import describe
+from .._base.labels import describe
+from .._base.warn import warn
+from .._runtime.accuracy import collect_accuracy_warnings
+from .._runtime.buffers import reusing_buffers
 from .._tables.guard import using_pandas
 from .._tables.table import Table
-from .._warn import warn
 from ..errors import ConvergenceWarning, InvalidInputError
 from ..models.hyperparameter import Values, flattened
 from ..solvers.interface import Solver
-from ..solvers.verdict import only_trying
 from .advice import advising_on_fit
-from .columns import Column, as_table
-from .design import Design
-from .estimation import Estimate, estimate
-from .families import FAMILIES
-from .fixed import Fixed
+from .conditional.identification import require_identified
+from .conditional.marginal_likelihood import Objective
+from .fixed_effects import Fixed
+from .formula.design_matrix import Design
 from .formula.parsing import sides_of
 from .formula.response import response_of
 from .formula.terms import Terms
-from .identification import require_identified
-from .likelihood import Likelihood
-from .objective import Objective
-from .priors import log_prior
-from .result import Fit
-from .starting import shapes, starting_values
-from .summary import why_cut_short
+from .hyper.priors import log_prior
+from .hyper.search import Estimate, estimate
+from .hyper.starting import shapes, starting_values
+from .likelihoods.column import Column, as_table
+from .likelihoods.families import FAMILIES
+from .likelihoods.likelihood import Likelihood
+from .results.fit import Fit
+from .results.summary import why_cut_short
 
 _ALIASES = {"normal": "gaussian", "nbinomial": "negative_binomial", "negativebinomial": "negative_binomial"}
 
@@ -130,7 +130,7 @@ def fit(
 
         require_identified(design, valid)
         objective, first = Objective(design), starting_values(design, held) | given | held
-        with only_trying():
+        with collect_accuracy_warnings():
             found = estimate(objective, first, held, densities, report)
         result = Fit(formula, table.index, design, found, objective(found.values), tuple(densities), level)
     if not found.converged:

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import offsets
-from .._labels import as_labels
-from .._matrix import Symmetric, as_symmetric
-from .._null_space import as_basis
-from .._precision import Precision
+from .._base.arrays import offsets
+from .._base.labels import as_labels
+from .._base.matrix import Symmetric, as_symmetric
+from ..gmrf.null_space import as_basis
+from ..gmrf.precision import Precision
 from ..models import Model
 from ..models.hyperparameter import Values
 from ..solvers.constrained.subspace import Subspace

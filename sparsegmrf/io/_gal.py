@@ -3,8 +3,8 @@
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Integers, ranges
-from .._labels import Labels, describe
+from .._base.arrays import Integers, ranges
+from .._base.labels import Labels, describe
 from ..errors import InvalidInputError
 from ._geoda import Lines, as_ids, match, positions_in, split_lines
 from ._listing import Listing, neighbour_lines

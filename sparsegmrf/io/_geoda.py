@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Integers, offsets
-from .._labels import Labels
-from .._matching import match_labels
+from .._base.arrays import Integers, offsets
+from .._base.labels import Labels
+from .._base.matching import match_labels
 from ..errors import InvalidInputError
 from ._source import as_text, is_number, quote, require_within_limit, whole_number
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._adjacency import as_adjacency, weight_attribute
-from .._labels import as_labels
-from .._memory import require_memory
+from .._base.adjacency import as_adjacency, weight_attribute
+from .._base.labels import as_labels
+from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
 from . import _gal, _gwt, _inla
 from ._listing import Listing, edges_of

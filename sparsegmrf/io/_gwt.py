@@ -6,7 +6,7 @@ from itertools import chain
 import numpy as np
 import scipy.sparse as sp
 
-from .._labels import Labels
+from .._base.labels import Labels
 from ..errors import InvalidInputError
 from ._geoda import as_ids, match, positions_in, split_lines
 from ._listing import Listing

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Integers, offsets, ranges
-from .._labels import Labels
+from .._base.arrays import Integers, offsets, ranges
+from .._base.labels import Labels
 from ..errors import InvalidInputError
 from ._listing import Listing, neighbour_lines
 from ._source import as_numbers, as_text, quote, require_within_limit

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, Integers
-from .._matrix import ASYMMETRY_TOLERANCE
+from .._base.arrays import Floats, Integers
+from .._base.matrix import ASYMMETRY_TOLERANCE
 from ..errors import InvalidInputError
 
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import scipy.sparse as sp
 
-from .._files import replacing
-from .._indexes import column_order
-from .._matrix import as_finite_csr
+from .._base.files import replacing
+from .._base.indexes import column_order
+from .._base.matrix import as_finite_csr
 from ..errors import InvalidInputError
 from . import _market, _npz
 from ._source import as_path, read_bytes, reading, suffix_of, write_bytes

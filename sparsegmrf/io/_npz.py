@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from .._memory import require_memory
+from .._runtime.memory import require_memory
 from ..errors import GMRFError, InvalidInputError
 from ._source import require_within_limit
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats
-from .._files import replacing
-from .._memory import require_memory
+from .._base.arrays import Floats
+from .._base.files import replacing
+from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
 
 # A header of a few bytes decides how much is allocated, so it needs a limit of its own.

@@ -9,13 +9,13 @@ from .hyperparameter import Hyperparameter
 from .icar import ICAR
 from .iid import IID
 from .kronecker import Kronecker
-from .lattice import Lattice
 from .leroux import Leroux
-from .matern import Matern
 from .model import Model
 from .random_walk import RandomWalk
 from .sar import SAR
 from .seasonal import Seasonal
+from .spde.lattice import Lattice
+from .spde.matern import Matern
 from .spline import Spline
 from .stack import Stack
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats, Integers, as_count
-from .._labels import as_labels
-from .._matrix import Symmetric
-from .._normalisation import Measure
+from .._base.arrays import Floats, Integers, as_count
+from .._base.labels import as_labels
+from .._base.matrix import Symmetric
 from ..errors import InvalidInputError
+from ..gmrf.normalisation import Measure
 from .ar_gaps import Process, Segments, hidden_steps
 from .differences import by_complex_step
-from .families import BuiltIn, banded
 from .hyperparameter import PRECISION, Hyperparameter, Values
+from .linear import BuiltIn, banded
 from .steps import steps_of, with_hidden
 
 # In steps. A start with a longer memory would have a coefficient that can hardly be told from 1.

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, Integers
-from .._matrix import Symmetric, adopt
-from .._memory import require_memory
+from .._base.arrays import Floats, Integers
+from .._base.matrix import Symmetric, adopt
+from .._runtime.memory import require_memory
 
 # A segment's block of J is dense, so hidden nodes cut one that has more nodes than this.
 LONGEST_SEGMENT = 32

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats
-from .._labels import Labels
-from .._normalisation import Measure
-from .families import Linear
+from .._base.arrays import Floats
+from .._base.labels import Labels
+from ..gmrf.normalisation import Measure
 from .hyperparameter import PRECISION, Dependence, Values
 from .icar import ICAR
+from .linear import Linear
 
 
 class BYM2(Linear):

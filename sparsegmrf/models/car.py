@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._adjacency import as_labelled_adjacency
-from .families import Linear
+from .._base.adjacency import as_labelled_adjacency
 from .hyperparameter import PRECISION, Dependence, Values
+from .linear import Linear
 
 
 class CAR(Linear):

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._indexes import require_same_rows
-from .._labels import Labels, describe
-from .._normalisation import Measure
+from .._base.indexes import require_same_rows
+from .._base.labels import Labels, describe
 from ..errors import InvalidInputError
-from .families import BuiltIn
+from ..gmrf.normalisation import Measure
 from .hyperparameter import Values, flattened
+from .linear import BuiltIn
 from .model import Model
 
 

@@ -12,10 +12,10 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, Integers, inner, ranges
-from .._normalisation import Measure
-from .families import Scaled
+from .._base.arrays import Floats, Integers, inner, ranges
+from ..gmrf.normalisation import Measure
 from .hyperparameter import PRECISION, Values
+from .linear import Scaled
 from .model import Basis, Model
 
 

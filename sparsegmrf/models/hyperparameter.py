@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._arrays import as_count, as_floats, read_only
-from .._labels import describe
+from .._base.arrays import as_count, as_floats, read_only
+from .._base.labels import describe
 from ..errors import InvalidInputError
 
 # Checked values by name: floats, and arrays for those with a size.

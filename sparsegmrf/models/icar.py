@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._adjacency import as_labelled_adjacency
-from .._arrays import Floats
-from .._matrix import Symmetric, adopt, as_finite_csr
-from .._normalisation import Measure
-from ..solvers.connectivity import component_numbers
+from .._base.adjacency import as_labelled_adjacency
+from .._base.arrays import Floats
+from .._base.matrix import Symmetric, adopt, as_finite_csr
+from .._native.components import component_numbers
+from ..gmrf.normalisation import Measure
 from ..solvers.constrained.subspace import Subspace
-from .families import BuiltIn, as_flag, indicators
 from .hyperparameter import PRECISION, Values
+from .linear import BuiltIn, as_flag, indicators
 
 
 class ICAR(BuiltIn):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats
-from .._normalisation import Measure
-from .families import Scaled
+from .._base.arrays import Floats
+from ..gmrf.normalisation import Measure
 from .hyperparameter import PRECISION, Values
+from .linear import Scaled
 
 
 class IID(Scaled):

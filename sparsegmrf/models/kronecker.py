@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, Integers, inner, offsets, ranges
-from .._labels import describe
-from .._matrix import MAX_ENTRIES, Symmetric
-from .._memory import require_memory
-from .._normalisation import Measure
-from .._null_space import NullSpace, as_basis
+from .._base.arrays import Floats, Integers, inner, offsets, ranges
+from .._base.labels import describe
+from .._base.matrix import MAX_ENTRIES, Symmetric
+from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
+from ..gmrf.normalisation import Measure
+from ..gmrf.null_space import NullSpace, as_basis
 from .composite import Composite, labels_of
 from .hyperparameter import PRECISION, Values, merged, names_under
 from .model import Measured, Model

@@ -5,9 +5,9 @@ from typing import Any
 
 import scipy.sparse as sp
 
-from .._adjacency import as_labelled_adjacency
-from .families import Linear
+from .._base.adjacency import as_labelled_adjacency
 from .hyperparameter import PRECISION, Dependence, Values
+from .linear import Linear
 
 
 class Leroux(Linear):

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, Integers
-from .._labels import Labels, as_labels
-from .._locks import Once
-from .._matching import match_labels
-from .._matrix import Symmetric, as_finite_csr, as_symmetric
-from .._normalisation import Measure, Normalisation
-from .._precision import Precision
-from .._warn import warn, warn_ambiguous
+from .._base.arrays import Floats, Integers
+from .._base.labels import Labels, as_labels
+from .._base.matching import match_labels
+from .._base.matrix import Symmetric, as_finite_csr, as_symmetric
+from .._base.warn import warn, warn_ambiguous
+from .._runtime.locks import Once
 from ..errors import IllConditionedWarning, InvalidInputError
 from ..gmrf import GMRF
+from ..gmrf.normalisation import Measure, Normalisation
+from ..gmrf.precision import Precision
 from ..solvers.choice import as_solver
 from ..solvers.constrained.subspace import Subspace
 from ..solvers.interface import Solver

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, inner, require
-from .._labels import as_labels
-from .._normalisation import Measure
+from .._base.arrays import Floats, inner, require
+from .._base.labels import as_labels
 from ..errors import InvalidInputError
-from .families import Scaled, as_choice, as_flag
+from ..gmrf.normalisation import Measure
 from .hierarchical import Hats, in_hats
 from .hyperparameter import PRECISION, Values
+from .linear import Scaled, as_choice, as_flag
 from .model import Basis
 from .times import TimeAxis, read_times
 

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._adjacency import as_labelled_adjacency
-from .._normalisation import Measure
-from .families import Linear, Pencil
+from .._base.adjacency import as_labelled_adjacency
+from ..gmrf.normalisation import Measure
 from .hyperparameter import PRECISION, Hyperparameter, Values
+from .linear import Linear, Pencil
 from .model import Measured
 
 

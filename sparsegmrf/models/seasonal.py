@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import as_count
-from .._labels import as_labels
-from .._memory import require_memory
-from .._normalisation import Measure
+from .._base.arrays import as_count
+from .._base.labels import as_labels
+from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
-from .families import Scaled, banded
+from ..gmrf.normalisation import Measure
 from .hyperparameter import PRECISION, Values
+from .linear import Scaled, banded
 from .steps import steps_of, with_hidden
 
 # What laying out one entry of J takes at its peak, with a share of its node's label.

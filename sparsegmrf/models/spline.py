@@ -9,16 +9,16 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.interpolate import BSpline
 
-from .._arrays import Floats, Integers, as_count
-from .._dates import is_duration, items_of
-from .._labels import as_labels
-from .._matrix import as_symmetric
-from .._normalisation import Measure
+from .._base.arrays import Floats, Integers, as_count
+from .._base.dates import is_duration, items_of
+from .._base.labels import as_labels
+from .._base.matrix import as_symmetric
 from ..errors import InvalidInputError
+from ..gmrf.normalisation import Measure
 from ..solvers.choice import Automatic
-from .families import Scaled, as_flag
 from .hierarchical import Hats, in_hats
 from .hyperparameter import PRECISION, Values
+from .linear import Scaled, as_flag
 from .model import Basis
 from .random_walk import laplacian_of, log_volume_of_kinks
 from .times import read_times

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, offsets
-from .._matrix import Symmetric, as_symmetric
-from .._normalisation import Measure
-from .._null_space import as_basis
+from .._base.arrays import Floats, offsets
+from .._base.matrix import Symmetric, as_symmetric
+from ..gmrf.normalisation import Measure
+from ..gmrf.null_space import as_basis
 from .composite import Composite, labels_of
 from .hyperparameter import Values, merged, names_under
 from .model import Basis, Measured, Model

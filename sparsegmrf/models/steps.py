@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._arrays import EPSILON, Integers, as_floats
-from .._dates import as_dates, is_duration, is_period
-from .._labels import Labels
-from .._warn import warn_ambiguous
+from .._base.arrays import EPSILON, Integers, as_floats
+from .._base.dates import as_dates, is_duration, is_period
+from .._base.labels import Labels
+from .._base.warn import warn_ambiguous
 from ..errors import InvalidInputError
 
 if TYPE_CHECKING:

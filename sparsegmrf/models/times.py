@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats, as_floats, as_vector, require
-from .._dates import as_dates, is_duration
+from .._base.arrays import Floats, as_floats, as_vector, require
+from .._base.dates import as_dates, is_duration
 from ..errors import InvalidInputError
 
 _DAY = np.timedelta64(1, "D")

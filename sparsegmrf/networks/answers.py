@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._arrays import Floats, as_floats, require
+from .._base.arrays import Floats, as_floats, require
 from ..errors import InvalidInputError
 from .arcs import Mask
 from .model import Model

@@ -5,8 +5,8 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import breadth_first_order, connected_components
 
-from .._arrays import Integers
-from .._labels import Labels
+from .._base.arrays import Integers
+from .._base.labels import Labels
 from .._native.graphs import Graph
 from .._native.jit import kernel
 from ..errors import InvalidInputError

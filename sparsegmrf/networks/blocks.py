@@ -9,8 +9,8 @@ from functools import cached_property
 
 import numpy as np
 
-from .._arrays import Floats, Integers
-from .._memory import require_memory
+from .._base.arrays import Floats, Integers
+from .._runtime.memory import require_memory
 from .elimination import Potential, Scope
 from .linear import System
 from .margins import Margins, all_slopes, margins_of, stack_by_kind

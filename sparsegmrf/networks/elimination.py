@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats
+from .._base.arrays import Floats
 
 Scope = tuple[int, ...]  # ascending positions
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, Integers
-from .._labels import Labels, as_labels
-from .._warn import warn_ambiguous
+from .._base.arrays import Floats, Integers
+from .._base.labels import Labels, as_labels
+from .._base.warn import warn_ambiguous
 from ..errors import InvalidInputError
 from .arcs import topological_order
 from .network import BayesianNetwork

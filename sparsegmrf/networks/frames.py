@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._arrays import Floats
-from .._labels import Labels, describe
+from .._base.arrays import Floats
+from .._base.labels import Labels, describe
+from .._base.warn import warn_ambiguous
 from .._tables.guard import using_pandas
 from .._tables.levels import distinct_values, level_codes
 from .._tables.numbers import parsed
 from .._tables.readings import other_meaning
 from .._tables.table import Table
 from .._tables.widening import unboxed, widened
-from .._warn import warn_ambiguous
 from ..errors import InvalidInputError
 
 States = dict[int, tuple[Hashable, ...]]  # of the discrete nodes, by position

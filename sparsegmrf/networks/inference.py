@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats
-from .._labels import describe
-from .._memory import require_memory
+from .._base.arrays import Floats
+from .._base.labels import describe
+from .._runtime.memory import require_memory
 from ..errors import InvalidInputError, UnsupportedQueryError
 from .answers import Mixture, QueryResult
 from .arcs import Mask

@@ -9,17 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import EPSILON, Floats, Integers, inner, ranges
-from .._history import LOG_TWO_PI
-from .._labels import describe
-from .._matrix import Symmetric, as_symmetric
-from .._memory import require_memory
+from .._base.arrays import EPSILON, Floats, Integers, inner, ranges
+from .._base.labels import describe
+from .._base.matrix import Symmetric, as_symmetric
+from .._native.symmetry import embedded
+from .._runtime.accuracy import warn_if_inaccurate
+from .._runtime.memory import require_memory
 from ..errors import NotPositiveDefiniteError
-from ..solvers.dominance import is_safely_dominant
-from ..solvers.screening import embedded
+from ..gmrf.history import LOG_TWO_PI
+from ..solvers.diagnostics.dominance import is_safely_dominant
+from ..solvers.diagnostics.witness import decompose_definite
 from ..solvers.supernodal.decomposition import Supernodal
 from ..solvers.supernodal.factor import Analysis
-from ..solvers.verdict import decompose_definite, warn_if_inaccurate
 from .model import Model
 from .nodes import Gaussian, ValueOf
 

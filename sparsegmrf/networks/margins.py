@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import erfcx, log_ndtr, log_softmax
 
-from .._arrays import Floats
+from .._base.arrays import Floats
 from .nodes import Link
 
 # Below this margin ln Φ is so large that a difference of two values is taken analytically.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
-from .._arrays import Floats
+from .._base.arrays import Floats
 from .margins import Margins, all_slopes
 
 _STAGES = 10.0 ** np.arange(1, 21)

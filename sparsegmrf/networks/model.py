@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from .._arrays import Floats, Integers, as_vector, offsets, require
-from .._indexes import column_order
-from .._labels import Labels, as_labels, labels_of_matrix
-from .._matrix import as_csr, require_finite
+from .._base.arrays import Floats, Integers, as_vector, offsets, require
+from .._base.indexes import column_order
+from .._base.labels import Labels, as_labels, labels_of_matrix
+from .._base.matrix import as_csr, require_finite
 from ..errors import InvalidInputError
 from .arcs import topological_order
 from .nodes import Gaussian, Link, Node

@@ -9,8 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._arrays import EPSILON, Floats, Seed, as_count, as_generator
-from .._labels import Labels, describe
+from .._base.arrays import EPSILON, Floats, Seed, as_count, as_generator
+from .._base.labels import Labels, describe
 from ..errors import InvalidInputError, UnsupportedQueryError
 from ..gmrf import GMRF
 from ..graph.subject import node_sets

@@ -13,8 +13,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import log_expit, log_ndtr, log_softmax
 
-from .._arrays import Floats
-from .._history import LOG_TWO_PI
+from .._base.arrays import Floats
+from ..gmrf.history import LOG_TWO_PI
 
 ValueOf: TypeAlias = Callable[[int], Any]
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats
+from .._base.arrays import Floats
 from .margins import Margins
 
 # A log-concave factor can only narrow the normal, so this box around the mode holds the mass.

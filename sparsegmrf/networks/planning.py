@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .._arrays import Floats
-from .._labels import describe
+from .._base.arrays import Floats
+from .._base.labels import describe
 from ..errors import UnsupportedQueryError
 from .arcs import Mask, family_groups, reach
 from .blocks import Block

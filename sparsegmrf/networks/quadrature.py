@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.polynomial import legendre
 
-from .._arrays import EPSILON, Floats, Integers
+from .._base.arrays import EPSILON, Floats, Integers
 from ..errors import ConvergenceError
 from .margins import Margins
 from .planes import axes_of

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import log_ndtr, log_softmax
 
-from .._arrays import EPSILON, Floats, Integers
+from .._base.arrays import EPSILON, Floats, Integers
 from .nodes import log_normal
 
 # A parent that differs from a combination of the others by less than this share of its spread is collinear.

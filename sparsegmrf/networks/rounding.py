@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import Floats
+from .._base.arrays import Floats
 
 # Rounding that loses more of the sum than this has left too few digits to tell from a mistake, as in 0.2, 0.3, 0.4.
 _MOST_LOST = 0.05

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from .._arrays import Floats, Integers, inner
-from .._history import LOG_TWO_PI
-from .._labels import describe
-from .._memory import require_memory
+from .._base.arrays import Floats, Integers, inner
+from .._base.labels import describe
 from .._native.jit import kernel
+from .._runtime.memory import require_memory
 from ..errors import InvalidInputError, UnsupportedQueryError
+from ..gmrf.history import LOG_TWO_PI
 from ..solvers.interface import batches
 from .answers import Mixture, PoorSampleWarning, QueryResult
 from .arcs import Mask, reach

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._arrays import as_floats
+from .._base.arrays import as_floats
 from ..errors import InvalidInputError
 from .model import is_finite_number
 from .nodes import Gaussian, Link, Node, Regression, Table

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._files import replacing
+from .._base.files import replacing
 from ..errors import InvalidInputError
 from .model import Bulk
 

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import qr
 from scipy.special import log_ndtr
 
-from .._arrays import Floats
+from .._base.arrays import Floats
 from .margins import Margins, alike, all_slopes, stack, truncated_moments
 from .mode import find_peak
 from .quadrature import integrate, not_converged

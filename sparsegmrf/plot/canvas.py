@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
-from .._extras import import_extra
+from .._base.extras import import_extra
 from ..errors import InvalidInputError
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import numpy as np
 
-from .._arrays import as_vector
-from .._labels import describe, labels_of_matrix
-from .._matrix import as_symmetric
+from .._base.arrays import as_vector
+from .._base.labels import describe, labels_of_matrix
+from .._base.matrix import as_symmetric
 from ..errors import InvalidInputError
 from ..gmrf import GMRF
 from ..graph import markov_graph

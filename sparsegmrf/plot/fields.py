@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import ndtri
 
-from .._arrays import Integers, as_floats
-from .._labels import as_labels
+from .._base.arrays import Integers, as_floats
+from .._base.labels import as_labels
 from ..errors import InvalidInputError
 from ..gmrf import GMRF
 from ..models.domains import Grid

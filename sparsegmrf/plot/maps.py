@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from .._arrays import Floats, as_count
+from .._base.arrays import Floats, as_count
 from ..errors import InvalidInputError
 from ..models.domains import Grid, Mesh
 from .canvas import axes, matplotlib

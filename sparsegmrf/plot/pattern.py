@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._arrays import Integers
-from .._matrix import as_symmetric
+from .._base.arrays import Integers
+from .._base.matrix import as_symmetric
 from .._native.jit import kernel
 from ..errors import InvalidInputError
 from ..gmrf import GMRF
 from ..solvers import analyze
-from ..solvers.supernodal.ordering import Ordering
+from ..solvers.ordering.select import Ordering
 from .canvas import axes, matplotlib
 
 if TYPE_CHECKING:

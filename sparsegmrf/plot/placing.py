@@ -5,11 +5,11 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from .._arrays import Integers
-from .._dates import as_dates, date_key
-from .._labels import Labels, as_labels, describe
-from .._matching import match_labels
-from .._warn import warn_ambiguous
+from .._base.arrays import Integers
+from .._base.dates import as_dates, date_key
+from .._base.labels import Labels, as_labels, describe
+from .._base.matching import match_labels
+from .._base.warn import warn_ambiguous
 from ..errors import InvalidInputError
 from ..models.domains import Grid, Mesh
 

@@ -2,15 +2,16 @@
 
 from typing import Any
 
-from .._matrix import Symmetric
+from .._base.matrix import Symmetric
+from .._native.limits import DENSE_LIMIT
+from .._native.symmetry import screened
 from ..errors import InvalidInputError
 from .cholmod_backend import Cholmod
-from .dense import DENSE_LIMIT, DenseFactor
+from .dense import DenseFactor
 from .interface import Factor, Factoring, Solver
 from .iterative.solver import ConjugateGradient
 from .petsc.solver import Petsc
 from .propagation.solver import BeliefPropagation
-from .screening import screened
 from .supernodal.factor import Cholesky
 
 

@@ -14,17 +14,17 @@ import numpy as np
 import scipy.sparse as sp
 from threadpoolctl import ThreadpoolController
 
-from .._arrays import Floats
-from .._blas_threads import blas_threads, find_libraries_again, single_threaded_blas
-from .._extras import import_extra
-from .._locks import Once, SharedLock
-from .._matrix import Symmetric, as_symmetric
-from .._threads import thread_count
+from .._base.arrays import Floats
+from .._base.extras import import_extra
+from .._base.matrix import Symmetric, as_symmetric
+from .._runtime.blas_threads import blas_threads, find_libraries_again, single_threaded_blas
+from .._runtime.locks import Once, SharedLock
+from .._runtime.threads import thread_count
 from ..errors import GMRFError, InvalidInputError
+from .diagnostics.decomposition import Sweeping
 from .interface import Solver
 from .supernodal.decomposition import Invertible, Supernodal
 from .supernodal.factor import Analysis, CholeskyFactor
-from .verdict import Sweeping
 
 _ORDERINGS = ("auto", "amd", "metis", "nesdis", "natural")
 # scikit-sparse 0.5 warns in each solve if the least pivot over the greatest is below n · ε. Twice that is a margin.

@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from .._arrays import Floats, inner
-from .._matrix import Symmetric
+from .._base.arrays import Floats, inner
+from .._base.matrix import Symmetric
+from .._native.limits import DENSE_LIMIT
 from ..errors import NotPositiveDefiniteError
-from .dense import DENSE_LIMIT, DenseDecomposition
-from .dominance import certify
-from .explanation import not_positive_definite
+from .dense import DenseDecomposition
+from .diagnostics.decomposition import fixed_noise
+from .diagnostics.dominance import certify
+from .diagnostics.messages import not_positive_definite
+from .diagnostics.witness import INDEFINITE, concentrate, curvature_of, decompose_definite, unit_diagonal
 from .lanczos import lowest_direction, lowest_pair
 from .supernodal.factor import Analysis
-from .verdict import INDEFINITE, concentrate, curvature_of, decompose_definite, fixed_noise, unit_diagonal
 
 # Each step costs one product with J. This many find a negative eigenvalue of a few percent of J's norm.
 PROBE_STEPS = 40

@@ -4,13 +4,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack, solve_triangular
 
-from .._arrays import EPSILON, Floats, as_columns, inner
-from .._matrix import Symmetric
+from .._base.arrays import EPSILON, Floats, as_columns, inner
+from .._base.matrix import Symmetric
+from .._runtime.accuracy import warn_if_inaccurate
+from .diagnostics.decomposition import Sweeping
+from .diagnostics.witness import decompose_definite
 from .interface import Factor
-from .verdict import Sweeping, decompose_definite, warn_if_inaccurate
-
-# "auto" goes dense up to this many nodes, where that is as quick.
-DENSE_LIMIT = 64
 
 
 class DenseDecomposition(Sweeping):

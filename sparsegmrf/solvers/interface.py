@@ -9,8 +9,8 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.sparse.linalg import LinearOperator
 
-from .._arrays import Floats, Integers
-from .._matrix import Symmetric, as_finite_csr
+from .._base.arrays import Floats, Integers
+from .._base.matrix import Symmetric, as_finite_csr
 from ..errors import UnsupportedQueryError
 
 # Many right-hand sides are solved in batches of at most this many numbers, or of 8 columns.

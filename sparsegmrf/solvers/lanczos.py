@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
-from .._arrays import Floats, inner
+from .._base.arrays import Floats, inner
 
 # The matrix may be anything with `@`. Where vectors are spread over processes, this sums over all of them.
 Dot = Callable[[Floats, Floats], float]

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 import sparsegmrf as sg
-from sparsegmrf._threads import thread_count
+from sparsegmrf._runtime.threads import thread_count
 from sparsegmrf.bridges import _rule
 from tests.api import signature
 from tests.backends import require

@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 import sparsegmrf as sg
-from sparsegmrf import _memory
+from sparsegmrf._runtime import memory
 from sparsegmrf.cli import check
 
 from ..matrices import C4, T, equicorrelated, frustrated
@@ -48,7 +48,7 @@ def test_a_large_matrix_gets_only_the_digits_that_hold(run, monkeypatch):
 
 
 def test_a_short_file_that_claims_many_nodes_is_refused(run, monkeypatch):
-    monkeypatch.setattr(_memory, "available_memory", lambda: 10**8)
+    monkeypatch.setattr(memory, "available_memory", lambda: 10**8)
     sg.io.write_matrix(sp.coo_array((10**6, 10**6)), "J.mtx")
     status, _, err = run("check J.mtx")
     assert status == 2

@@ -12,8 +12,9 @@ from scipy.integrate import quad
 from scipy.optimize import minimize_scalar
 
 import sparsegmrf as sg
-from sparsegmrf.inference import PC, bfgs
-from sparsegmrf.inference.priors import log_prior
+from sparsegmrf.inference import PC
+from sparsegmrf.inference.hyper import bfgs
+from sparsegmrf.inference.hyper.priors import log_prior
 from tests.inference import oracle
 from tests.models.catalogue import CATALOGUE, MESH, build, islands
 

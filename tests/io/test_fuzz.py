@@ -14,7 +14,7 @@ import scipy.sparse as sp
 import sparsegmrf as sg
 from sparsegmrf.cli._potential import read_potential
 from sparsegmrf.cli._raster import read_raster
-from tests.test_storage import SAMPLE
+from tests.gmrf.test_storage import SAMPLE
 
 ROUNDS = 150
 WORDS = [

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import sparsegmrf as sg
-from sparsegmrf import _memory
+from sparsegmrf._runtime import memory
 from sparsegmrf.io import read_graph, write_graph
 from tests.reference import reference_case
 
@@ -167,7 +167,7 @@ def test_any_damage_gives_a_graph_or_our_error(saved, sample, at, lost, noise):
 
 
 def test_a_file_that_unzips_beyond_the_memory_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(_memory, "available_memory", lambda: 10**8)
+    monkeypatch.setattr(memory, "available_memory", lambda: 10**8)
     with pytest.raises(sg.TooLargeError):
         read_graph(saved("large.graph.gz", gzip.compress(b" " * 2**24, 1)))
 

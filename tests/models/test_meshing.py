@@ -123,6 +123,6 @@ def test_bad_input_is_named(points, options, message):
 
 
 def test_a_mesh_that_cannot_fit_is_refused_before_it_is_begun(monkeypatch):
-    monkeypatch.setattr("sparsegmrf._memory.available_memory", lambda: 10**8)
+    monkeypatch.setattr("sparsegmrf._runtime.memory.available_memory", lambda: 10**8)
     with pytest.raises(TooLargeError, match=r"A mesh of about 4,\d{3},\d{3} vertices"):
         Mesh.around(SCATTER, max_edge=1e-3)

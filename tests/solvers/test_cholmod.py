@@ -17,7 +17,7 @@ from numpy.testing import assert_allclose
 from threadpoolctl import threadpool_info
 
 import sparsegmrf as sg
-from sparsegmrf import _memory
+from sparsegmrf._runtime import memory
 from sparsegmrf.solvers import cholmod_backend
 from tests.backends import require_cholmod
 from tests.matrices import T, definite_matrices, equicorrelated, grid, random_definite, star
@@ -62,7 +62,7 @@ def test_what_its_ldl_form_would_accept_is_refused(cholmod):
 
 def test_a_star_with_its_hub_first(cholmod, monkeypatch):
     assert_allclose(cholmod(star(70_000)).inverse_diagonal(), [1] + [2] * 69_999, rtol=1e-9)
-    monkeypatch.setattr(_memory, "available_memory", lambda: 16 * 10**9)
+    monkeypatch.setattr(memory, "available_memory", lambda: 16 * 10**9)
     with pytest.raises(sg.TooLargeError, match="2,450,035,000 entries"):
         cholmod(star(70_000), "natural")
 

@@ -14,8 +14,8 @@ from benchmarks.workloads import laplacian, lattice, rough, shifted
 from sparsegmrf.solvers import ConjugateGradient
 from sparsegmrf.solvers.iterative import drawing, multigrid, products
 from tests.dense import draw_covariance, on_subspace
+from tests.gmrf.test_constraints import islands
 from tests.matrices import check_witness, random_definite, seeds
-from tests.test_constraints import islands
 
 
 def iterations(J, preconditioner):

@@ -12,9 +12,9 @@ from scipy.sparse.linalg import cg
 
 import sparsegmrf as sg
 from benchmarks import workloads
+from sparsegmrf._native.symmetry import screened
 from sparsegmrf.solvers import BeliefPropagation, belief_propagation
 from sparsegmrf.solvers.propagation.edges import edges_of, sweep_order
-from sparsegmrf.solvers.screening import screened
 from tests.matrices import C4, P3, T, check_witness, definite_matrices, equicorrelated, frustrated, grid, seeds
 
 PLAIN = ["sequential", "synchronous", "residual"]

@@ -7,8 +7,8 @@ from formulaic import Formula, SimpleFormula
 from formulaic.errors import FormulaicError
 from formulaic.parser.algos.tokenize import tokenize
 
+from ..._base.warn import warn_ambiguous
 from ..._tables.table import Table
-from ..._warn import warn_ambiguous
 from ...errors import InvalidInputError
 from .spelling import advice_on
 

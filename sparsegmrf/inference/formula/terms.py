@@ -11,7 +11,7 @@ from formulaic.parser.types import Factor, Term
 from ..._tables.readings import Reading, reading_of
 from ..._tables.table import Table, rows_named
 from ...errors import InvalidInputError
-from ..columns import complete
+from ..likelihoods.column import complete
 from .expression import Expression, explained
 from .variable import Variable
 

@@ -9,12 +9,12 @@ from formulaic import FactorValues
 from formulaic.transforms import C
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 
-from ..._labels import describe
+from ..._base.labels import describe
+from ..._base.warn import warn_ambiguous
 from ..._tables.levels import distinct_values, level_codes
 from ..._tables.readings import Number, other_meaning, reading_of, unseen
 from ..._tables.table import rows_named
 from ..._tables.widening import widened
-from ..._warn import warn_ambiguous
 from ...errors import InvalidInputError
 from .arithmetic import as_real
 from .expression import Declared, Expression, explained

@@ -10,10 +10,10 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
-from ..._arrays import Floats, Integers, as_count, as_floats, as_vector, offsets, read_only, require
-from ..._labels import as_labels
-from ..._matrix import MAX_ENTRIES
-from ..._memory import require_memory
+from ..._base.arrays import Floats, Integers, as_count, as_floats, as_vector, offsets, read_only, require
+from ..._base.labels import as_labels
+from ..._base.matrix import MAX_ENTRIES
+from ..._runtime.memory import require_memory
 from ...errors import InvalidInputError
 from .points import ROUNDING, as_points, check_outside, refuse_outside, weight_rows
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, Integers
+from ..._base.arrays import Floats, Integers
 from ..._native.jit import kernel, routine
 from .points import ROUNDING
 

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from ..._arrays import Floats, Integers, as_floats, read_only, require
-from ..._labels import describe
+from ..._base.arrays import Floats, Integers, as_floats, read_only, require
+from ..._base.labels import describe
 from ...errors import InvalidInputError
 from .locating import BoxTree, box_tree, locate
 from .meshing import mesh_around

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from ..._arrays import Floats, Integers, as_floats, as_vector, ranges, require
-from ..._memory import require_memory
+from ..._base.arrays import Floats, Integers, as_floats, as_vector, ranges, require
+from ..._runtime.memory import require_memory
 from ...errors import InvalidInputError
 from .points import ROUNDING
 from .refining import BYTES_PER_VERTEX, Sizes, refine

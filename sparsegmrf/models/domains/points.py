@@ -6,8 +6,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from ..._arrays import EPSILON, Floats, Integers, as_floats, offsets, require
-from ..._matrix import MAX_ENTRIES
+from ..._base.arrays import EPSILON, Floats, Integers, as_floats, offsets, require
+from ..._base.matrix import MAX_ENTRIES
 from ...errors import InvalidInputError
 
 # How far a computed point may stray from the line that it is meant to lie on, relative to the coordinates' size.

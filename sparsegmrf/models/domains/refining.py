@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial import Delaunay
 
-from ..._arrays import Floats, Integers
-from ..._memory import require_memory
+from ..._base.arrays import Floats, Integers
 from ..._native.jit import kernel, routine
+from ..._runtime.memory import require_memory
 
 # Ruppert's proof that refinement ends reaches 20.7°, and in practice it ends up to about 30°.
 _LEAST_SINE = math.sin(math.radians(21.0))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._arrays import Integers, offsets, ranges
+from ..._base.arrays import Integers, offsets, ranges
 from .grid import Grid
 
 

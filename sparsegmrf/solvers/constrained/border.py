@@ -12,13 +12,13 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from ..._arrays import Floats, Integers, as_columns, as_floats
-from ..._matrix import Symmetric
-from ..._memory import require_memory
+from ..._base.arrays import Floats, Integers, as_columns, as_floats
+from ..._base.matrix import Symmetric
 from ..._native.blas import single_threaded_blas
 from ..._native.patterns import add_outer
+from ..._runtime.accuracy import warn_if_inaccurate
+from ..._runtime.memory import require_memory
 from ..interface import Core, Factor
-from ..verdict import warn_if_inaccurate
 from .judgement import DOUBTFUL, judge
 
 

@@ -10,8 +10,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.sparse.csgraph import connected_components
 
-from ..._arrays import Floats, Integers, offsets
-from ..._memory import require_memory
+from ..._base.arrays import Floats, Integers, offsets
+from ..._runtime.memory import require_memory
 
 
 def clusters_of(matrix: sp.csr_array) -> tuple[Integers, Integers]:

@@ -23,14 +23,14 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
-from ..._arrays import EPSILON, Floats, Integers, as_columns, as_floats
-from ..._matrix import Symmetric
-from ..._memory import require_memory
+from ..._base.arrays import EPSILON, Floats, Integers, as_columns, as_floats
+from ..._base.matrix import Symmetric
 from ..._native.blas import single_threaded_blas
 from ..._native.patterns import add_outer
+from ..._runtime.accuracy import warn_if_inaccurate
+from ..._runtime.memory import require_memory
 from ...errors import InvalidInputError
 from ..interface import Core, Factor, batches
-from ..verdict import warn_if_inaccurate
 from .clusters import padding, ranks_within, stacks
 from .judgement import DOUBTFUL, judge
 from .subspace import overlaps

@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from ..._arrays import Floats, Integers
-from ..._matrix import Symmetric
+from ..._base.arrays import Floats, Integers
+from ..._base.matrix import Symmetric
+from ..._native.components import component_numbers
 from ...errors import NotPositiveDefiniteError
-from ..connectivity import component_numbers
-from ..explanation import not_positive_definite
+from ..diagnostics.messages import not_positive_definite
 from ..interface import Factor
 from .border import Bordered, decoupled
 from .correction import Corrected

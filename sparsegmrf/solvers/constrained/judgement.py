@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..._arrays import EPSILON, Floats, Integers
-from ..._matrix import Symmetric
-from ..explanation import not_positive_definite
-from ..verdict import SINGULAR
+from ..._base.arrays import EPSILON, Floats, Integers
+from ..._base.matrix import Symmetric
+from ..diagnostics.messages import not_positive_definite
+from ..diagnostics.witness import SINGULAR
 
 # On the scale of a unit diagonal, an eigenvalue above this is beyond any solver's error.
 DOUBTFUL = 1e-3

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._arrays import EPSILON, Floats, Integers
-from ..._memory import require_memory
+from ..._base.arrays import EPSILON, Floats, Integers
 from ..._native.blas import single_threaded_blas
+from ..._runtime.memory import require_memory
 from .clusters import clusters_of, gathered, scattered, stacks
 
 # A unit row that keeps less than this length, once the others are taken out, depends on them.

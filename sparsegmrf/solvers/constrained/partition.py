@@ -12,9 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from ..._arrays import Integers
-from ..._matrix import Symmetric
-from ..connectivity import component_numbers
+from ..._base.arrays import Integers
+from ..._base.matrix import Symmetric
+from ..._native.components import component_numbers
 from .clusters import clusters_of
 
 # So few solves cost less than looking for a way to save them.

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from ..._arrays import Floats, Integers
+from ..._base.arrays import Floats, Integers
 from .orthonormal import orthonormal_rows
 
 # How far a point may lie off the subspace, as a share of the size of its own numbers or of the field's spread.

@@ -7,8 +7,8 @@ to what that level will cost, to solve for noise. If it gets there first it wins
 
 from importlib.util import find_spec
 
-from ..._matrix import Symmetric
-from ..._memory import available_memory
+from ..._base.matrix import Symmetric
+from ..._runtime.memory import available_memory
 from .multigrid import BYTES_PER_ENTRY, Coarsening, Multigrid
 from .spectrum import Improve, balancing_units, found_within, search
 from .stopping import StoppingRule

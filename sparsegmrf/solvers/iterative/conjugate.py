@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..._arrays import Floats
+from ..._base.arrays import Floats
 from ...errors import ConvergenceError
 from .functions import Curved
 from .multigrid import Preconditioner

@@ -12,9 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from ..._arrays import Floats, as_columns
-from ..._matrix import Symmetric
-from ..._memory import require_memory
+from ..._base.arrays import Floats, as_columns
+from ..._base.matrix import Symmetric
+from ..._runtime.memory import require_memory
 from ...errors import ConvergenceError
 from ..definiteness import judge
 from ..interface import Factor

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats
-from ..._matrix import Symmetric
+from ..._base.arrays import Floats
+from ..._base.matrix import Symmetric
 from ...errors import UnsupportedQueryError
 from ..interface import Factor, noise_batches
 from .drawing import Perturbed, explained, most_steps, scaled_operator

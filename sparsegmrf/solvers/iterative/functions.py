@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.linalg import lapack
 
-from ..._arrays import Floats, inner
+from ..._base.arrays import Floats, inner
 from ...errors import ConvergenceError
 from ..lanczos import Dot, lowest_direction, recurrence
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._arrays import Floats
-from ..._extras import import_extra
-from ..._matrix import Symmetric
-from ..._memory import require_memory
+from ..._base.arrays import Floats
+from ..._base.extras import import_extra
+from ..._base.matrix import Symmetric
+from ..._runtime.accuracy import collect_accuracy_warnings
+from ..._runtime.memory import require_memory
 from ...errors import ConvergenceError, NotPositiveDefiniteError
 from ..definiteness import judge
 from ..supernodal.factor import CholeskyFactor, cholesky
-from ..verdict import only_trying
 from .products import Operator
 
 # With edge weights over four decades on a 70³ grid, these took 14 iterations. Ruge and Stüben's usual threshold without
@@ -89,7 +89,7 @@ class Multigrid:
 
     def _factor(self, matrix: Symmetric, last: sp.csr_array) -> CholeskyFactor:
         try:
-            with only_trying():
+            with collect_accuracy_warnings():
                 return cholesky(last)
         except NotPositiveDefiniteError as error:
             direction = error.witness

@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._arrays import Floats, Integers, for_kernels
-from ..._matrix import Symmetric
+from ..._base.arrays import Floats, Integers, for_kernels
+from ..._base.matrix import Symmetric
 from ..._native.block import block
 from ..._native.jit import kernel
 from ..._native.vector import LANES, load, store, zeros
-from ..._team import parallel_map
+from ..._runtime.task_graph import parallel_map
 
 # A span should outlast the start of its job, and there should be enough of them to balance the threads.
 _LEAST_WORK, _MOST_SPANS = 300_000, 32

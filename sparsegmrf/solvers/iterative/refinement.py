@@ -9,9 +9,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..._arrays import EPSILON, Floats
+from ..._base.arrays import EPSILON, Floats
+from ..._runtime.accuracy import warn_if_inaccurate
 from ...errors import ConvergenceError
-from ..verdict import warn_if_inaccurate
 from .stopping import Check, StoppingRule
 
 # Once a recurrence's rᵀMr has fallen by this factor, it has nothing more to give, and its pass should end.

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..._arrays import Floats, for_kernels, inner
-from ..._matrix import Symmetric
+from ..._base.arrays import Floats, for_kernels, inner
+from ..._base.matrix import Symmetric
 from ..._native.graphs import Graph, graph_of, row_spans
 from ..._native.jit import kernel
-from ..._team import parallel_map
-from ..verdict import fixed_noise
+from ..._runtime.task_graph import parallel_map
+from ..diagnostics.decomposition import fixed_noise
 
 
 class AllRows:

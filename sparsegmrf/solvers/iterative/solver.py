@@ -9,9 +9,9 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from ..._arrays import Floats, as_columns, as_count
-from ..._matrix import Symmetric, as_symmetric
-from ..._memory import require_memory
+from ..._base.arrays import Floats, as_columns, as_count
+from ..._base.matrix import Symmetric, as_symmetric
+from ..._runtime.memory import require_memory
 from ...errors import InvalidInputError
 from ..definiteness import probe
 from ..interface import Factor, Solver

@@ -11,7 +11,7 @@ from typing import Protocol
 
 import numpy as np
 
-from ..._arrays import EPSILON, Floats
+from ..._base.arrays import EPSILON, Floats
 from ..lanczos import lowest_pair
 from .functions import Scaled
 

@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import EPSILON, Floats
+from ..._base.arrays import EPSILON, Floats
 from ..._native.jit import kernel
-from ..verdict import TOLERATED_ERROR
+from ..._runtime.accuracy import TOLERATED_ERROR
 from .spectrum import USEFUL_MARGIN, Improve, Rows, dominance_margin, found_within, ritz_value, search
 
 # The estimated error may be this many times tol. Conjugate gradients mostly leave a far smaller one.

@@ -7,13 +7,14 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from ..._arrays import Floats
-from ..._matrix import ASYMMETRY_TOLERANCE
+from ..._base.arrays import Floats
+from ..._base.matrix import ASYMMETRY_TOLERANCE
 from ...errors import InvalidInputError, NotPositiveDefiniteError
 from ..definiteness import PROBE_STEPS
+from ..diagnostics.decomposition import SAFE
+from ..diagnostics.witness import INDEFINITE, SINGULAR
 from ..iterative.functions import Scaled
 from ..lanczos import lowest_direction
-from ..verdict import INDEFINITE, SAFE, SINGULAR
 from .ranks import dot, libraries, together
 
 

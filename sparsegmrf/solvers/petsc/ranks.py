@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ..._arrays import Floats, inner
-from ..._extras import import_extra
+from ..._base.arrays import Floats, inner
+from ..._base.extras import import_extra
 from ...errors import GMRFError, InvalidInputError
 
 # PETSc isn't safe for threads.

@@ -7,8 +7,8 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from ..._arrays import Floats, as_columns
-from ..._matrix import Symmetric
+from ..._base.arrays import Floats, as_columns
+from ..._base.matrix import Symmetric
 from ...errors import InvalidInputError
 from ..definiteness import probe
 from ..interface import Factor

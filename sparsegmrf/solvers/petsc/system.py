@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import EPSILON, Floats
+from ..._base.arrays import EPSILON, Floats
+from ..._runtime.accuracy import warn_if_inaccurate
 from ...errors import ConvergenceError, GMRFError, InvalidInputError, NotPositiveDefiniteError, UnsupportedQueryError
+from ..diagnostics.witness import INDEFINITE
 from ..iterative.drawing import dominant_root, most_steps
 from ..iterative.functions import Curved, inverse_root
 from ..iterative.refinement import Refinement, Unsolved
 from ..iterative.spectrum import NOISE_LEFT, balancing_units
 from ..iterative.stopping import StoppingRule
 from ..lanczos import lowest_direction
-from ..verdict import INDEFINITE, warn_if_inaccurate
 from .matrix import Spread
 from .ranks import libraries, together
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, Integers
+from ..._base.arrays import Floats, Integers
 from ..._native.block import prefetch
 from ..._native.graphs import Graph, breadth_first_order, is_scattered
 from ..._native.jit import kernel, routine

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, Integers
-from ..._matrix import Symmetric
+from ..._base.arrays import Floats, Integers
+from ..._base.matrix import Symmetric
 from ..._native.graphs import Graph, graph_of
 from ..._native.jit import kernel, routine
 

@@ -10,12 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..._arrays import EPSILON, Floats, Integers, inner
-from ..._matrix import Symmetric
-from ..._memory import require_memory
+from ..._base.arrays import EPSILON, Floats, Integers, inner
+from ..._base.matrix import Symmetric
+from ..._runtime.accuracy import warn_if_inaccurate
+from ..._runtime.memory import require_memory
 from ...errors import ConvergenceError, NotPositiveDefiniteError
 from ..definiteness import judge
-from ..verdict import SAFE, warn_if_inaccurate
+from ..diagnostics.decomposition import SAFE
 from .edges import edges_of
 from .methods import Method, choose
 from .settings import Settings

@@ -6,10 +6,10 @@ a `Decomposition` it gets the engine's own verdicts and witnesses.
 
 import numpy as np
 
-from ..._arrays import Floats, Integers
-from ..._matrix import Symmetric
+from ..._base.arrays import Floats, Integers
+from ..._base.matrix import Symmetric
 from ..._native.jit import kernel
-from ..verdict import Sweeping
+from ..diagnostics.decomposition import Sweeping
 from .edges import Pruning
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, Integers
+from ..._base.arrays import Floats, Integers
 from ..._native.block import prefetch
 from ..._native.graphs import row_spans
 from ..._native.jit import kernel, routine, signed
-from ..._team import parallel_map
+from ..._runtime.task_graph import parallel_map
 from .edges import Edges
 
 

@@ -8,18 +8,20 @@ from operator import call
 
 import numpy as np
 
-from ..._arrays import EPSILON, Floats, inner
-from ..._matrix import Symmetric
-from ..._team import parallel_map
+from ..._base.arrays import EPSILON, Floats, inner
+from ..._base.matrix import Symmetric
+from ..._runtime.accuracy import warn_if_inaccurate
+from ..._runtime.task_graph import parallel_map
 from ...errors import ConvergenceError
 from ..definiteness import judge
+from ..diagnostics.decomposition import fixed_noise
+from ..diagnostics.witness import decompose_definite
 from ..iterative.conjugate import improve as jacobi_steps
 from ..iterative.functions import Curved
 from ..iterative.products import Operator
 from ..iterative.refinement import Refinement, Unsolved
 from ..iterative.rows import AllRows
 from ..iterative.stopping import StoppingRule
-from ..verdict import decompose_definite, fixed_noise, warn_if_inaccurate
 from .acceleration import NegativeCurvature, Sweeps, amplification, conjugate_gradients, sweeps_of
 from .edges import Edges, prune
 from .forest import Forest

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Real
 
-from ..._arrays import as_count
+from ..._base.arrays import as_count
 from ...errors import InvalidInputError
 
 SCHEDULES = ("auto", "sequential", "synchronous", "residual")

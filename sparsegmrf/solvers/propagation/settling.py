@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..._arrays import Floats
+from ..._base.arrays import Floats
 from .edges import Edges
 from .messages import Rounds, beliefs
 

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._arrays import Floats, Integers, as_columns, as_count, as_vector, read_only
-from ..._indexes import require_same_rows
-from ..._labels import as_labels
-from ..._matrix import Symmetric
+from ..._base.arrays import Floats, Integers, as_columns, as_count, as_vector, read_only
+from ..._base.indexes import require_same_rows
+from ..._base.labels import as_labels
+from ..._base.matrix import Symmetric
+from ..._native.symmetry import screened
 from ...errors import InvalidInputError, UnsupportedQueryError
 from ..definiteness import probe
 from ..interface import Factor, Solver
-from ..screening import screened
 from .edges import edges_of, prune
 from .feedback import Feedback
 from .methods import Method, choose

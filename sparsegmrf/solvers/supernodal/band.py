@@ -8,12 +8,12 @@ from collections.abc import Callable
 import numpy as np
 import scipy.sparse as sp
 
-from ..._arrays import Floats, Integers
-from ..._locks import Once
-from ..._matrix import Symmetric
+from ..._base.arrays import Floats, Integers
+from ..._base.matrix import Symmetric
 from ..._native.block import block
 from ..._native.graphs import Graph, graph_of
 from ..._native.jit import kernel, signed
+from ..._runtime.locks import Once
 from .decomposition import Invertible, Supernodal
 
 # At a width of 10 the fronts drew level. Below this length, a second set of kernels isn't worth loading.

@@ -7,21 +7,21 @@ from functools import cached_property
 import numpy as np
 import scipy.sparse as sp
 
-from ..._arrays import Floats, Integers, for_kernels, inner, offsets, ranges
-from ..._buffers import buffer_for
-from ..._matrix import Symmetric
-from ..._memory import require_memory
+from ..._base.arrays import Floats, Integers, for_kernels, inner, offsets, ranges
+from ..._base.matrix import Symmetric
 from ..._native.graphs import Graph
-from ..verdict import SAFE, Decomposition
+from ..._runtime.buffers import buffer_for
+from ..._runtime.memory import require_memory
+from ..diagnostics.decomposition import SAFE, Decomposition
 from .fronts import Entries, fill_panels, lay_out, locate, panel_length
-from .inverse import invert, square_length
 from .numeric import Outcome, factorize
 from .schedule import SHARED_FRONT, Schedule, Slots
-from .substitution import OVERRUN
+from .selected_inverse import invert, square_length
+from .solve import Sweeps
+from .solve_block import multiply_upper
+from .solve_vector import OVERRUN
 from .supernodes import Supernodes, front_time
-from .sweeps import Sweeps
 from .tiles import triangle_length
-from .triangular import multiply_upper
 from .whole_inverse import invert_wholly
 
 _FEW_NUMBERS = 2**20  # a closer bound than their sum isn't worth its time

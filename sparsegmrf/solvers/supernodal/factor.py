@@ -9,20 +9,21 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from ..._arrays import EPSILON, Floats, Integers, as_columns, as_count, read_only
-from ..._locks import Once, SharedLock
-from ..._matrix import Symmetric, as_finite_csr
-from ..._memory import available_memory, require_memory
+from ..._base.arrays import EPSILON, Floats, Integers, as_columns, as_count, read_only
+from ..._base.matrix import Symmetric, as_finite_csr
 from ..._native.graphs import graph_of
+from ..._native.symmetry import embedded, mirror_of, plain_values, screened, symmetrised
+from ..._runtime.accuracy import warn_if_inaccurate
+from ..._runtime.locks import Once, SharedLock
+from ..._runtime.memory import available_memory, require_memory
 from ...errors import GMRFError
-from ..dominance import is_safely_dominant
+from ..diagnostics.dominance import is_safely_dominant
+from ..diagnostics.witness import decompose_definite
 from ..interface import Factor, Solver
-from ..screening import embedded, mirror_of, plain_values, screened, symmetrised
-from ..verdict import decompose_definite, warn_if_inaccurate
+from ..ordering.select import Ordering, check_ordering, order
 from .band import Band, band_width
 from .decomposition import Invertible, Structure, Supernodal, bytes_to_factor
 from .linear_var import linear_variances
-from .ordering import Ordering, check_ordering, order
 from .supernodes import find_supernodes
 
 # Right-hand sides in one sweep. More of them no longer read L less often, but overflow the cache.

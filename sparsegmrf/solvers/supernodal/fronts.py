@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, Integers, offsets
+from ..._base.arrays import Floats, Integers, offsets
 from ..._native.block import Block, block
 from ..._native.graphs import Graph, look_ahead
 from ..._native.jit import kernel, routine

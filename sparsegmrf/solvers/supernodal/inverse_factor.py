@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._arrays import Floats, Integers, ranges
+from ..._base.arrays import Floats, Integers, ranges
 from ..._native.jit import kernel
 from ..interface import batches
 from .decomposition import Supernodal

@@ -12,15 +12,15 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import NDArray
 
-from ..._arrays import Floats, Integers, ranges
-from ..._matrix import Symmetric, as_symmetric, stack_entries
-from ..._memory import available_memory
+from ..._base.arrays import Floats, Integers, ranges
+from ..._base.matrix import Symmetric, as_symmetric, stack_entries
 from ..._native.graphs import graph_of
+from ..._runtime.memory import available_memory
 from ..interface import batches
+from ..ordering.select import order
 from .decomposition import Structure, Supernodal, bytes_to_factor
 from .fronts import panel_length
 from .inverse_factor import column_depths, squared_norms
-from .ordering import order
 from .supernodes import Supernodes, find_supernodes
 
 # Costs in flops of the dense kernels: for each stored number of L, in a sweep with many right-hand sides and

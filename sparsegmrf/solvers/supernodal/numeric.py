@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats
+from ..._base.arrays import Floats
 from ..._native.block import Block, block, prefetch
 from ..._native.jit import kernel, routine, signed
 from ..._native.underflow import MODERATE, flush_underflow, restore
 from ..._native.vector import LANES, load, store, zeros
-from ..._team import Team
-from .children import add_children
+from ..._runtime.task_graph import Team
+from .extend_add import add_children
 from .fronts import ALL, Entries, Fronts, column_start, rank
 from .schedule import Job, Memory, Schedule, Slots, slot
 from .tiles import PIECE, apply_pivots, slab

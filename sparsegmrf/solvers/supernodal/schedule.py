@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._arrays import Floats, Integers, offsets
+from ..._base.arrays import Floats, Integers, offsets
 from ..._native.block import Block, block
 from ..._native.jit import kernel, routine
-from ..._team import Team
+from ..._runtime.task_graph import Team
 
 # Predicted nanoseconds. A job must outlast the 20 µs that Python takes to start it, yet end soon after Ctrl-C.
 SHORTEST_JOB, _LONGEST_JOB = 4e5, 5e7

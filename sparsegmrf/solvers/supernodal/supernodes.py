@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._arrays import Integers
+from ..._base.arrays import Integers
 from ..._native.jit import kernel, routine
-from .elimination import EliminationTree
+from ..ordering.etree import EliminationTree
 from .tiles import triangle_length
 
 # A front's time in nanoseconds: once, for each stored entry, each entry of its update, and each flop.

@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ..._arrays import Floats, Integers
+from ..._base.arrays import Floats, Integers
 from ..._native.blas import single_threaded_blas
 from ..._native.block import Block, block, part
 from ..._native.graphs import row_spans
 from ..._native.jit import kernel, routine
-from ..._team import parallel_map
+from ..._runtime.task_graph import parallel_map
 from .fronts import Fronts, unpack
-from .panels import copy, divide, substitute
-from .products import OVERWRITE, TILE_COLUMNS, subtract_product
+from .gemm import OVERWRITE, TILE_COLUMNS, subtract_product
+from .trsm import copy, divide, substitute
 
 
 def invert_wholly(fronts: Fronts, factor: Floats, columns: Integers) -> Floats:

@@ -14,7 +14,7 @@ from scipy.fft import dctn, idctn
 from scipy.sparse.linalg import cg, eigsh
 
 import sparsegmrf as sg
-from sparsegmrf.solvers.supernodal import decomposition, inverse, numeric, schedule, sweeps, turns
+from sparsegmrf.solvers.supernodal import decomposition, numeric, schedule, selected_inverse, solve, solve_tasks
 from tests.backends import METIS
 from tests.matrices import T, definite_matrices, grid, random_definite, seeds, star
 
@@ -25,9 +25,9 @@ ORDERINGS = ["auto", "amd", "dissection", *METIS, "natural"]
 def tiny_jobs(piece=16):
     """Send small matrices down the paths of large ones: many jobs, and fronts that the threads share."""
     settings = [(schedule, "SHORTEST_JOB", 1.0), (decomposition, "SHARED_FRONT", 900.0)]
-    settings += [(sweeps, "TILED_FRONT", 110.0), (turns, "SHORTEST_STRETCH", piece)]
+    settings += [(solve, "TILED_FRONT", 110.0), (solve_tasks, "SHORTEST_STRETCH", piece)]
     with ExitStack() as stack:
-        for module, name, value in [*settings, (numeric, "PIECE", piece), (inverse, "PIECE", piece)]:
+        for module, name, value in [*settings, (numeric, "PIECE", piece), (selected_inverse, "PIECE", piece)]:
             stack.enter_context(patch.object(module, name, value))
         yield
 

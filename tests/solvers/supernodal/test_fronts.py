@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import sparsegmrf as sg
 from benchmarks.workloads import crossed
-from sparsegmrf.solvers.supernodal import decomposition, schedule, sweeps
+from sparsegmrf.solvers.supernodal import decomposition, schedule, solve
 from sparsegmrf.solvers.supernodal.fronts import is_tiny
 from tests.matrices import definite_matrices, random_definite
 from tests.solvers.supernodal.test_factor import tiny_jobs
@@ -41,7 +41,7 @@ def check_in_poisoned_memory(J, columns):
     sg.solvers.cholesky(J, "amd").solve(b)
     with (
         patch.object(schedule, "np", fake),
-        patch.object(sweeps, "np", fake),
+        patch.object(solve, "np", fake),
         patch.object(decomposition, "buffer_for", lambda owner, size: fake.empty(size)),
     ):
         factor = sg.solvers.cholesky(J, "amd")

@@ -12,7 +12,7 @@ import sparsegmrf as sg
 from sparsegmrf.solvers.supernodal import linear_var
 from sparsegmrf.solvers.supernodal.decomposition import Supernodal
 from sparsegmrf.solvers.supernodal.inverse_factor import column_depths, squared_norms
-from sparsegmrf.solvers.supernodal.sweeps import Sweeps
+from sparsegmrf.solvers.supernodal.solve import Sweeps
 from tests.matrices import P3, grid, seeds
 
 J = grid(40, 40)

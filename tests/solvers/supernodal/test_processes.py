@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import sparsegmrf as sg
 from sparsegmrf.solvers.supernodal import numeric
 from tests.matrices import T, grid
-from tests.test_resources import running_threads
+from tests.runtime.test_resources import running_threads
 
 
 @pytest.mark.slow

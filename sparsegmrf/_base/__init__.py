@@ -1,0 +1,1 @@
+"""Input is checked and copied here, once: arrays, matrices, labels, graphs and files."""

@@ -1,0 +1,1 @@
+"""What the machine gives a computation: memory, threads and locks, and the switch for accuracy warnings."""

@@ -1,0 +1,63 @@
+"""The precision and the constraints of a constrained field's marginal.
+
+A constraint that touches a dropped node joins all the kept nodes of its group to each other. Those get the
+inverse of their dense covariance, and all others the Schur complement.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._base.arrays import Floats, Integers
+from .._base.matrix import as_symmetric, stack_entries
+from .._runtime.memory import require_memory
+from ..solvers.constrained.clusters import gathered, left_singular, padding, ranks_within, scattered, stacks
+from ..solvers.constrained.partition import plain_partition
+from ..solvers.constrained.subspace import Subspace
+from ..solvers.interface import batches
+from .precision import Precision
+from .schur import schur_complement
+
+# A combination of constraints with less than this length on the dropped nodes binds the kept ones.
+_BINDING = 1e-10
+
+
+def marginal_precision(precision: Precision, kept: Integers, mean: Floats) -> Precision:
+    if precision.subspace is None:
+        return precision.on_nodes(schur_complement(precision, kept), kept)
+    matrix, Q = precision.matrix, precision.subspace.Q
+    group, dropped = plain_partition(matrix, Q).group, np.setdiff1d(np.arange(matrix.n), kept, assume_unique=True)
+    rotation, lengths = left_singular(Q[:, dropped])
+    binding = rotation[np.flatnonzero(lengths <= _BINDING)]
+    implied = sp.csr_array(binding @ Q[:, kept])
+    entangled = np.isin(group, group[np.intersect1d(Q.indices, dropped)])
+    dense, sparse = np.flatnonzero(entangled[kept]), np.flatnonzero(~entangled[kept])
+
+    rest = np.flatnonzero(~entangled)
+    part = schur_complement(precision.on_nodes(matrix.principal(rest), rest), np.searchsorted(rest, kept[sparse]))
+    pieces = [(part.csr().tocoo(), sparse)]
+    if len(dense):
+        pieces.append((_inverse_covariance(precision, kept[dense], group[kept[dense]], implied[:, dense]), dense))
+    shape = len(kept), len(kept)
+    J = stack_entries([sp.coo_array((p.data, (at[p.row], at[p.col])), shape=shape) for p, at in pieces])
+    subspace = Subspace(implied, binding @ precision.subspace.offset, abs(implied) @ np.abs(mean))
+    return precision.on_nodes(as_symmetric(J), kept).within(subspace)
+
+
+def _inverse_covariance(precision: Precision, nodes: Integers, group: Integers, implied: sp.csr_array) -> sp.coo_array:
+    """Any variance will do along the implied constraints, where there is none: it is given the usual size."""
+    rank, count = ranks_within(group), len(nodes)
+    width = int(rank.max()) + 1
+    require_memory(160 * count * width, f"The marginal, in which a constraint joins {width:,} nodes all to each other,")
+    columns = np.zeros((count + 1, width))
+    for batch in batches(width, precision.matrix.n):
+        units = np.zeros((precision.matrix.n, batch.stop - batch.start))
+        units[nodes] = rank[:, None] == np.arange(batch.start, batch.stop)
+        columns[:count, batch] = precision.solve(units)[nodes]
+    implied, parts = implied[np.flatnonzero(np.diff(implied.indptr))], []
+    for members, rows in stacks(group, group[implied.indices[implied.indptr[:-1]]]):
+        covariance, bound = columns[members, : members.shape[1]], gathered(implied, rows, members)
+        sizes = (members >= 0).sum(axis=1)
+        usual = np.where((rows >= 0).sum(axis=1) < sizes, np.trace(covariance, axis1=1, axis2=2) / sizes, 1.0)
+        inverse = np.linalg.inv(covariance + usual[:, None, None] * (bound.mT @ bound) + padding(members))
+        parts.append((0.5 * (inverse + inverse.mT), members, members))
+    return scattered(parts, (count, count)).tocoo()

@@ -1,0 +1,173 @@
+"""The constant and the mode that a field's density needs, where the field may be improper."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.sparse.linalg import splu
+
+from .._base.arrays import Floats, Seed, as_floats
+from .._runtime.locks import Once
+from ..errors import InvalidInputError, NotPositiveDefiniteError
+from ..solvers.constrained.clusters import left_singular
+from ..solvers.constrained.orthonormal import orthonormal_rows
+from ..solvers.constrained.subspace import Subspace, overlaps
+from ..solvers.iterative.estimates import Estimate, estimate_logdet
+from .null_space import NullSpace, as_basis
+from .precision import Precision
+
+# A constraint whose cosine with the null space is below this leaves it flat.
+_ORTHOGONAL = 1e-8
+
+
+class Measure(NamedTuple):
+    logdet: float
+    rank: int
+
+
+class _Anchored(NamedTuple):
+    """An improper field as a proper one with the same mode, and what to add to that one's log determinant."""
+
+    precision: Precision
+    correction: float
+    rank: int
+    # Their product takes h to the part of it that is constant on the subspace and tilts the null space.
+    tilt: tuple[sp.csr_array, sp.csr_array] | None = None
+
+
+def stated_measure(logdet: Any, n: int, basis: sp.csc_array | None) -> Callable[[], Measure] | None:
+    """What the caller's `logdet` says, beside this null space."""
+    if logdet is None:
+        return None
+    value = as_floats(logdet, "logdet")
+    if isinstance(logdet, bool) or value.ndim or not np.isfinite(value):
+        raise InvalidInputError(f"logdet must be one finite number, ln det J, not {logdet!r}.")
+    return partial(Measure, float(value), n if basis is None else n - basis.shape[1])
+
+
+class Normalisation:
+    """`basis` is a null space, or a function that gives one. `known` gives the measure without any factorisation.
+
+    `root` is a B with J = BᵀB. Its condition number is the square root of J's, so it keeps digits that J has lost.
+    """
+
+    def __init__(
+        self,
+        precision: Precision,
+        basis: Any = None,
+        known: Callable[[], Measure] | None = None,
+        root: sp.csr_array | None = None,
+    ) -> None:
+        self._precision, self._basis, self.known = precision, basis, known
+        self.root = root
+        self._space: Once[NullSpace] = Once()
+        self._anchored: Once[_Anchored] = Once()
+        self._measure: Once[Measure] = Once()
+
+    def constrained(self, precision: Precision) -> "Normalisation":
+        """For the same J under more constraints."""
+        result = Normalisation(precision, self._basis)
+        result._space = self._space
+        return result
+
+    def basis(self) -> sp.csc_array | None:
+        if callable(self._basis):
+            self._basis = as_basis(self._basis(), self._precision.matrix.n)
+        return self._basis
+
+    def null_space(self) -> NullSpace | None:
+        """The basis, checked against J."""
+        if (basis := self.basis()) is None:
+            return None
+        return self._space.get(lambda: NullSpace(basis, self._precision.matrix, self._precision.labels))
+
+    def measure(self) -> Measure:
+        logdet, rank = self._measure.get(self.known or self._find_measure)
+        return Measure(float(logdet), int(rank))
+
+    def mode(self, h: Floats) -> Floats:
+        """A point where exp(−½ xᵀJx + hᵀx) is greatest, up to a move along the null space."""
+        anchored, space = self._anchored.get(self._anchor), self.null_space()
+        if space and anchored.precision is not self._precision:
+            if anchored.tilt:
+                h = h - anchored.tilt[0] @ (anchored.tilt[1] @ h)
+            space.require_level(h)
+        if self.known and not self._precision.subspace:
+            # The measure needed no factor of J, and there may be none.
+            if not h.any():
+                return np.zeros(len(h))
+            if (mode := self._mode_by_root(h)) is not None:
+                return mode
+        return anchored.precision.mode(h)
+
+    def energy(self, residual: Floats) -> Floats:
+        """rᵀJr, for r of shape (n,) or for each of its columns."""
+        if self.root is not None:
+            return np.square(self.root @ residual).sum(axis=0)
+        return (residual * (self._precision.matrix.csr() @ residual)).sum(axis=0)
+
+    def estimate_logdet(self, samples: int, rng: Seed) -> Estimate:
+        anchored = self._anchored.get(self._anchor)
+        value, error = anchored.precision.estimate(estimate_logdet, samples, rng)
+        return Estimate(value + anchored.correction, error)
+
+    def is_improper(self) -> bool:
+        return self._anchored.get(self._anchor).precision is not self._precision
+
+    def covariances(self) -> Floats:
+        """A generalised inverse at J's stored entries: the log determinant's gradient, for a fixed null space."""
+        return self._anchored.get(self._anchor).precision.covariances()
+
+    def _mode_by_root(self, h: Floats) -> Floats | None:
+        """B⁻¹B⁻ᵀh, where B has one row for each node, as in a state-space model. Otherwise None."""
+        # Whoever chose an iterative solver can't afford a factor.
+        if self.root is None or self._precision.exact() is not self._precision:
+            return None
+        rows = self.root
+        if space := self.null_space():
+            anchors = sp.diags_array(np.sqrt(space.anchors), format="csr")
+            rows = sp.vstack([rows, anchors[np.flatnonzero(space.anchors)]])
+        if rows.shape[0] != rows.shape[1]:
+            return None
+        try:
+            factor = splu(rows.tocsc())
+        except RuntimeError:
+            # B is singular, and J's own factorisation will say where.
+            return None
+        return factor.solve(factor.solve(h, trans="T"))
+
+    def _find_measure(self) -> Measure:
+        anchored = self._anchored.get(self._anchor)
+        try:
+            return Measure(anchored.precision.logdet() + anchored.correction, anchored.rank)
+        except NotPositiveDefiniteError as error:
+            if self._basis is not None:
+                error.args = (f"Even beyond the directions in null_space, {error}",)
+            raise
+
+    def _anchor(self) -> _Anchored:
+        """Rotate the constraints into Q₁, which cut the null space, and Q₂, which are orthogonal to it.
+
+        For an orthonormal basis N of the null space and C = Q₁N, the pseudo-determinant on the subspace is
+        det(CCᵀ) times that under Q₂ alone, to which the anchors make no difference beyond their usual correction.
+        """
+        precision, space, subspace = self._precision, self.null_space(), self._precision.subspace
+        proper = _Anchored(precision, 0.0, precision.dimension)
+        if space is None:
+            return proper
+        anchored = precision.with_matrix(precision.matrix.plus_diagonal(space.anchors))
+        rank = precision.matrix.n - space.dimension
+        if subspace is None:
+            return _Anchored(anchored, space.correction, rank)
+        flat = orthonormal_rows(space.basis.T.tocsr()).Q
+        cosines = overlaps(subspace.Q, flat)
+        rotation, lengths = left_singular(cosines)
+        cutting, others = np.flatnonzero(lengths > _ORTHOGONAL), np.flatnonzero(lengths <= _ORTHOGONAL)
+        if len(cutting) == space.dimension:
+            return proper
+        first, second, squares = rotation[cutting], rotation[others], lengths[cutting] ** 2
+        anchored = anchored.within(Subspace(second @ subspace.Q, second @ subspace.offset))
+        tilt = (first @ subspace.Q).T @ sp.diags_array(1 / squares), first @ cosines @ flat
+        return _Anchored(anchored, space.correction + float(np.log(squares).sum()), rank - len(others), tilt)

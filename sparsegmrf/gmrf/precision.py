@@ -1,0 +1,152 @@
+"""A field's J together with its constraints and its solver, and what has been worked out about it so far."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import scipy.sparse as sp
+
+from .._base.arrays import Floats, Integers, Seed, as_count, as_floats, as_generator
+from .._base.labels import Labels
+from .._base.matrix import Symmetric
+from .._runtime.locks import Once
+from ..errors import GMRFError, NotPositiveDefiniteError
+from ..solvers import Cholesky, Cholmod
+from ..solvers.choice import Automatic
+from ..solvers.constrained.factoring import factor_on_subspace
+from ..solvers.constrained.partition import Partition, partition
+from ..solvers.constrained.subspace import Subspace
+from ..solvers.diagnostics.messages import not_positive_definite
+from ..solvers.interface import Factor, Factoring, Solver
+from ..solvers.iterative.estimates import Estimate, Estimator
+
+
+class Precision:
+    """Fields that differ only in h share one of these, and those that have one pattern share its analysis."""
+
+    def __init__(
+        self, matrix: Symmetric, labels: Labels, solver: Solver, analysis: Once[Factoring] | None = None
+    ) -> None:
+        self.matrix, self.labels, self.solver = matrix, labels, solver
+        self._analysis = analysis or Once()
+        self.subspace: Subspace | None = None
+        # Rows whose Gram matrix is a part of J, kept only for a solver that draws by perturbation.
+        self.terms: sp.csr_array | None = None
+        self._partition: Once[Partition] = Once()
+        self._factor: Once[Factor] = Once()
+        self._variances: Once[Floats] = Once()
+        self._logdet: Once[float] = Once()
+
+    @property
+    def dimension(self) -> int:
+        return self.matrix.n - (self.subspace.count if self.subspace else 0)
+
+    def with_matrix(self, matrix: Symmetric) -> "Precision":
+        """Another J under the same constraints."""
+        result = Precision(matrix, self.labels, self.solver)
+        result.subspace = self.subspace
+        if matrix.indices is self.matrix.indices:
+            result._analysis, result._partition = self._analysis, self._partition
+        return result
+
+    def within(self, subspace: Subspace | None) -> "Precision":
+        """The same J under other constraints."""
+        result = Precision(self.matrix, self.labels, self.solver, self._analysis)
+        result.subspace = subspace if subspace and subspace.count else None
+        result.terms = self.terms
+        return result
+
+    def knowing(self, *terms: sp.csr_array | None) -> "Precision":
+        """Note these terms, on one that is new."""
+        if self.solver._perturbs and (known := [rows for rows in terms if rows is not None]):
+            self.terms = sp.vstack(known, format="csr")
+        return self
+
+    def on_nodes(self, matrix: Symmetric, positions: Integers) -> "Precision":
+        """For a matrix on some of these nodes, without constraints."""
+        return Precision(matrix, self.labels.take(positions), self.solver._restricted(positions))
+
+    def factor(self) -> Factor:
+        return self._factor.get(self._make_factor)
+
+    def solve(self, b: Floats) -> Floats:
+        factor = self.factor()
+        # An iterative solver may find out only now.
+        with self.labelling():
+            x = np.array(as_floats(factor.solve(b), "The solver's answer"))
+        if x.shape != b.shape:
+            raise GMRFError(f"The solver answered a right-hand side of shape {b.shape} with shape {x.shape}.")
+        return x
+
+    def mode(self, h: Floats) -> Floats:
+        if self.subspace is None:
+            return self.solve(h.copy())
+        x = self.subspace.Q.T @ self.subspace.offset
+        # The second round recovers the digits that the correction's differences lose.
+        for _ in range(2):
+            x = x + self.solve(h - self.matrix.csr() @ x)
+        return x
+
+    def spread(self) -> Floats:
+        """Each node's standard deviation given the others, or 0 where there is none: a scale for tolerances."""
+        diagonal = self.matrix.diagonal()
+        return 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
+
+    def covariance_columns(self, positions: Integers) -> Floats:
+        units = np.zeros((self.matrix.n, len(positions)))
+        units[positions, np.arange(len(positions))] = 1.0
+        return self.solve(units)
+
+    def exact(self) -> "Precision":
+        """This, or the same J with a solver whose answers are right to rounding."""
+        direct = isinstance(self.solver, Automatic | Cholesky | Cholmod)
+        return self if direct else Precision(self.matrix, self.labels, Automatic())
+
+    def linear_variances(self, A: sp.csr_array) -> Floats:
+        factor = self.factor()
+        with self.labelling():
+            return factor.linear_var(A)
+
+    def variances(self) -> Floats:
+        return self._variances.get(lambda: np.array(self.factor().inverse_diagonal(), np.float64))
+
+    def covariances(self) -> Floats:
+        """Σ at J's stored entries, which is also the gradient of `logdet` with respect to them."""
+        return self.factor()._covariances(self.matrix)
+
+    def logdet(self) -> float:
+        return self._logdet.get(lambda: float(self.factor().logdet()))
+
+    def estimate(self, estimator: Estimator, samples: int, rng: Seed) -> Estimate:
+        count, generator, factor = as_count(samples, "samples", least=2), as_generator(rng), self.factor()
+        with self.labelling():
+            return estimator(factor, self.matrix, count, generator)
+
+    def labelled(self, error: NotPositiveDefiniteError) -> NotPositiveDefiniteError:
+        return not_positive_definite(self.matrix, error.kind, error.witness, self.labels.at)
+
+    def _make_factor(self) -> Factor:
+        with self.labelling():
+            if self.subspace is None:
+                return self._factor_on_pattern(self.matrix)
+            Q = self.subspace.Q
+            plan = self._partition.get(lambda: partition(self.matrix, Q))
+            return factor_on_subspace(self.matrix, Q, plan, self._factor_on_pattern)
+
+    def _factor_on_pattern(self, matrix: Symmetric) -> Factor:
+        if self.terms is not None:
+            return self.solver._factor_with(matrix, self.terms)
+        J = self.solver._receive(matrix)
+        return self._analysis.get(lambda: self.solver.analyze(J)).factor(J)
+
+    @contextmanager
+    def labelling(self) -> Iterator[None]:
+        try:
+            yield
+        except NotPositiveDefiniteError as error:
+            named = self.labelled(error)
+            if self.subspace:
+                flat = error.kind == "semidefinite"
+                remark = "The constraints don't hold that direction." if flat else "Constraints can't make up for that."
+                named.args = (f"{named} {remark}",)
+            raise named from None

@@ -1,0 +1,116 @@
+"""Refuse a model whose flat directions the data don't hold, and say which terms make it so.
+
+The prior is flat along the fixed effects and the effects' null spaces, within the constraints. The posterior is
+proper unless such a direction leaves every predictor alone, or moves each only the way that its likelihood favours.
+"""
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.optimize import linprog
+
+from ..._base.arrays import Floats, Integers
+from ..._base.labels import describe
+from ..._base.matrix import as_symmetric
+from ..._runtime.accuracy import collect_accuracy_warnings
+from ...errors import InvalidInputError
+from ...models.hyperparameter import Values
+from ...solvers.definiteness import decide
+from ...solvers.diagnostics.witness import unit_diagonal
+from ..fixed_effects import collinear
+from ..formula.design_matrix import Design
+
+# An eigenvalue of the scaled Gram matrix below this is rounding, which grows with the number of rows.
+_DEPENDENT = 1e-11
+# Rows that join the linear programme at a time. Most problems are settled by the first lot.
+_ROWS_AT_ONCE = 1000
+
+
+def require_identified(design: Design, values: Values) -> None:
+    N, seen = design.prior.null_space(values), design.likelihood._seen
+    if not N.shape[1]:
+        return
+    N = N @ sp.diags_array(1 / _lengths(N))
+    A = design.A[seen]
+    # Each column moves the predictor by a length of at most about 1, whatever the units of a slope's weights.
+    size = np.maximum(_lengths(A @ abs(N)), _lengths(abs(A) @ abs(N)))
+    moves, N = A @ N @ sp.diags_array(1 / size), N @ sp.diags_array(1 / size)
+    held = sp.csr_array((0, N.shape[1]))
+    if subspace := design.prior.template.subspace:
+        held = subspace.Q @ N
+        reach = abs(subspace.Q) @ abs(N) @ np.ones(N.shape[1])
+        held = sp.diags_array(1 / np.where(reach > 0, reach, 1.0)) @ held
+    if (free := _null_vector(sp.vstack([moves, held], format="csr"))) is not None:
+        raise _unidentified(design, N @ free, A)
+    if (escapes := design.likelihood._escapes()) is None or not (signs := escapes[seen]).any():
+        return
+    level = sp.vstack([moves[signs == 0], held], format="csr")
+    if _null_vector(level) is not None:
+        rising = sp.csr_array(sp.diags_array(np.sqrt(len(signs)) * signs) @ moves)[signs != 0]
+        if (free := _escape(rising, np.sqrt(len(signs)) * level)) is not None:
+            terms, effects = _culprits(design, N @ free, A)
+            raise InvalidInputError(
+                f"There is complete separation: the {_listed(terms, effects)} can fit "
+                f"{np.count_nonzero(rising @ free > 1e-6):,} rows perfectly, so the estimate is infinite. Drop or "
+                "merge terms, or give them a proper prior as an IID effect."
+            )
+
+
+def _lengths(matrix: sp.sparray) -> Floats:
+    lengths = np.sqrt(matrix.power(2).sum(axis=0))
+    return np.where(lengths > 0, lengths, 1.0)
+
+
+def _null_vector(matrix: sp.csr_array) -> Floats | None:
+    gram = as_symmetric(matrix.T @ matrix)
+    if (unmoved := gram.diagonal() < _DEPENDENT).any():
+        return 1.0 * (np.arange(gram.n) == np.argmax(unmoved))
+    scaled, root = unit_diagonal(gram)
+    with collect_accuracy_warnings():
+        error = decide(scaled.plus_diagonal(-_DEPENDENT))[1]
+    return None if error is None else error.witness / root
+
+
+def _escape(rising: sp.csr_array, level: sp.csr_array) -> Floats | None:
+    """A c with rising @ c ≥ 0, but not all zero, and level @ c = 0. Rows join the programme once they object."""
+    rows = sp.vstack([rising, level, -level], format="csr")
+    used: Integers = np.unique(np.linspace(0, rows.shape[0] - 1, _ROWS_AT_ONCE).astype(np.int64))
+    while True:
+        found = linprog(-rising.sum(axis=0), A_ub=-rows[used], b_ub=np.zeros(len(used)), bounds=(-1, 1))
+        if not found.success or -found.fun < 1e-4:
+            return None
+        margins = rows @ found.x
+        margins[used] = 0.0
+        if margins.min() > -1e-7:
+            return found.x
+        worst = np.argsort(margins)[:_ROWS_AT_ONCE]
+        used = np.union1d(used, worst[margins[worst] < 0])
+
+
+def _culprits(design: Design, direction: Floats, A: sp.csr_array) -> tuple[list[str], list[str]]:
+    reach = abs(A).max(axis=0).toarray().ravel()
+    sizes = np.abs(direction) * np.where(reach > 0, reach, 1.0)
+    least, count = 1e-4 * sizes.max(), len(design.fixed.names)
+    terms = design.fixed.terms_in(direction[:count], least) if count else []
+    return terms, [name for name, nodes in design.prior.nodes.items() if sizes[nodes].max() > least]
+
+
+def _listed(terms: list[str], effects: list[str]) -> str:
+    return " and the ".join(describe(names, noun) for names, noun in ((terms, "term"), (effects, "effect")) if names)
+
+
+def _unidentified(design: Design, direction: Floats, A: sp.csr_array) -> InvalidInputError:
+    terms, effects = _culprits(design, direction, A)
+    if not effects:
+        return collinear(terms)
+    if terms or len(effects) > 1:
+        return InvalidInputError(
+            f"The {_listed(terms, effects)} can't be told apart, because an effect's prior is flat in a direction "
+            'that the other covers too. If that is its level, drop the intercept with "0 +", or use '
+            "constrained=True if the model takes it. If it is a trend or a season, drop the terms that repeat it."
+        )
+    part = np.abs(direction[design.prior.nodes[effects[0]]])
+    nodes = describe(design.models[effects[0]].labels.at(np.flatnonzero(part > 1e-6 * part.max())))
+    return InvalidInputError(
+        f"The effect {effects[0]!r} is flat along a direction, on the {nodes}, that no row with a response holds. "
+        "Add data there, or use a proper model, or constrained=True if the model takes it."
+    )

@@ -1,0 +1,1 @@
+"""The hyperparameters' priors, their posterior, and the search for its mode."""

@@ -1,0 +1,1 @@
+"""Fields on a grid or a mesh that solve a stochastic partial differential equation (SPDE)."""

@@ -1,0 +1,75 @@
+"""Membranes and thin plates on a grid."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import scipy.sparse as sp
+
+from ..._base.arrays import Integers
+from ..._base.matrix import as_symmetric
+from ..._native.components import component_numbers
+from ...errors import InvalidInputError, UnsupportedQueryError
+from ..domains.grid import Grid
+from ..domains.mesh import Mesh
+from ..hyperparameter import PRECISION, Values
+from ..linear import Scaled, as_choice, as_flag, indicators
+from .on_domain import OnDomain
+from .plate import bending, slopes
+
+
+class Lattice(OnDomain, Scaled):
+    """An intrinsic field on a grid, whose energy is an integral over the cells, in the units of the grid's spacing.
+
+    Order 1 is the membrane, xᵀJx = precision · ∫ |∇x|², and leaves each component's level free. Order 2 is the
+    thin plate, xᵀJx = precision · ∫ Σₐᵦ (∂ₐ∂ᵦx)², with free edges, and leaves a plane free on each component.
+
+    Parameters
+    ----------
+    grid_or_shape : Grid, or the shape of one
+    order : {1, 2}
+    constrained : bool
+        Each component sums to zero. Slopes stay free.
+
+    Examples
+    --------
+    >>> import sparsegmrf as sg
+    >>> prior = sg.models.Lattice((2, 3), order=2).field(precision=1.0)
+    >>> prior.observe([1.0, 2.0, 11.0], at=[0, 1, 3], noise_variance=0.1).mean()
+    array([ 1.,  2.,  3., 11., 12., 13.])
+    """
+
+    _domain: Grid
+
+    def __init__(self, grid_or_shape: Any, order: int = 1, constrained: bool = False) -> None:
+        if isinstance(grid_or_shape, Mesh):
+            raise InvalidInputError("Lattice needs a Grid or a shape. On a Mesh, use sparsegmrf.models.Matern.")
+        self._domain = grid_or_shape if isinstance(grid_or_shape, Grid) else Grid(grid_or_shape)
+        self._order, self._constrained = as_choice(order, "order", range(1, 3)), as_flag(constrained, "constrained")
+        super().__init__(self._domain.n, {"precision": PRECISION})
+
+    def constraints(self) -> sp.csr_array | None:
+        """A row of ones for each component, or None."""
+        return indicators(self._component) if self._constrained else None
+
+    def _on(self, grid: Grid) -> "Lattice":
+        if self._order == 2 and self.n < self._domain.mask.size:
+            raise UnsupportedQueryError("A masked thin plate's rows depend on all of the mask. Slice precision().")
+        return Lattice(grid, self._order)
+
+    def _terms(self) -> Sequence[sp.sparray]:
+        return [self._domain.stiffness() if self._order == 1 else bending(self._domain)]
+
+    @cached_property
+    def _component(self) -> Integers:
+        return component_numbers(as_symmetric(self._domain.stiffness()))
+
+    def _typical_variance(self, values: Values) -> float:
+        """It grows with the side to the power 2 · order − dimension, beyond that of a node given the others."""
+        dimension = max(sum(length > 1 for length in self._domain.shape), 1)
+        growth = self.n ** max(2 * self._order / dimension - 1, 0) / 10 ** (self._order - 1)
+        return max(growth, 1.0) * super()._typical_variance(values)
+
+    def _flat(self, values: Values) -> sp.sparray:
+        levels = indicators(self._component).T
+        return levels if self._order == 1 else sp.hstack([levels, slopes(self._domain, self._component)])

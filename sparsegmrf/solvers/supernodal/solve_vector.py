@@ -1,0 +1,223 @@
+"""Forward and back substitution for a single right-hand side, four columns of L at a time.
+
+Most fronts are so small that every loop's unforeseen end counts. So a front is rounded up to whole fours of rows
+and of columns. A missing column repeats the last one, with no effect. A missing row is read from whatever follows
+in L, which must be finite, and lands in the workspace's padding or meets a zero there.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..._base.arrays import Floats, Integers
+from ..._native.atomic_tasks import NONE_READY, Board, finish, take
+from ..._native.block import Block, block, part, prefetch
+from ..._native.jit import kernel, routine
+from ..._native.quad import less, quad, read, sums, write
+from .fronts import ALL, Fronts, column_start
+
+# L ends in this many zeros, for the missing rows of its last column.
+OVERRUN = 3
+
+_AHEAD = 4096
+# Asking for the lists of rows also keeps the compiler from unrolling their short loops.
+_ROWS_AHEAD = 256
+# Predicted nanoseconds after which a thread comes back to Python, which then sees a Ctrl-C.
+_SHIFT = 50_000_000
+# Nanoseconds for which a thread looks for its next turn. A nap and the way back would take about as long.
+_PATIENCE = 150_000
+
+FORWARD, BACKWARD, GATHER = range(3)
+
+
+class Step(NamedTuple):
+    """The fronts from `low` up to `high`, within these rows and columns. For a gather, those nodes."""
+
+    low: int
+    high: int
+    top: int = 0
+    bottom: int = ALL
+    left: int = 0
+    right: int = ALL
+    time: int = 0  # predicted nanoseconds
+
+
+class Solve(NamedTuple):
+    """What the threads of one solve share."""
+
+    factor: Floats
+    homes: Integers  # where each front's workspace starts in `space`
+    space: int  # an address
+    nodes: Integers  # for each column of L, its place in `given` and `result`
+    column_of: Integers  # the other way round
+    given: Floats
+    x: Floats  # in the order of L's columns
+    result: Floats
+
+
+@kernel
+def take_turns(fronts: Fronts, solve: Solve, turns: Integers, board: Board, lower: bool, upper: bool) -> int:
+    """Do whatever turns are ready, for a while. Each is a row of its kind and then its `Step`.
+
+    Returns ALL_TAKEN, or else the last turn done, or else NONE_READY.
+    """
+    done, spent = NONE_READY, 0
+    while spent <= _SHIFT:
+        turn = take(board, 0 if done < 0 else _PATIENCE)
+        if turn < 0:
+            return done if turn == NONE_READY else turn
+        kind, low, high = turns[turn, 0], turns[turn, 1], turns[turn, 2]
+        window = turns[turn, 3], turns[turn, 4], turns[turn, 5], turns[turn, 6]
+        if kind == FORWARD and lower:
+            _forward(fronts, solve, low, min(high, len(fronts.size)), *window)
+        elif kind == BACKWARD and upper:
+            _backward(fronts, solve, low, min(high, len(fronts.size)), *window)
+        elif kind == GATHER:
+            for node in range(low, min(high, len(solve.x))):
+                solve.result[np.uint64(node)] = solve.x[solve.column_of[np.uint64(node)]]
+        finish(board, turn)
+        done, spent = turn, spent + turns[turn, 7]
+    return done
+
+
+@routine
+def _request(factor: Floats, place: int) -> None:
+    """Ask for each 16 kB of L from its four quarters in turn, as `place` runs through: more streams flow faster."""
+    line = place & -2048 | (place & 16) << 6 | place >> 2 & 504
+    prefetch(factor, line)
+    prefetch(factor, line + 512)
+
+
+@routine
+def _request_beside(factor: Floats, start: int, length: int, row: int) -> None:
+    """A tile's columns don't follow each other in L. Ask for this row of four of them, two at a time."""
+    place = start + row + (row >> 1 & 2) * length
+    prefetch(factor, place)
+    prefetch(factor, place + length)
+
+
+@routine
+def _four_columns(fronts: Fronts, factor: Floats, f: int, j: int) -> tuple[Block, Block, Block, Block]:
+    left, length = fronts.width[np.uint64(f)] - j, fronts.size[np.uint64(f)] - j
+    c0 = block(factor, column_start(fronts, f, j), 0)
+    c1 = part(c0, (left > 1) * (length - 1), 0)
+    c2 = part(c1, (left > 2) * (length - 2), 0)
+    return c0, c1, c2, part(c2, (left > 3) * (length - 3), 0)
+
+
+@routine
+def _forward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, bottom: int, left: int, right: int) -> None:
+    """A run of fronts' part in x ← L⁻¹ given[nodes], within these rows and columns."""
+    # The compiler would call memset for a zero that it can see.
+    zero, factor = quad(0.0 * low, 0.0, 0.0, 0.0), solve.factor
+    for column in range(fronts.first[low], fronts.first[low if top else high]):
+        solve.x[np.uint64(column)] = solve.given[solve.nodes[np.uint64(column)]]
+    for f in range(low, high):
+        width, size, own = fronts.width[f], fronts.size[f], block(solve.x, fronts.first[f], 0)
+        work, end = block(solve.space, solve.homes[f], 0), min(bottom, size)
+        if width == 1 and right == ALL and fronts.last_child[f] < 0:
+            _forward_leaf(factor, fronts.panel_start[f], size, own, work)
+            continue
+        for i in range(0, 0 if top else size, 8):
+            prefetch(fronts.places, fronts.row_start[f] + i)
+            write(zero, work, i)
+            write(zero, work, i + 4)
+        child = -1 if top else fronts.last_child[f]
+        while child >= 0:
+            passed, start = block(solve.space, solve.homes[child] + fronts.width[child], 0), fronts.row_start[child]
+            for i in range(fronts.size[child] - fronts.width[child]):
+                prefetch(fronts.places, start + i + _ROWS_AHEAD)
+                work[fronts.places[np.uint64(start + i)], 0] += passed[i, 0]
+            child = fronts.sibling[child]
+        for j in range(left, min(right, width), 4):
+            c0, c1, c2, c3 = _four_columns(fronts, factor, f, j)
+            j1, j2, j3 = min(j + 1, width - 1), min(j + 2, width - 1), min(j + 3, width - 1)
+            if j >= top:
+                x0 = (work[j, 0] + own[j, 0]) * (1.0 / c0[j, 0])
+                w1 = less(work[j + 1, 0], c0[j + 1, 0], x0)
+                x1 = (w1 + own[j1, 0]) * (1.0 / c1[j1, 0]) if j1 > j else 0.0
+                w2 = less(less(work[j + 2, 0], c0[j + 2, 0], x0), c1[j + 2, 0], x1)
+                x2 = (w2 + own[j2, 0]) * (1.0 / c2[j2, 0]) if j2 > j1 else 0.0
+                w3 = less(less(less(work[j + 3, 0], c0[j + 3, 0], x0), c1[j + 3, 0], x1), c2[j + 3, 0], x2)
+                x3 = (w3 + own[j3, 0]) * (1.0 / c3[j3, 0]) if j3 > j2 else 0.0
+                work[j + 1, 0], work[j + 2, 0], work[j + 3, 0] = w1, w2, w3
+                own[j3, 0], own[j2, 0], own[j1, 0], own[j, 0] = x3, x2, x1, x0
+            else:
+                x0, x1, x2, x3 = own[j, 0], own[j1, 0] * (j1 - j), own[j2, 0] * (j2 - j1), own[j3, 0] * (j3 - j2)
+            q0, q1, q2, q3 = quad(x0, x0, x0, x0), quad(x1, x1, x1, x1), quad(x2, x2, x2, x2), quad(x3, x3, x3, x3)
+            i, wanted = max(j + 4, top), column_start(fronts, f, j) + j + _AHEAD
+            beside = column_start(fronts, f, j + 4)
+            _request(factor, wanted)
+            while i < end:
+                if bottom == ALL:
+                    _request(factor, wanted + 16)
+                else:
+                    _request_beside(factor, beside, size - j - 6, i)
+                rest = less(less(read(work, i), read(c0, i), q0), read(c1, i), q1)
+                write(less(less(rest, read(c2, i), q2), read(c3, i), q3), work, i)
+                i, wanted = i + 4, wanted + 16
+
+
+@routine
+def _backward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, bottom: int, left: int, right: int) -> None:
+    """A run of fronts' part in x ← L⁻ᵀx, within these rows and columns."""
+    zero, factor = quad(0.0, 0.0, 0.0, 0.0), solve.factor
+    for f in range(high - 1, low - 1, -1):
+        width, size, own = fronts.width[f], fronts.size[f], block(solve.x, fronts.first[f], 0)
+        work, start, last = block(solve.space, solve.homes[f], 0), fronts.row_start[f], min(bottom, size) - 1 & -4
+        if width == 1 and right == ALL:
+            _backward_column(solve, fronts.panel_start[f], fronts.rows[start:], size, own)
+            continue
+        if bottom == ALL:
+            write(zero, work, last)
+            for i in range(size - width):
+                prefetch(fronts.rows, start + i - _ROWS_AHEAD)
+                work[width + i, 0] = solve.x[fronts.rows[np.uint64(start + i)]]
+        for j in range(min(right, width) - 1 & -4, left - 1, -4):
+            c0, c1, c2, c3 = _four_columns(fronts, factor, f, j)
+            j1, j2, j3 = min(j + 1, width - 1), min(j + 2, width - 1), min(j + 3, width - 1)
+            s0 = s1 = s2 = s3 = zero
+            # From the bottom up, since the rows just below were the last to be solved for.
+            i, wanted = last, column_start(fronts, f, j3) + size - _AHEAD
+            beside = column_start(fronts, f, j - 4)
+            _request(factor, wanted)
+            while i >= max(j + 4, top):
+                if bottom == ALL:
+                    _request(factor, wanted - 16)
+                else:
+                    _request_beside(factor, beside, size - j + 2, i)
+                known = read(work, i)
+                s0, s1 = less(s0, read(c0, i), known), less(s1, read(c1, i), known)
+                s2, s3 = less(s2, read(c2, i), known), less(s3, read(c3, i), known)
+                i, wanted = i - 4, wanted - 16
+            t0, t1, t2, t3 = sums(s0, s1, s2, s3)
+            x0, x1, x2, x3 = own[j, 0] + t0, own[j1, 0] + t1, own[j2, 0] + t2, own[j3, 0] + t3
+            if j >= top:
+                x3 = x3 * (1.0 / c3[j3, 0]) if j3 > j2 else work[j + 3, 0]
+                x2 = less(x2, c2[j + 3, 0], x3) * (1.0 / c2[j2, 0]) if j2 > j1 else work[j + 2, 0]
+                x1 = less(less(x1, c1[j + 3, 0], x3), c1[j + 2, 0], x2)
+                x1 = x1 * (1.0 / c1[j1, 0]) if j1 > j else work[j + 1, 0]
+                x0 = less(less(less(x0, c0[j + 3, 0], x3), c0[j + 2, 0], x2), c0[j + 1, 0], x1) * (1.0 / c0[j, 0])
+                write(quad(x0, x1, x2, x3), work, j)
+            own[j3, 0], own[j2, 0], own[j1, 0], own[j, 0] = x3, x2, x1, x0
+
+
+@routine
+def _forward_leaf(factor: Floats, start: int, size: int, own: Block, work: Block) -> None:
+    """Random effects give many fronts of a single column, for which one loop is enough."""
+    column, row = block(factor, start, 0), 0
+    own[0, 0] = x = own[0, 0] * (1.0 / column[0, 0])
+    while row < size:
+        prefetch(factor, start + row + _ROWS_AHEAD)
+        write(less(quad(0.0, 0.0, 0.0, 0.0), read(column, row), quad(x, x, x, x)), work, row)
+        row += 4
+
+
+@routine
+def _backward_column(solve: Solve, start: int, rows: Integers, size: int, own: Block) -> None:
+    column, rest = block(solve.factor, start, 0), own[0, 0]
+    prefetch(solve.factor, start - _ROWS_AHEAD)
+    for i in range(size - 1):
+        prefetch(rows, i - _ROWS_AHEAD)
+        rest = less(rest, column[i + 1, 0], solve.x[rows[np.uint64(i)]])
+    own[0, 0] = rest * (1.0 / column[0, 0])
