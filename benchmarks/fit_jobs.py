@@ -8,7 +8,7 @@ from scipy.spatial import Delaunay
 
 import sparsegmrf as sg
 from sparsegmrf._runtime.buffers import reusing_buffers
-from sparsegmrf.inference.conditional.marginal_likelihood import Objective
+from sparsegmrf.inference.conditional.marginal_likelihood import MarginalLikelihood
 
 from .jobs import measure
 from .workloads import mesh
@@ -87,7 +87,7 @@ def test_refactor(benchmark, name):
 @pytest.fixture(scope="module", params=["matern", "many"])
 def objective(request):
     fit = problem(request.param)[0]()
-    return Objective(fit._design), fit._estimate.values, fit.log_marginal_likelihood
+    return MarginalLikelihood(fit._model), fit._description.estimate.values, fit.log_marginal_likelihood
 
 
 def test_objective(benchmark, objective):

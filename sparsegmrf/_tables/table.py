@@ -1,11 +1,12 @@
 """A caller's table, from any library, with errors that name the column and the row as the caller knows them."""
 
 from collections.abc import Hashable, Mapping
-from typing import Any
+from typing import Any, TypeAlias, Union
 
 import narwhals.stable.v1 as nw
 import numpy as np
 import pandas as pd
+from narwhals.stable.v1.typing import IntoDataFrame
 from numpy.typing import NDArray
 
 from .._base.arrays import Integers
@@ -14,6 +15,9 @@ from .foreign import to_pandas
 from .widening import widened
 
 _COLUMNS_SHOWN = 30
+
+# What a caller may give as a table.
+Frame: TypeAlias = Union[pd.DataFrame, Mapping[Any, Any], IntoDataFrame]  # noqa: UP007 (narwhals's alias may be text)
 
 
 class Table:
@@ -90,3 +94,19 @@ def _own_column(column: Any) -> Any:
         return column
     series = nw.from_native(column, series_only=True, pass_through=True)
     return to_pandas(series).array if isinstance(series, nw.Series) else column
+
+
+def complete(column: pd.Series) -> pd.Series:
+    if (missing := column.isna().to_numpy()).any():
+        raise InvalidInputError(
+            f"The column {column.name!r} has no value in {rows_named(column.index, missing)}. Only the response may "
+            "be missing, and no row is dropped: fill the gaps or leave those rows out."
+        )
+    return column
+
+
+def as_table(frame: Any) -> Table:
+    table = Table(frame)
+    if not len(table):
+        raise InvalidInputError("The frame has no rows.")
+    return table

@@ -511,15 +511,12 @@ class GMRF:
         return 0.5 * (logdet - rank * LOG_TWO_PI - self._normalisation.energy((points - mode).T))
 
     def _measure(self) -> Measure:
-        if self._origin or self._precision.subspace:
-            remedy = MORE_OBSERVATIONS
-        else:
-            remedy = "If J is only ill-conditioned, give ln det J as logdet= to sg.GMRF or Potentials.build."
         advice = "Or, to normalise an improper prior, give a whole basis as null_space=."
-        with (
-            self._advising(advice if remedy is MORE_OBSERVATIONS else f"{advice} {remedy}"),
-            collect_accuracy_warnings() as errors,
-        ):
+        remedy = MORE_OBSERVATIONS
+        if not self._origin and not self._precision.subspace:
+            remedy = "If J is only ill-conditioned, give ln det J as logdet= to sg.GMRF or Potentials.build."
+            advice = f"{advice} {remedy}"
+        with self._advising(advice), collect_accuracy_warnings() as errors:
             measure = self._normalisation.measure()
         warn_if_inaccurate(max(errors, default=0.0), remedy)
         return measure

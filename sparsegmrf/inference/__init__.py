@@ -1,11 +1,14 @@
 """Likelihoods, the Laplace approximation, and the fitting of models to data."""
 
-from .conditional.newton import laplace
+from .approximation import laplace
 from .fitting import fit
 from .formula.effect import Effect
 from .hyper.priors import PC
-from .likelihoods.families import Binomial, Gaussian, NegativeBinomial, Poisson
-from .likelihoods.likelihood import Likelihood
+from .likelihoods.families import get_family
+from .likelihoods.family import Family
+from .likelihoods.likelihood import Binomial, Gaussian, Likelihood, NegativeBinomial, Poisson
+from .likelihoods.links import Link
+from .likelihoods.responses import Responses
 from .results.fit import Draws, Fit
 
 __all__ = [
@@ -13,11 +16,15 @@ __all__ = [
     "Binomial",
     "Draws",
     "Effect",
+    "Family",
     "Fit",
     "Gaussian",
     "Likelihood",
+    "Link",
     "NegativeBinomial",
     "Poisson",
+    "Responses",
     "fit",
+    "get_family",
     "laplace",
 ]

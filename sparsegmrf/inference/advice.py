@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from .._base.labels import describe
 from ..errors import NotPositiveDefiniteError, TooLargeError, UnsupportedQueryError
 from ..models.hyperparameter import Values
-from .formula.design_matrix import Design
+from .latent import LatentModel
 
 
 @contextmanager
-def advising_on_fit(design: Design, values: Values) -> Iterator[None]:
+def advising_on_fit(model: LatentModel, values: Values) -> Iterator[None]:
     """`values` are any valid hyperparameters, at which the effects' priors can be examined."""
     try:
         yield
@@ -20,7 +20,7 @@ def advising_on_fit(design: Design, values: Values) -> Iterator[None]:
         advice = "Give the effects fewer nodes, as on a coarser mesh, or fit fewer effects or terms."
         raise TooLargeError(f"{_fault_in(error)} {advice}", error.needed, error.available) from None
     except NotPositiveDefiniteError as error:
-        raise _faulty_prior(design, values) or _faulty_posterior(error) from None
+        raise _faulty_prior(model, values) or _faulty_posterior(error) from None
 
 
 def _fault_in(error: Exception) -> str:
@@ -28,10 +28,10 @@ def _fault_in(error: Exception) -> str:
     return str(error).partition(". ")[0].removesuffix(".") + "."
 
 
-def _faulty_prior(design: Design, values: Values) -> NotPositiveDefiniteError | None:
-    for name, model, own in design.prior.each(values):
+def _faulty_prior(model: LatentModel, values: Values) -> NotPositiveDefiniteError | None:
+    for name, part in model.parts.items():
         try:
-            model._measure(own)
+            part.prior.log_determinant(**{own: values[f"{name}.{own}"] for own in part.prior.hyperparameters})
         except NotPositiveDefiniteError as error:
             if error.kind == "semidefinite":
                 advice = "If its prior is meant to be flat there, the model's null_space() must give that direction."

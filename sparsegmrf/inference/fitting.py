@@ -2,54 +2,63 @@
 
 import inspect
 import sys
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from tqdm import tqdm
 
+from .._base.arrays import Floats
 from .._base.labels import describe
 from .._base.warn import warn
-from .._runtime.accuracy import collect_accuracy_warnings
 from .._runtime.buffers import reusing_buffers
 from .._tables.guard import using_pandas
-from .._tables.table import Table
+from .._tables.table import Frame, Table, as_table
 from ..errors import ConvergenceWarning, InvalidInputError
+from ..models import Model
 from ..models.hyperparameter import Values, flattened
+from ..solvers.choice import as_solver
 from ..solvers.interface import Solver
 from .advice import advising_on_fit
 from .conditional.identification import require_identified
-from .conditional.marginal_likelihood import Objective
-from .fixed_effects import Fixed
-from .formula.design_matrix import Design
+from .conditional.marginal_likelihood import MarginalLikelihood
+from .formula.design_matrix import NOISE, Design
+from .formula.effect import Effect
 from .formula.parsing import sides_of
 from .formula.response import response_of
 from .formula.terms import Terms
-from .hyper.priors import log_prior
-from .hyper.search import Estimate, estimate
-from .hyper.starting import shapes, starting_values
-from .likelihoods.column import Column, as_table
-from .likelihoods.families import FAMILIES
+from .hyper.posterior import HyperPosterior
+from .hyper.priors import PC, log_prior
+from .hyper.search import Estimate, find_mode
+from .hyper.starting import starting_values, valid_values
+from .latent import Block, LatentModel
+from .likelihoods.column import Column
+from .likelihoods.families import get_family
+from .likelihoods.family import Family
 from .likelihoods.likelihood import Likelihood
 from .results.fit import Fit
-from .results.summary import why_cut_short
+from .results.mixture import Mixture
+from .results.summary import Description, why_cut_short
 
-_ALIASES = {"normal": "gaussian", "nbinomial": "negative_binomial", "negativebinomial": "negative_binomial"}
+# A fit takes about as long as this many factorisations with their variances.
+_USES = 25
 
 
 def fit(
     formula: str,
-    frame: Any,
-    family: str | Callable[..., Likelihood] = "gaussian",
+    frame: Frame,
+    family: str | Family | Callable[..., Likelihood] = "gaussian",
     *,
-    effects: Mapping[str, Any] | None = None,
+    effects: Mapping[str, Model | Effect] | None = None,
     exposure: Hashable | None = None,
     trials: Hashable | None = None,
     offset: Hashable | None = None,
-    hold: Mapping[str, Any] | None = None,
-    priors: Mapping[str, Any] | None = None,
-    start: Mapping[str, Any] | None = None,
+    hold: Mapping[str, ArrayLike | Mapping[str, Any]] | None = None,
+    priors: Mapping[str, PC | Callable[[Any], float] | Mapping[str, Any]] | None = None,
+    start: Mapping[str, ArrayLike | Mapping[str, Any]] | None = None,
     level: float = 0.95,
     solver: str | Solver = "auto",
     progress: bool | None = None,
@@ -57,17 +66,18 @@ def fit(
     """Fit responses that depend on the predictor η = Xβ + the effects, and estimate the hyperparameters.
 
     β has a flat prior. It and the effects are integrated out: exactly for the Gaussian family, which makes this
-    REML, and otherwise by the Laplace approximation. The hyperparameters maximise what is left.
+    REML, and otherwise by the Laplace approximation. The hyperparameters maximise what is left, which is known as
+    empirical Bayes.
 
     Parameters
     ----------
     formula : str
         The response and the fixed effects, in formulaic's notation. A row without a response is predicted.
-    frame : DataFrame of pandas or polars, pyarrow.Table, or a dict of columns
-        Each column is a number, a factor or a date, and later frames are read in the same way. See docs/tables.md.
-    family : {"gaussian", "poisson", "binomial", "negative_binomial"} or a subclass of `Likelihood`
-        The links are the identity, log, logit and log. A class, or any function that makes a `Likelihood`, is called
-        with the response, and with `exposure` and `trials` where they are given.
+    frame : DataFrame or dict of columns
+        A table from pandas, polars or pyarrow.
+    family : {"gaussian", "poisson", "binomial", "negative_binomial"}, Family, or subclass of Likelihood
+        The link functions of the four are the identity, log, logit and log. A subclass of `Likelihood`, or any
+        function that makes one, is called with the response, and with `exposure` and `trials` where they are given.
     effects : mapping from name to a model or an `Effect`
         For a bare model, the name is the column whose ids pick the node.
     exposure, trials, offset : column, optional
@@ -83,9 +93,14 @@ def fit(
     level : float
         The probability of the intervals.
     solver : str or sparsegmrf.solvers.Solver
-        For the posterior: "auto", "cholesky" or "cholmod".
+        It factors the posterior: "auto", "cholesky", "cholmod", or an exact solver of your own.
     progress : bool, optional
         By default it is shown in a terminal or a notebook, after the first second.
+
+    Returns
+    -------
+    Fit
+        The estimates, with methods to predict, draw and summarise.
 
     Examples
     --------
@@ -102,40 +117,42 @@ def fit(
         left, right = sides_of(formula, table)
         response = response_of(left, formula, table)
         likelihood = _likelihood(family, response, table, {"exposure": exposure, "trials": trials})
-        shift = None
-        if offset is not None:
-            column = Column(table.column(offset, "offset"), "The offset")
-            column.require(~np.isnan(column.values) | ~likelihood._seen, "given")
-            shift = column.values
-        fixed = Fixed(Terms(right, formula, table), likelihood._seen)
-        design = Design(fixed, _mapping(effects, "effects"), table, likelihood, shift, solver)
-    held, given = (_values(design, values, name) for values, name in ((hold, "hold"), (start, "start")))
-    for name, value in given.items():
-        if not np.all((design.declared[name].lower < value) & (value < design.declared[name].upper)):
-            raise InvalidInputError(f"The start for {name!r} must lie inside its range, not at its end, {value}.")
-    densities = _priors(design, _named(design, priors, "priors"), held)
+        seen = likelihood._responses._informative()
+        if not seen.any():
+            raise InvalidInputError(f"No row has a response in {response.name!r}.")
+        shift = None if offset is None else _offset(table, offset, seen)
+        design = Design(Terms(right, formula, table), _mapping(effects, "effects"))
+        parts = design.parts(seen)
+        block = Block(likelihood._as_family(), likelihood._responses, design.fitted_projectors(table), shift)
+    model = LatentModel(parts, {NOISE: block}, as_solver(solver, _USES))
+    held = _values(model, hold, "hold")
+    given = _inner_values(model, start)
+    densities = _priors(model, _named(model, priors, "priors"), held)
 
-    hidden = not (sys.stderr.isatty() or "ipykernel" in sys.modules) if progress is None else not progress
+    valid = valid_values(model, held)
+    with advising_on_fit(model, valid), reusing_buffers(), _progress_bar(progress) as report:
+        require_identified(model, valid)
+        posterior = HyperPosterior(MarginalLikelihood(model), held, densities, report)
+        estimate = find_mode(posterior, starting_values(model, held) | given | held)
+        mixture = Mixture([posterior.weighted_point(estimate.values, 1.0)])
+        result = Fit(Description(formula, design, model, estimate, tuple(densities), level), mixture, table.index)
+    if not estimate.converged:
+        warn(ConvergenceWarning(_why_not_converged(estimate)))
+    return result
+
+
+@contextmanager
+def _progress_bar(progress: bool | None) -> Iterator[Callable[[float], None]]:
+    """It gives a function that counts one evaluation, and shows its value."""
+    shown = sys.stderr.isatty() or "ipykernel" in sys.modules if progress is None else progress
     style = "Fitting: {n} evaluations in {elapsed}{postfix}"
-    valid = shapes(design, held)
-    with (
-        advising_on_fit(design, valid),
-        reusing_buffers(),
-        tqdm(bar_format=style, disable=hidden, delay=progress is None, leave=False) as bar,
-    ):
+    with tqdm(bar_format=style, disable=not shown, delay=progress is None, leave=False) as bar:
 
         def report(value: float) -> None:
             bar.set_postfix_str(f"log marginal likelihood {value:.3f}", refresh=False)
             bar.update()
 
-        require_identified(design, valid)
-        objective, first = Objective(design), starting_values(design, held) | given | held
-        with collect_accuracy_warnings():
-            found = estimate(objective, first, held, densities, report)
-        result = Fit(formula, table.index, design, found, objective(found.values), tuple(densities), level)
-    if not found.converged:
-        warn(ConvergenceWarning(_why_not_converged(found)))
-    return result
+        yield report
 
 
 def _why_not_converged(found: Estimate) -> str:
@@ -146,25 +163,29 @@ def _why_not_converged(found: Estimate) -> str:
 
 
 def _likelihood(family: Any, response: pd.Series, table: Table, named: dict[str, Any]) -> Likelihood:
-    make = family
-    if isinstance(family, str):
-        plain = family.strip().lower().replace(" ", "_").replace("-", "_")
-        make = FAMILIES.get(_ALIASES.get(plain, plain))
-    if not callable(make):
-        raise InvalidInputError(f"family must be one of {tuple(FAMILIES)} or a subclass of Likelihood, not {family!r}.")
     columns = {role: table.column(name, role) for role, name in named.items() if name is not None}
+    if isinstance(family, type) and issubclass(family, Family):
+        raise InvalidInputError(f"family must be an instance of the class {family.__name__}, not the class itself.")
+    if isinstance(family, Family):
+        return Likelihood.from_family(family, response, **columns)
+    if not callable(family):
+        return Likelihood.from_family(get_family(family), response, **columns)
     try:
-        inspect.signature(make).bind(response, **columns)
+        inspect.signature(family).bind(response, **columns)
     except TypeError as error:
         raise InvalidInputError(f"The family {family!r} doesn't go with these arguments: {error}.") from None
-    likelihood = make(response, **columns)
+    likelihood = family(response, **columns)
     if not isinstance(likelihood, Likelihood) or len(likelihood.y) != len(table):
         raise InvalidInputError(
             f"family must make a Likelihood with the frame's {len(table)} rows, not {likelihood!r}."
         )
-    if not likelihood._seen.any():
-        raise InvalidInputError(f"No row has a response in {response.name!r}.")
     return likelihood
+
+
+def _offset(table: Table, name: Hashable, seen: np.ndarray) -> Floats:
+    column = Column(table.column(name, "offset"), "The offset")
+    column.require(~np.isnan(column.values) | ~seen, "given")
+    return column.values
 
 
 def _mapping(given: Any, argument: str) -> Mapping[str, Any]:
@@ -173,25 +194,32 @@ def _mapping(given: Any, argument: str) -> Mapping[str, Any]:
     return given or {}
 
 
-def _named(design: Design, given: Any, argument: str) -> Values:
+def _named(model: LatentModel, given: Any, argument: str) -> Values:
     flat = flattened(_mapping(given, argument))
-    if unknown := [name for name in flat if name not in design.declared]:
+    if unknown := [name for name in flat if name not in model.hyperparameters]:
         names = describe(unknown, "unknown hyperparameter")
-        raise InvalidInputError(f"{argument} names the {names}. There are {list(design.declared)}.")
+        raise InvalidInputError(f"{argument} names the {names}. There are {list(model.hyperparameters)}.")
     return flat
 
 
-def _values(design: Design, given: Any, argument: str) -> Values:
+def _values(model: LatentModel, given: Any, argument: str) -> Values:
     return {
-        name: design.declared[name]._checked(value, name) for name, value in _named(design, given, argument).items()
+        name: model.hyperparameters[name]._checked(value, name)
+        for name, value in _named(model, given, argument).items()
     }
 
 
-def _priors(design: Design, priors: Values, held: Values) -> dict[str, Callable[[Any], float]]:
+def _inner_values(model: LatentModel, start: Any) -> Values:
+    values = _values(model, start, "start")
+    for name, value in values.items():
+        kind = model.hyperparameters[name]
+        if not np.all((kind.lower < value) & (value < kind.upper)):
+            raise InvalidInputError(f"The start for {name!r} must lie inside its range, not at its end, {value}.")
+    return values
+
+
+def _priors(model: LatentModel, priors: Values, held: Values) -> dict[str, Callable[[Any], float]]:
     if both := [name for name in priors if name in held]:
         raise InvalidInputError(f"The {describe(both, 'hyperparameter')} can't both be held and have a prior.")
-    found = {}
-    for name, prior in priors.items():
-        effect = max((key for key in design.models if name.startswith(f"{key}.")), key=len, default="noise")
-        found[name] = log_prior(prior, name, design.declared[name], design.models.get(effect), name[len(effect) + 1 :])
-    return found
+    kinds = model.hyperparameters
+    return {name: log_prior(prior, name, kinds[name], model.pc_distance) for name, prior in priors.items()}

@@ -1,57 +1,194 @@
-"""The prior of a fit's latent vector: flat on the fixed effects, which come first, and then each effect's."""
+"""A latent Gaussian model, which knows nothing of tables or formulas.
 
-from collections.abc import Iterator, Mapping
+The latent vector x is a stack of independent parts, each with a Gaussian prior. The data come in blocks, and each block
+has a family, an offset and a linear predictor η = Ax + offset. A block may scale a part by a hyperparameter, so A may
+depend on the hyperparameters too.
+"""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.sparse.linalg import spsolve
 
-from .._base.arrays import offsets
-from .._base.labels import as_labels
-from .._base.matrix import Symmetric, as_symmetric
-from ..gmrf.null_space import as_basis
+from .._base.arrays import Floats, offsets
+from ..errors import InvalidInputError
 from ..gmrf.precision import Precision
-from ..models import Model
-from ..models.hyperparameter import Values
-from ..solvers.constrained.subspace import Subspace
+from ..models import Basis, Hyperparameter, Model, PCDistance, Stack
+from ..models.hyperparameter import Values, merged
+from ..models.pc import distance_of_spread
 from ..solvers.interface import Solver
+from .likelihoods.evaluation import JointLogLikelihood, LogLikelihood
+from .likelihoods.family import Family
+from .likelihoods.responses import Responses
 
 
-class LatentPrior:
-    """
+class Part:
+    """A model and its prior mean. Its share of the latent vector is in the model's fitting basis, if it has one."""
+
+    # The names of its coefficients, if it holds fixed effects.
+    terms: Sequence[str] = ()
+
+    def __init__(self, model: Model, mean: Floats | None = None) -> None:
+        self.model = model
+        self.mean = np.zeros(model.n) if mean is None else mean
+        self.basis = self._basis()
+        self.prior = model if self.basis is None else self.basis.prior
+
+    def in_basis(self, rows: sp.csr_array) -> sp.csr_array:
+        """Rows on the model's nodes, as rows on the part's share of the latent vector."""
+        return rows if self.basis is None else rows @ self.basis.matrix
+
+    def mean_in_basis(self) -> Floats:
+        if self.basis is None or not self.mean.any():
+            return self.mean
+        return spsolve(self.basis.matrix.tocsc(), self.mean)
+
+    def terms_in(self, direction: Floats, least: float) -> list[str]:
+        """The terms that add more than `least` to a predictor along this direction in the basis."""
+        return []
+
+    def _basis(self) -> Basis | None:
+        return self.model.fitting_basis()
+
+
+class Block:
+    """Rows of data that share a family.
+
+    Parameters
+    ----------
+    projectors : mapping from a part's name to csr_array
+        Each takes that part's nodes to its share of the predictor, in every row.
+    scales : mapping from a part's name to a hyperparameter's
+        That part's share is multiplied by the hyperparameter.
+
     Attributes
     ----------
-    nodes, entries : dict of slices
-        Each effect's part of the latent vector, and of the prior's stored entries.
-    template : Precision
-        The prior's pattern, with the constraints and the solver.
+    seen : ndarray of bool
+        The rows that say something about the predictor. The others are only predicted.
     """
 
-    def __init__(self, fixed_count: int, models: Mapping[str, Model], solver: Solver) -> None:
-        self.models = models
-        self._fixed_count = fixed_count
-        blocks = [sp.eye_array(fixed_count), *(model._pattern.csr() for model in models.values())]
-        self.nodes = self._slices([block.shape[0] for block in blocks])
-        self.entries = self._slices([block.nnz for block in blocks])
-        pattern = as_symmetric(sp.block_diag(blocks))
-        rows = [model._subspace.A if model._subspace else sp.csr_array((0, model.n)) for model in models.values()]
-        C = sp.block_diag([sp.csr_array((0, fixed_count)), *rows], format="csr")
-        unconstrained = Precision(pattern, as_labels(pattern.n), solver)
-        self.template = unconstrained.within(Subspace(C, np.zeros(C.shape[0])) if C.shape[0] else None)
+    def __init__(
+        self,
+        family: Family,
+        responses: Responses,
+        projectors: Mapping[str, sp.csr_array],
+        offset: Floats | None = None,
+        scales: Mapping[str, str] = MappingProxyType({}),
+    ) -> None:
+        self.family = family
+        self.responses = responses
+        self.projectors = dict(projectors)
+        self.scales = dict(scales)
+        self.seen = responses._informative()
+        self._data = responses._subset(self.seen)
+        self._offset = 0.0 if offset is None else offset[self.seen]
 
-    def each(self, values: Values) -> Iterator[tuple[str, Model, Values]]:
-        for name, model in self.models.items():
-            yield name, model, {own: values[f"{name}.{own}"] for own in model.hyperparameters}
+    def log_likelihood(self, values: Values) -> LogLikelihood:
+        """For the family's own hyperparameters."""
+        return LogLikelihood(self.family, self._data, values, self._offset)
 
-    def matrix(self, values: Values) -> Symmetric:
-        parts = (model._precision(own).matrix.data for _, model, own in self.each(values))
-        return self.template.matrix.with_data(np.concatenate([np.zeros(self._fixed_count), *parts]))
 
-    def null_space(self, values: Values) -> sp.csc_array:
-        """Its first columns are the fixed effects."""
-        bases = [(as_basis(model.null_space(**own), model.n), model.n) for _, model, own in self.each(values)]
-        blocks = (sp.csc_array((n, 0)) if basis is None else basis for basis, n in bases)
-        return sp.block_diag([sp.eye_array(self._fixed_count), *blocks], format="csc")
+class LatentModel:
+    """A part's hyperparameters are named "part.name", and those of a block's family "block.name".
 
-    def _slices(self, sizes: list[int]) -> dict[str, slice]:
-        starts = offsets(np.array(sizes)).tolist()
-        return {name: slice(starts[k], starts[k + 1]) for k, name in enumerate(self.models, 1)}
+    Attributes
+    ----------
+    prior : Stack
+        Of the parts, each in its basis.
+    nodes : dict of slice
+        Each part's share of the latent vector.
+    seen : ndarray of bool
+        The informative rows, among those of all the blocks in turn.
+    scales : list of str
+        The hyperparameters on which A depends.
+    """
+
+    def __init__(self, parts: Mapping[str, Part], blocks: Mapping[str, Block], solver: Solver) -> None:
+        self.parts = dict(parts)
+        self.blocks = dict(blocks)
+        self.solver = solver
+        for name, part in parts.items():
+            if (fault := part.prior.conditioning_fault()) is not None:
+                raise InvalidInputError(f"The effect {name!r} can't be fitted. {fault}")
+        self.prior = Stack._of({name: part.prior for name, part in parts.items()})
+        starts = offsets(np.array([part.prior.n for part in parts.values()])).tolist()
+        self.nodes = {name: slice(starts[k], starts[k + 1]) for k, name in enumerate(parts)}
+        self.mean = np.concatenate([part.mean_in_basis() for part in parts.values()])
+        self.seen = np.concatenate([block.seen for block in blocks.values()])
+        self.scales = list(dict.fromkeys(scale for block in blocks.values() for scale in block.scales.values()))
+        self.hyperparameters: dict[str, Hyperparameter] = {
+            **self.prior.hyperparameters,
+            **dict.fromkeys(self.scales, Hyperparameter(default=1.0)),
+            **merged({name: block.family.hyperparameters for name, block in blocks.items()}),
+        }
+        self._unscaled = sp.vstack([self.on_latent(block.projectors) for block in blocks.values()], format="csr")
+        self._unscaled.sort_indices()
+
+    def on_latent(self, projectors: Mapping[str, sp.csr_array]) -> sp.csr_array:
+        """The sum of rows on some parts' own nodes, as rows on the latent vector."""
+        count = next(iter(projectors.values())).shape[0]
+        columns = [
+            part.in_basis(projectors[name]) if name in projectors else sp.csr_array((count, part.prior.n))
+            for name, part in self.parts.items()
+        ]
+        return sp.hstack(columns, format="csr")
+
+    def to_nodes(self, name: str) -> sp.csr_array:
+        """The matrix that takes the latent vector to a part's own nodes."""
+        basis = self.parts[name].basis
+        picking = sp.eye_array(self.parts[name].prior.n, self.prior.n, k=self.nodes[name].start, format="csr")
+        return picking if basis is None else basis.matrix @ picking
+
+    def design_matrix(self, values: Values) -> sp.csr_array:
+        """A, in every row. Its pattern is the same for all values."""
+        if not self.scales:
+            return self._unscaled
+        factors = np.ones(self._unscaled.nnz)
+        for scale in self.scales:
+            factors[self._scaled_by(scale)] = values[scale]
+        return self._times(factors)
+
+    def design_derivative(self, scale: str) -> sp.csr_array:
+        """∂A / ∂scale, on A's pattern."""
+        return self._times(self._scaled_by(scale))
+
+    def prior_values(self, values: Values) -> Values:
+        return {name: values[name] for name in self.prior.hyperparameters}
+
+    def prior_precision(self, values: Values) -> Precision:
+        """J with the constraints and the solver."""
+        return self.prior._precision(self.prior_values(values), self.solver)
+
+    def log_likelihood(self, values: Values) -> JointLogLikelihood:
+        """On the informative rows."""
+        blocks = [
+            block.log_likelihood({own: values[f"{name}.{own}"] for own in block.family.hyperparameters})
+            for name, block in self.blocks.items()
+        ]
+        return JointLogLikelihood(blocks)
+
+    def pc_distance(self, name: str) -> PCDistance | None:
+        if name in self.prior.hyperparameters:
+            owners = (key for key in self.parts if name.startswith(f"{key}."))
+            owner = max(owners, key=len)
+            return self.parts[owner].model.pc_distance(name.removeprefix(f"{owner}."))
+        return distance_of_spread(name.rpartition(".")[2], self.hyperparameters[name])
+
+    def _scaled_by(self, scale: str) -> np.ndarray:
+        """Which of A's entries this hyperparameter multiplies."""
+        A = self._unscaled
+        chosen = np.zeros(A.nnz, bool)
+        first_row = 0
+        for block in self.blocks.values():
+            entries = slice(A.indptr[first_row], A.indptr[first_row + len(block.seen)])
+            columns = A.indices[entries]
+            for nodes in (self.nodes[part] for part, own in block.scales.items() if own == scale):
+                chosen[entries] |= (nodes.start <= columns) & (columns < nodes.stop)
+            first_row += len(block.seen)
+        return chosen
+
+    def _times(self, factors: np.ndarray) -> sp.csr_array:
+        A = self._unscaled
+        return sp.csr_array((A.data * factors, A.indices, A.indptr), shape=A.shape)

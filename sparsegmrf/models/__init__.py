@@ -10,7 +10,8 @@ from .icar import ICAR
 from .iid import IID
 from .kronecker import Kronecker
 from .leroux import Leroux
-from .model import Model
+from .model import Basis, LogDeterminant, Model
+from .pc import PCDistance
 from .random_walk import RandomWalk
 from .sar import SAR
 from .seasonal import Seasonal
@@ -26,14 +27,17 @@ __all__ = [
     "ICAR",
     "IID",
     "SAR",
+    "Basis",
     "Grid",
     "Hyperparameter",
     "Kronecker",
     "Lattice",
     "Leroux",
+    "LogDeterminant",
     "Matern",
     "Mesh",
     "Model",
+    "PCDistance",
     "RandomWalk",
     "Seasonal",
     "Spline",

@@ -1,6 +1,6 @@
 """The sum of a spatial and an independent effect."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
@@ -9,10 +9,12 @@ import scipy.sparse as sp
 
 from .._base.arrays import Floats
 from .._base.labels import Labels
+from ..errors import InvalidInputError
 from ..gmrf.normalisation import Measure
 from .hyperparameter import PRECISION, Dependence, Values
 from .icar import ICAR
-from .linear import Linear
+from .linear import Linear, Pencil
+from .pc import PCDistance
 
 
 class BYM2(Linear):
@@ -67,3 +69,28 @@ class BYM2(Linear):
     def _variances(self, values: Values) -> Floats | None:
         spatial, phi = self._spatial._variances({"precision": 1.0}), values["phi"]
         return None if spatial is None else np.append((1 - phi + phi * spatial) / values["precision"], spatial)
+
+    def pc_distance(self, name: str) -> PCDistance | None:
+        if name != "phi":
+            return super().pc_distance(name)
+        distance = _mixing_distance(self._spatial)
+        return PCDistance(distance, lambda u, alpha: -np.log1p(-alpha) / distance(u)[0])
+
+
+def _mixing_distance(spatial: ICAR) -> Callable[[float], tuple[float, float]]:
+    """√(2 KL) from independent regions: the square is phi · (tr R⁺ − n) − ln det((1 − phi) I + phi R⁺)."""
+    unit = {"precision": 1.0}
+    n, (logdet, rank), excess = spatial.n, spatial._measure(unit), spatial.field().var().sum() - spatial.n
+    if rank == n:
+        raise InvalidInputError("The graph has no edge, so phi makes no difference and has no PC prior.")
+    pencil = Pencil(spatial.precision(), sp.eye_array(n))
+
+    def distance(phi: float) -> tuple[float, float]:
+        odds = phi / (1 - phi)
+        shifted = pencil._measured({"t": odds})
+        volume = n * np.log1p(-phi) + shifted.measure.logdet - logdet - (n - rank) * np.log(odds)
+        change = (shifted.slopes(["t"])["t"] - (n - rank) / odds) / (1 - phi) ** 2 - n / (1 - phi)
+        length = np.sqrt(phi * excess - volume)
+        return length, (excess - change) / (2 * length)
+
+    return distance

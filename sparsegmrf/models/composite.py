@@ -14,6 +14,7 @@ from ..gmrf.normalisation import Measure
 from .hyperparameter import Values, flattened
 from .linear import BuiltIn
 from .model import Model
+from .pc import PCDistance
 
 
 class Composite(BuiltIn):
@@ -47,8 +48,12 @@ class Composite(BuiltIn):
             for name, part in self._parts.items()
         ]
 
-    def _near_tie(self) -> str | None:
-        return next(filter(None, (part._near_tie() for part in self._parts.values())), None)
+    def conditioning_fault(self) -> str | None:
+        return next(filter(None, (part.conditioning_fault() for part in self._parts.values())), None)
+
+    def pc_distance(self, name: str) -> PCDistance | None:
+        part, dot, own = name.partition(".")
+        return self._parts[part].pc_distance(own) if dot else super().pc_distance(name)
 
     def _measure(self, values: Values) -> Measure:
         return self._measured(values).measure

@@ -24,6 +24,7 @@ from ..solvers.constrained.subspace import Subspace
 from ..solvers.interface import Solver
 from .differences import by_complex_step, by_differences
 from .hyperparameter import Hyperparameter, Values, checked_declaration, checked_values
+from .pc import PCDistance, distance_of_spread
 
 
 class Measured(NamedTuple):
@@ -31,6 +32,14 @@ class Measured(NamedTuple):
 
     measure: Measure
     slopes: Callable[[Collection[str]], Values]
+
+
+class LogDeterminant(NamedTuple):
+    """A prior's log determinant under its constraints, its rank, and a function for its derivatives by name."""
+
+    value: float
+    rank: int
+    gradient: Callable[[Collection[str]], Values]
 
 
 class Basis(NamedTuple):
@@ -134,6 +143,35 @@ class Model(ABC):
         """
         return self._projector(at, "at")
 
+    def log_determinant(self, **hyperparameters: Any) -> LogDeterminant:
+        """ln det J under the constraints, or for an improper prior the logarithm of the pseudo-determinant."""
+        found = self._measured(self._checked(hyperparameters))
+        return LogDeterminant(*found.measure, found.slopes)
+
+    def precision_gradient(self, weights: sp.csr_array, names: Collection[str], /, **hyperparameters: Any) -> Values:
+        """The derivatives of Σᵢⱼ weightsᵢⱼ Jᵢⱼ by these hyperparameters, for weights that have J's pattern."""
+        return self._slopes(self._checked(hyperparameters), weights.data, names)
+
+    def starting_values(self, A: sp.csr_array, variance: float | None) -> Values:
+        """Hyperparameters at which the rows of Ax have about this variance. For None, any scale will do."""
+        values = self._shape_start(np.flatnonzero(np.bincount(A.indices)) if A.nnz else np.arange(self.n))
+        weights = abs(A).sum(axis=1)
+        if variance is None or not weights.any():
+            return values
+        # A user's model doesn't say which hyperparameter is its scale, so take the one that the variance follows most.
+        typical, powers = self._typical_variance(values), {}
+        for name, kind in self.hyperparameters.items():
+            if (kind.lower, kind.upper, kind.size) == (0, np.inf, None):
+                powers[name] = np.log2(self._typical_variance(values | {name: 2 * values[name]}) / typical)
+        scale = self._scale if self._scale in powers else max(powers, key=lambda name: abs(powers[name]), default=None)
+        if scale is None or abs(powers[scale]) < 0.5:
+            return values
+        return values | {scale: values[scale] * (variance / np.mean(weights**2) / typical) ** (1 / powers[scale])}
+
+    def pc_distance(self, name: str) -> PCDistance | None:
+        """The distance from the base model along one hyperparameter, or None if it has no PC prior."""
+        return distance_of_spread(name, self.hyperparameters[name])
+
     def _attached(self, at: Any, what: str) -> sp.csr_array:
         """What `projector` gives. Unless a subclass has its own, errors call the ids `what`."""
         if not self._overrides("projector"):
@@ -168,7 +206,7 @@ class Model(ABC):
         return checked_values(self.hyperparameters, given, type(self).__name__)
 
     def _field(self, values: Values, solver: str | Solver = "auto") -> GMRF:
-        if (tie := self._near_tie()) is not None:
+        if (tie := self.conditioning_fault()) is not None:
             warn(IllConditionedWarning(tie))
         precision = self._precision(values, solver)
         if solver == "auto":
@@ -205,11 +243,11 @@ class Model(ABC):
         """Takes the nodes to the field's values at the sites."""
         return picking(self._site_nodes, self.n)
 
-    def _basis(self) -> Basis | None:
+    def fitting_basis(self) -> Basis | None:
         """For a model whose own nodes would cost a fit its digits."""
         return None
 
-    def _near_tie(self) -> str | None:
+    def conditioning_fault(self) -> str | None:
         """What to tell the user, if two nodes are tied so tightly that J can't be factored."""
         return None
 

@@ -102,7 +102,7 @@ class RandomWalk(Scaled):
         used = np.flatnonzero(self._steps)
         return kinks[used].T @ sp.diags_array(self._factor / self._steps[used]) @ kinks[used]
 
-    def _basis(self) -> Basis | None:
+    def fitting_basis(self) -> Basis | None:
         inflation = inner(self._laid_out[0].with_data(self._entries({"precision": 1.0})).diagonal(), self._spread)
         # The first order's inflation grows only with n² where the gaps are even, and its band is far cheaper.
         if inflation / self._factor < max(_INFLATION_FOR_HATS, 100 * self.n**2 if self._order == 1 else 0):
@@ -111,7 +111,7 @@ class RandomWalk(Scaled):
         hats = Hats(places, self._cyclic)
         return in_hats(self, hats, self._factor * hats.stiffness() if self._order == 1 else self._bending(hats.kinks()))
 
-    def _near_tie(self) -> str | None:
+    def conditioning_fault(self) -> str | None:
         first = int(np.argmin(self._gaps))
         if self._gaps[first] > np.median(self._gaps) * _HOPELESS_TIE ** (-1 / self._order):
             return None

@@ -207,7 +207,7 @@ class Spline(Scaled):
     def _terms(self) -> Sequence[sp.sparray]:
         return [self._energy(laplacian_of(np.diff(self._abscissae), self.n))]
 
-    def _basis(self) -> Basis:
+    def fitting_basis(self) -> Basis:
         hats = Hats(self._abscissae, self._cyclic)
         return in_hats(self, hats, self._energy(hats.kinks()))
 

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._base.arrays import Floats, offsets
+from .._base.labels import Labels
 from .._base.matrix import Symmetric, as_symmetric
 from ..gmrf.normalisation import Measure
 from ..gmrf.null_space import as_basis
@@ -42,6 +43,21 @@ class Stack(Composite):
             self._sites = labels_of(chain.from_iterable(product([name], part.sites) for name, part in parts.items()))
             self._site_nodes = np.concatenate([starts[k] + part._site_nodes for k, part in enumerate(parts.values())])
 
+    @classmethod
+    def _of(cls, parts: dict[str, Model], labels: Labels | None = None) -> "Stack":
+        """For a fit, whose parts are checked already and may have any names. By default the nodes are numbered."""
+        stack = cls.__new__(cls)
+        stack._parts = parts
+        declared = merged({name: part.hyperparameters for name, part in parts.items()})
+        Model.__init__(stack, labels or sum(part.n for part in parts.values()), declared)
+        return stack
+
+    def starting_values(self, A: sp.csr_array, variance: float | None) -> Values:
+        share = variance and variance / len(self._parts)
+        starts = offsets(np.array([part.n for part in self._parts.values()]))
+        each = enumerate(self._parts.items())
+        return merged({name: part.starting_values(A[:, starts[k] : starts[k + 1]], share) for k, (name, part) in each})
+
     def constraints(self) -> sp.csr_array | None:
         """Each part's."""
         rows = [part._subspace.A if part._subspace else sp.csr_array((0, part.n)) for part in self._parts.values()]
@@ -51,8 +67,8 @@ class Stack(Composite):
     def _site_rows(self) -> sp.csr_array:
         return sp.block_diag([part._site_rows for part in self._parts.values()], format="csr")
 
-    def _basis(self) -> Basis | None:
-        found = {name: part._basis() for name, part in self._parts.items()}
+    def fitting_basis(self) -> Basis | None:
+        found = {name: part.fitting_basis() for name, part in self._parts.items()}
         if not any(found.values()):
             return None
         bases = {name: found[name] or Basis(sp.eye_array(part.n), part) for name, part in self._parts.items()}
@@ -71,12 +87,14 @@ class Stack(Composite):
         return np.concatenate([part._entries(own) for part, own in self._each(values)])
 
     def _measured(self, values: Values) -> Measured:
-        found = {name: part._measured(own) for name, (part, own) in zip(self._parts, self._each(values), strict=True)}
+        found = {
+            name: part.log_determinant(**own) for name, (part, own) in zip(self._parts, self._each(values), strict=True)
+        }
 
         def slopes(names: Collection[str]) -> Values:
-            return merged({name: part.slopes(names_under(name, names)) for name, part in found.items()})
+            return merged({name: part.gradient(names_under(name, names)) for name, part in found.items()})
 
-        logdets, ranks = zip(*(part.measure for part in found.values()), strict=True)
+        logdets, ranks = zip(*(part[:2] for part in found.values()), strict=True)
         return Measured(Measure(sum(logdets), sum(ranks)), slopes)
 
     def _slopes(self, values: Values, weights: Floats, names: Collection[str]) -> Values:

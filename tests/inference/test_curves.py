@@ -64,7 +64,7 @@ def test_a_cycle_in_hats_is_the_cycle_in_its_nodes(order, monkeypatch):
     for threshold in 0, np.inf:
         monkeypatch.setattr(random_walk, "_INFLATION_FOR_HATS", threshold)
         model = m.RandomWalk(x, order, cyclic=True, period=25)
-        assert (model._basis() is None) == (threshold > 0)
+        assert (model.fitting_basis() is None) == (threshold > 0)
         fits.append(sg.fit("y ~ 1", frame, "poisson", effects={"x": model}, hold={"x.precision": 2.0}))
     assert fits[0].log_marginal_likelihood == pytest.approx(fits[1].log_marginal_likelihood, abs=1e-6)
     assert_allclose(fits[0].effects["x"], fits[1].effects["x"], atol=1e-6)

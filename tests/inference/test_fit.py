@@ -167,7 +167,7 @@ def test_a_prior_gives_the_mode_on_the_log_scale():
     ],
 )
 def test_a_pc_prior_has_the_tail_that_was_asked_for(model, name, low, high):
-    density = log_prior(PC(0.6, 0.2), name, model.hyperparameters[name], model, name)
+    density = log_prior(PC(0.6, 0.2), name, model.hyperparameters[name], model.pc_distance)
     assert quad(lambda t: np.exp(density(t)), low, high)[0] == pytest.approx(0.2, abs=1e-4)
 
 
@@ -178,7 +178,7 @@ def test_the_prior_for_phi_is_exponential_in_the_dense_divergence():
         mixed = (1 - phi) * np.eye(6) + phi * covariance
         return np.sqrt(np.trace(mixed) - 6 - np.linalg.slogdet(mixed)[1])
 
-    density = log_prior(PC(0.5, 0.7), "phi", model.hyperparameters["phi"], model, "phi")
+    density = log_prior(PC(0.5, 0.7), "phi", model.hyperparameters["phi"], model.pc_distance)
     expected = np.diff(-(0.3 ** (np.array([distance(0.2), distance(0.9)]) / distance(0.5))))
     assert quad(lambda t: np.exp(density(t)), -np.log(4), np.log(9))[0] == pytest.approx(expected[0])
 

@@ -268,5 +268,5 @@ for room in 1.05, 4:
     except sg.TooLargeError:
         print("refused")
 """
-    output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1], timeout=200)
+    output = subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[2], timeout=200)
     assert output.split() == [b"refused", b"1.0"]

@@ -4,6 +4,7 @@ Both run over each node's rows of data, with that node's row of the pattern scat
 the pairs of entries that a row of A holds.
 """
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -35,6 +36,15 @@ class Gram:
         self.prior_slots = self.pattern.find(prior.rows(), prior.indices)
         self._rows, self._columns, self._mirror = _arrays(A), _arrays(self.transposed), mirror_of(self.pattern)
 
+    def with_design(self, A: sp.csr_array) -> "Gram":
+        """For another A that has this one's pattern."""
+        result = copy.copy(self)
+        result.A = A
+        result.transposed = A.T.tocsr()
+        result._rows = _arrays(A)
+        result._columns = _arrays(result.transposed)
+        return result
+
     def added_to(self, prior: Floats, weights: Floats) -> Symmetric:
         entries, slots = np.zeros(len(self.pattern.indices)), np.empty(self.pattern.n, np.uint32)
         weights = for_kernels(weights)
@@ -47,6 +57,14 @@ class Gram:
         result = np.zeros(self.A.shape[0])
         _contract(graph_of(self.pattern), covariances, self._rows, self._columns, np.empty(self.pattern.n), result)
         return np.maximum(result, 0.0)
+
+    def covariances_with(self, B: sp.csr_array, covariances: Floats) -> Floats:
+        """diag(B Σ Aᵀ) for a B that has A's pattern, from the variances of the sum and of the difference."""
+        plus, minus = (
+            self.with_design(sp.csr_array((self.A.data + sign * B.data, B.indices, B.indptr), shape=B.shape))
+            for sign in (1, -1)
+        )
+        return (plus.variances(covariances) - minus.variances(covariances)) / 4
 
 
 def _marks(matrix: sp.csr_array) -> sp.csr_array:

@@ -17,7 +17,7 @@ from ...models.hyperparameter import Values
 from ...solvers.definiteness import decide
 from ...solvers.diagnostics.witness import unit_diagonal
 from ..fixed_effects import collinear
-from ..formula.design_matrix import Design
+from ..latent import LatentModel
 
 # An eigenvalue of the scaled Gram matrix below this is rounding, which grows with the number of rows.
 _DEPENDENT = 1e-11
@@ -25,29 +25,30 @@ _DEPENDENT = 1e-11
 _ROWS_AT_ONCE = 1000
 
 
-def require_identified(design: Design, values: Values) -> None:
-    N, seen = design.prior.null_space(values), design.likelihood._seen
-    if not N.shape[1]:
+def require_identified(model: LatentModel, values: Values) -> None:
+    N = model.prior.null_space(**model.prior_values(values))
+    if N is None:
         return
     N = N @ sp.diags_array(1 / _lengths(N))
-    A = design.A[seen]
+    A = model.design_matrix(values)[model.seen]
     # Each column moves the predictor by a length of at most about 1, whatever the units of a slope's weights.
     size = np.maximum(_lengths(A @ abs(N)), _lengths(abs(A) @ abs(N)))
     moves, N = A @ N @ sp.diags_array(1 / size), N @ sp.diags_array(1 / size)
     held = sp.csr_array((0, N.shape[1]))
-    if subspace := design.prior.template.subspace:
+    if subspace := model.prior._subspace:
         held = subspace.Q @ N
         reach = abs(subspace.Q) @ abs(N) @ np.ones(N.shape[1])
         held = sp.diags_array(1 / np.where(reach > 0, reach, 1.0)) @ held
     if (free := _null_vector(sp.vstack([moves, held], format="csr"))) is not None:
-        raise _unidentified(design, N @ free, A)
-    if (escapes := design.likelihood._escapes()) is None or not (signs := escapes[seen]).any():
+        raise _unidentified(model, N @ free, A)
+    signs = model.log_likelihood(values).separation_signs()
+    if not signs.any():
         return
     level = sp.vstack([moves[signs == 0], held], format="csr")
     if _null_vector(level) is not None:
         rising = sp.csr_array(sp.diags_array(np.sqrt(len(signs)) * signs) @ moves)[signs != 0]
         if (free := _escape(rising, np.sqrt(len(signs)) * level)) is not None:
-            terms, effects = _culprits(design, N @ free, A)
+            terms, effects = _culprits(model, N @ free, A)
             raise InvalidInputError(
                 f"There is complete separation: the {_listed(terms, effects)} can fit "
                 f"{np.count_nonzero(rising @ free > 1e-6):,} rows perfectly, so the estimate is infinite. Drop or "
@@ -86,20 +87,25 @@ def _escape(rising: sp.csr_array, level: sp.csr_array) -> Floats | None:
         used = np.union1d(used, worst[margins[worst] < 0])
 
 
-def _culprits(design: Design, direction: Floats, A: sp.csr_array) -> tuple[list[str], list[str]]:
+def _culprits(model: LatentModel, direction: Floats, A: sp.csr_array) -> tuple[list[str], list[str]]:
     reach = abs(A).max(axis=0).toarray().ravel()
     sizes = np.abs(direction) * np.where(reach > 0, reach, 1.0)
-    least, count = 1e-4 * sizes.max(), len(design.fixed.names)
-    terms = design.fixed.terms_in(direction[:count], least) if count else []
-    return terms, [name for name, nodes in design.prior.nodes.items() if sizes[nodes].max() > least]
+    least = 1e-4 * sizes.max()
+    terms = []
+    effects = []
+    for name, part in model.parts.items():
+        terms += part.terms_in(direction[model.nodes[name]], least)
+        if not part.terms and sizes[model.nodes[name]].max() > least:
+            effects.append(name)
+    return terms, effects
 
 
 def _listed(terms: list[str], effects: list[str]) -> str:
     return " and the ".join(describe(names, noun) for names, noun in ((terms, "term"), (effects, "effect")) if names)
 
 
-def _unidentified(design: Design, direction: Floats, A: sp.csr_array) -> InvalidInputError:
-    terms, effects = _culprits(design, direction, A)
+def _unidentified(model: LatentModel, direction: Floats, A: sp.csr_array) -> InvalidInputError:
+    terms, effects = _culprits(model, direction, A)
     if not effects:
         return collinear(terms)
     if terms or len(effects) > 1:
@@ -108,8 +114,8 @@ def _unidentified(design: Design, direction: Floats, A: sp.csr_array) -> Invalid
             'that the other covers too. If that is its level, drop the intercept with "0 +", or use '
             "constrained=True if the model takes it. If it is a trend or a season, drop the terms that repeat it."
         )
-    part = np.abs(direction[design.prior.nodes[effects[0]]])
-    nodes = describe(design.models[effects[0]].labels.at(np.flatnonzero(part > 1e-6 * part.max())))
+    part = np.abs(direction[model.nodes[effects[0]]])
+    nodes = describe(model.parts[effects[0]].model.labels.at(np.flatnonzero(part > 1e-6 * part.max())))
     return InvalidInputError(
         f"The effect {effects[0]!r} is flat along a direction, on the {nodes}, that no row with a response holds. "
         "Add data there, or use a proper model, or constrained=True if the model takes it."

@@ -1,13 +1,17 @@
-"""The log marginal likelihood of a latent Gaussian model, and its gradient.
+"""The log marginal likelihood of a latent Gaussian model, by the Laplace approximation, and its gradient.
 
-At the mode x, with H = J + AᵀWA, Σ = H⁻¹ and W = −ℓ″,
+At the mode x, with d = x − (the prior mean), H = J + AᵀWA, Σ = H⁻¹ and W = −ℓ″,
 
-    L = ℓ(Ax) − ½ xᵀJx + ½ (ln det J − ln det H) + ½ (flat directions) · ln 2π.
+    L = ℓ(Ax) − ½ dᵀJd + ½ (ln det J − ln det H) + ½ (flat directions) · ln 2π.
 
-The first two terms are stationary in x, but W isn't: the mode moves by −Σ ∂J x. With s = diag(A Σ Aᵀ) and
-v = Σ Aᵀ (½ s ℓ‴), a prior's hyperparameter and a likelihood's have the derivatives
+The first two terms are stationary in x, but W isn't: the mode moves by −Σ ∂J d. With s = diag(A Σ Aᵀ) and
+v = Σ Aᵀ (½ s ℓ‴), a prior's hyperparameter and a family's have the derivatives
 
-    ½ ∂ ln det J − Σᵢⱼ ∂Jᵢⱼ (½ xᵢxⱼ + ½ Σᵢⱼ + vᵢxⱼ)        and        Σ (∂ℓ + (Av) ∂ℓ′ + ½ s ∂ℓ″).
+    ½ ∂ ln det J − Σᵢⱼ ∂Jᵢⱼ (½ dᵢdⱼ + ½ Σᵢⱼ + vᵢdⱼ)        and        Σ (∂ℓ + (Av) ∂ℓ′ + ½ s ∂ℓ″),
+
+and one on which A depends has the derivative
+
+    Σ ((∂A x) (ℓ′ + ½ s ℓ‴ − W Av) + (∂A v) ℓ′ − W diag(∂A Σ Aᵀ)).
 
 So all of them together cost one selected inverse of H and one solve.
 """
@@ -18,66 +22,114 @@ from functools import cached_property
 import numpy as np
 
 from ..._base.arrays import Floats, inner
+from ..._base.matrix import Symmetric
 from ..._native.patterns import add_outer
 from ...errors import ConvergenceError
 from ...gmrf.history import LOG_TWO_PI
-from ...models.hyperparameter import Values, merged, names_under
-from ..formula.design_matrix import NOISE, Design
+from ...models.hyperparameter import Values
+from ..latent import LatentModel
 from .newton import Mode, Newton
 
 
-class Objective:
-    """It starts each search for the mode from the last one that was found."""
+class MarginalLikelihood:
+    """A function of the hyperparameters. It starts each search for the mode from the last one that was found."""
 
-    def __init__(self, design: Design) -> None:
-        self.design, self.newton = design, Newton(design.prior.template, design.A[design.likelihood._seen])
-        self.last: Floats | None = None
+    def __init__(self, model: LatentModel) -> None:
+        self.model = model
+        self._newton: Newton | None = None
+        self._last: Floats | None = None
 
-    def __call__(self, values: Values) -> "Evaluation":
-        found = Evaluation(self, values)
-        self.last = found.mode.x
+    def __call__(self, values: Values) -> "Conditional":
+        prior = self.model.prior_precision(values)
+        if self._newton is None:
+            self._newton = Newton(prior, self.model.design_matrix(values)[self.model.seen])
+        elif self.model.scales:
+            self._newton = self._newton.with_design(self.model.design_matrix(values)[self.model.seen])
+        found = Conditional(self.model, values, prior.matrix, self._newton, self._last)
+        self._last = found.mode.x
         return found
 
 
-class Evaluation:
-    def __init__(self, objective: Objective, values: Values) -> None:
-        self._design = design = objective.design
-        self._gram, self._values, self._rows = objective.newton.gram, values, design.rows(values)
-        self._J = J = design.prior.matrix(values)
-        self._measured = {name: model._measured(own) for name, model, own in design.prior.each(values)}
-        self.mode: Mode
-        try:
-            self.mode = objective.newton.mode(J, np.zeros(J.n), self._rows, objective.last)
-        except ConvergenceError:
-            if objective.last is None:
-                raise
-            self.mode = objective.newton.mode(J, np.zeros(J.n), self._rows)
-        x, posterior = self.mode.x, self.mode.precision
-        logdet, rank = (sum(part.measure[k] for part in self._measured.values()) for k in range(2))
-        twice = logdet - posterior.logdet() + (posterior.dimension - rank) * LOG_TWO_PI - inner(x, J.csr() @ x)
-        self.value = float(self.mode.data.constant + 0.5 * twice + design.fixed.log_jacobian)
+class Conditional:
+    """The Gaussian approximation to the latent vector's posterior for these hyperparameters.
+
+    Attributes
+    ----------
+    value : float
+        The log marginal likelihood.
+    """
+
+    def __init__(self, model: LatentModel, values: Values, J: Symmetric, newton: Newton, start: Floats | None) -> None:
+        self.values = values
+        self._model = model
+        self._J = J
+        self._gram = newton.gram
+        self._likelihood = model.log_likelihood(values)
+        self._log_determinant = model.prior.log_determinant(**model.prior_values(values))
+        self.mode = self._find_mode(newton, start)
+        posterior = self.mode.precision
+        deviation = self.mode.x - model.mean
+        flat_directions = posterior.dimension - self._log_determinant.rank
+        twice = self._log_determinant.value - posterior.logdet() + flat_directions * LOG_TWO_PI
+        self.value = float(self.mode.data.constant + 0.5 * (twice - inner(deviation, J.csr() @ deviation)))
 
     @cached_property
     def covariances(self) -> Floats:
+        """Σ at the stored entries of H."""
         return self.mode.precision.covariances()
 
     @cached_property
     def predictor_variances(self) -> Floats:
-        """In the rows that have a response."""
+        """In the informative rows."""
         return self._gram.variances(self.covariances)
 
     def gradient(self, names: Collection[str]) -> Values:
-        x, eta, spread = self.mode.x, self.mode.data.centre, self.predictor_variances
-        drift = np.zeros(len(x))
-        if not self._rows.likelihood._quadratic:
-            drift = self.mode.precision.solve(self._gram.transposed @ (0.5 * spread * self._rows.third(eta)))
-        weights = add_outer(self._J, -0.5 * self.covariances[self._gram.prior_slots], -0.5 * x - drift, x)
+        """The derivatives of `value` by these hyperparameters."""
+        eta = self.mode.data.centre
+        skew = np.zeros(len(eta))
+        drift = np.zeros(self._J.n)
+        if not self._likelihood.is_quadratic:
+            skew = 0.5 * self.predictor_variances * self._likelihood.third_derivative(eta)
+            drift = self.mode.precision.solve(self._gram.transposed @ skew)
+        found = self._by_prior(names, drift) | self._by_families(names, drift)
+        return found | {name: self._by_scale(name, skew, drift) for name in self._model.scales if name in names}
+
+    def _find_mode(self, newton: Newton, start: Floats | None) -> Mode:
+        mean = self._model.mean
+        h = self._J.csr() @ mean if mean.any() else mean
+        try:
+            return newton.mode(self._J, h, self._likelihood, start)
+        except ConvergenceError:
+            if start is None:
+                raise
+            return newton.mode(self._J, h, self._likelihood)
+
+    def _by_prior(self, names: Collection[str], drift: Floats) -> Values:
+        prior = self._model.prior
+        if not (wanted := [name for name in names if name in prior.hyperparameters]):
+            return {}
+        deviation = self.mode.x - self._model.mean
+        covariances = self.covariances[self._gram.prior_slots]
+        weights = self._J.with_data(add_outer(self._J, -0.5 * covariances, -0.5 * deviation - drift, deviation))
+        direct = prior.precision_gradient(weights.csr(), wanted, **self._model.prior_values(self.values))
+        through_determinant = self._log_determinant.gradient(wanted)
+        return {name: direct[name] + 0.5 * through_determinant[name] for name in wanted}
+
+    def _by_families(self, names: Collection[str], drift: Floats) -> Values:
+        eta = self.mode.data.centre
+        rows = np.array([eta, np.ones(len(eta)), self._gram.A @ drift, 0.5 * self.predictor_variances])
         found = {}
-        for name, model, own in self._design.prior.each(self._values):
-            if wanted := names_under(name, names):
-                direct = model._slopes(own, weights[self._design.prior.entries[name]], wanted)
-                found[name] = {key: direct[key] + 0.5 * v for key, v in self._measured[name].slopes(wanted).items()}
-        shares = np.array([np.ones(len(eta)), self._gram.A @ drift, 0.5 * spread])
-        changes = self._rows.changes(eta, names_under(NOISE, names))
-        found[NOISE] = {name: np.einsum("...ij,ij->...", change, shares) for name, change in changes.items()}
-        return merged(found)
+        for block, (likelihood, own_rows) in zip(self._model.blocks, self._likelihood.split(rows), strict=True):
+            for own in likelihood.family.hyperparameters:
+                if (name := f"{block}.{own}") in names:
+                    derivatives = likelihood.hyperparameter_derivatives(own_rows[0], own)
+                    found[name] = np.einsum("...ij,ij->...", derivatives, own_rows[1:])
+        return found
+
+    def _by_scale(self, name: str, skew: Floats, drift: Floats) -> float:
+        change = self._model.design_derivative(name)[self._model.seen]
+        slope = self.mode.data.slope
+        weight = self.mode.data.weight
+        through_mode = inner(change @ self.mode.x, slope + skew - weight * (self._gram.A @ drift))
+        through_curvature = inner(weight, self._gram.covariances_with(change, self.covariances))
+        return through_mode + inner(change @ drift, slope) - through_curvature

@@ -14,13 +14,13 @@ from ..._base.arrays import Floats
 from ..._base.dates import is_date
 from ..._tables.levels import as_levels
 from ..._tables.numbers import as_numbers
-from ..._tables.table import Table, rows_named
+from ..._tables.table import Table, complete, rows_named
 from ...errors import InvalidInputError
 from ...models import Model
 from ...models.composite import Composite
 from ...models.domains.points import OutsideDomainError
 from ...models.spde.on_domain import OnDomain
-from ..likelihoods.column import Column, complete
+from ..likelihoods.column import Column
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class Effect:
             )
 
 
-def design_of(effect: Effect, name: str, table: Table) -> sp.csr_array:
+def projector_of(effect: Effect, name: str, table: Table) -> sp.csr_array:
     """The effect's contribution to each row, as a matrix on its nodes."""
     role = f"The effect {name!r}"
     on = name if effect.on is None and not isinstance(effect.model, Composite) else effect.on

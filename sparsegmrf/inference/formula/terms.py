@@ -9,9 +9,8 @@ from formulaic import SimpleFormula
 from formulaic.parser.types import Factor, Term
 
 from ..._tables.readings import Reading, reading_of
-from ..._tables.table import Table, rows_named
+from ..._tables.table import Table, complete, rows_named
 from ...errors import InvalidInputError
-from ..likelihoods.column import complete
 from .expression import Expression, explained
 from .variable import Variable
 

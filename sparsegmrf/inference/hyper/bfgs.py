@@ -8,14 +8,13 @@ and a coordinate that would take the error past a limit is frozen while the othe
 the function is then still far from level.
 """
 
-from collections.abc import Callable, Iterator
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ..._base.arrays import Floats
 from ..._runtime.accuracy import TOLERATED_ERROR
+from .curvature import ONE_SIDED_BELOW, Function, Point, curvature_at, flat_below
 
 _LONGEST_STEP = 2.0
 _MOST_STEPS = 300
@@ -23,13 +22,6 @@ _MOST_STEPS = 300
 _DONE = 1e-10
 _DONE_AT_BOUNDARY = 1e-6
 _GOOD_ENOUGH = 1e-3
-# For the curvature, as a difference of gradients.
-_DIFFERENCE = 1e-3
-# Near a boundary, rounding would pass for curvature over that step. So a slight one is measured again over a longer.
-_SLIGHT = 0.02
-_LONG_DIFFERENCE = 0.1
-# A curvature below this is a standard error of over 30, which says nothing.
-FLAT = 1e-3
 # The first two coordinates to be frozen each double the limit, as the others need room to settle.
 _FIRST_LIMIT = TOLERATED_ERROR / 5
 _LIMIT_GROWTH = 20.0
@@ -39,22 +31,6 @@ _LAST_LIMIT = 1e-2
 _WORTH_THE_DIGITS = 0.5
 # Where the function levels off as exp(−kt), Newton's step stays at 1 / k, and no model has k above 4.
 _LEVELLING_STEP = 0.15
-
-
-class Point(NamedTuple):
-    place: Floats
-    value: float
-    gradient: Floats
-    error: float = 0.0  # relative in the posterior, and so absolute in the value and the gradient
-
-
-class Trial(NamedTuple):
-    value: float
-    point: Callable[[], Point]  # which costs about as much again
-
-
-# It gives None where there is no value.
-Function = Callable[[Floats], Trial | None]
 
 
 class Maximum(NamedTuple):
@@ -107,10 +83,10 @@ class _Search:
             start = self._point
             self._climb()
             measured_at = self._point
-            curvature = _curvature(self._function, self._point, central=self._point.error > _DIFFERENCE**2)
-            if self._point.error <= _DIFFERENCE**2 and self._from_saddle(curvature) is not None:
+            curvature = curvature_at(self._function, self._point, central=self._point.error > ONE_SIDED_BELOW)
+            if self._point.error <= ONE_SIDED_BELOW and self._from_saddle(curvature) is not None:
                 # Along a narrow ridge, the error of a one-sided difference can look like a saddle.
-                curvature = _curvature(self._function, self._point, central=True)
+                curvature = curvature_at(self._function, self._point, central=True)
             self._model = _definite(curvature)
             if (away := self._from_saddle(curvature)) is not None:
                 self._advance(away, by_slope=False)
@@ -189,11 +165,6 @@ class _Search:
         return int(suspects[np.argmax([trial.point().error if trial else np.inf for trial in trials])])
 
 
-def flat_below(point: Point) -> float:
-    """The curvature that can't be told from none at this point."""
-    return FLAT + 3 * point.error / _LONG_DIFFERENCE
-
-
 def _line_search(function: Function, point: Point, step: Floats, by_slope: bool) -> Point | None:
     noise = 1e-6 + 1e-11 * abs(point.value) + 3 * point.error
     levelling_off = by_slope and np.abs(step).max() > 0.1 and step @ point.gradient < _GOOD_ENOUGH
@@ -230,25 +201,3 @@ def _updated(model: Floats, step: Floats, change: Floats) -> Floats:
     if now < 0.2 * before:
         change = expected + 0.8 * before / (before - now) * (change - expected)
     return model - np.outer(expected, expected) / before + np.outer(change, change) / (step @ change)
-
-
-def _curvature(function: Function, point: Point, central: bool) -> Floats:
-    def quotients(step: Floats) -> Iterator[Floats]:
-        """Forwards and backwards, on each side that has a value."""
-        for move in step, -step:
-            if (trial := function(point.place + move)) is not None:
-                gradient = trial.point().gradient
-                del trial  # it holds a factor
-                yield (point.gradient - gradient) / move.sum()
-
-    short = min(max(_DIFFERENCE, point.error**0.5), _LONG_DIFFERENCE)
-    rows = np.zeros((len(point.place),) * 2)
-    for k, axis in enumerate(np.eye(len(rows))):
-        for length in short, _LONG_DIFFERENCE:
-            if found := list(islice(quotients(length * axis), 2 if central else 1)):
-                rows[k] = np.mean(found, axis=0)
-            if rows[k, k] > _SLIGHT + 30 * point.error / short:
-                break
-    # The error of a one-sided difference is on the scale of the two gradients' own curvatures, so trust the flatter.
-    trust = 1 / (np.abs(rows.diagonal()) + 1e-300)
-    return (rows * trust + rows.T * trust[:, None]) / (trust + trust[:, None])

@@ -6,20 +6,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
 from ..._base.arrays import Floats
 from ...errors import InvalidInputError
-from ...models import BYM2, Matern, Model
-from ...models.composite import Composite
+from ...models import PCDistance
 from ...models.differences import by_complex_step
 from ...models.hyperparameter import Hyperparameter
-from ...models.linear import Pencil
 
-# The distance from the base model, and its derivative.
-Distance = Callable[[float], tuple[float, float]]
-# The power of each kind of hyperparameter that is a standard deviation.
-_POWERS = {"precision": -0.5, "sigma": 1.0, "variance": 0.5, "size": -0.5}
+DistanceOf = Callable[[str], PCDistance | None]
 
 
 @dataclass(frozen=True)
@@ -31,6 +25,13 @@ class PC:
     - for a precision, a variance or a sigma: P(standard deviation > u) = alpha;
     - for a negative binomial's size: P(1 / √size > u) = alpha;
     - for a Matérn range, and for BYM2's phi: P(value < u) = alpha.
+
+    Parameters
+    ----------
+    u : float
+        Where the tail starts.
+    alpha : float
+        The tail's probability.
 
     Examples
     --------
@@ -53,56 +54,26 @@ def jacobian(kind: Hyperparameter, free: Any) -> Floats:
     return np.atleast_2d(by_complex_step(lambda at: kind._value(at["free"]), {"free": free}, ["free"])["free"])
 
 
-def log_prior(prior: Any, name: str, kind: Hyperparameter, owner: Model | None, own: str) -> Callable[[Any], float]:
-    """The log density of the free coordinate. `own` is the name that the owner, a model or none, knows."""
+def log_prior(prior: Any, name: str, kind: Hyperparameter, distance_of: DistanceOf) -> Callable[[Any], float]:
+    """The log density of the free coordinate. Only a PC prior asks for the distance, which may cost a factorisation."""
     if not isinstance(prior, PC) and not callable(prior):
         raise InvalidInputError(f"The prior for {name!r} must be a PC or a log density, not {prior!r}.")
-    density = _penalised(prior, name, kind, owner, own) if isinstance(prior, PC) else prior
+    density = _penalised(prior, name, kind, distance_of(name)) if isinstance(prior, PC) else prior
     return lambda free: float(density(kind._value(free))) + np.linalg.slogdet(jacobian(kind, free))[1]
 
 
-def _penalised(prior: PC, name: str, kind: Hyperparameter, owner: Any, own: str) -> Callable[[float], float]:
-    while isinstance(owner, Composite) and "." in own:
-        part, _, own = own.partition(".")
-        owner = owner.parts[part]
-    if isinstance(owner, BYM2) and own == "phi":
-        if prior.u >= 1:
-            raise InvalidInputError(f"The PC prior for {name!r} needs u below 1, not {prior.u}.")
-        distance = _mixing_distance(owner)
-        rate = -np.log1p(-prior.alpha) / distance(prior.u)[0]
-    elif isinstance(owner, Matern) and own == "range":
-        distance = _power(-owner.domain.dimension / 2)
-        rate = -np.log(prior.alpha) / distance(prior.u)[0]
-    elif own in _POWERS and (kind.lower, kind.upper, kind.size) == (0, np.inf, None):
-        distance, rate = _power(_POWERS[own]), -np.log(prior.alpha) / prior.u
-    else:
-        raise InvalidInputError(f"There is no PC prior for {name!r}. Give its log density as a function instead.")
+def _penalised(prior: PC, name: str, kind: Hyperparameter, distance: PCDistance | None) -> Callable[[float], float]:
+    if distance is None:
+        raise InvalidInputError(
+            f"There is no PC prior for {name!r}. Give its log density as a function instead, or in a model of your "
+            "own, define pc_distance()."
+        )
+    if prior.u >= kind.upper:
+        raise InvalidInputError(f"The PC prior for {name!r} needs u below {kind.upper:g}, not {prior.u}.")
+    rate = distance.rate(prior.u, prior.alpha)
 
     def density(value: float) -> float:
-        length, slope = distance(value)
+        length, slope = distance.function(value)
         return np.log(rate * abs(slope)) - rate * length
 
     return density
-
-
-def _power(power: float) -> Distance:
-    return lambda value: (value**power, power * value ** (power - 1))
-
-
-def _mixing_distance(model: BYM2) -> Distance:
-    """√(2 KL) from independent regions: the square is phi · (tr R⁺ − n) − ln det((1 − phi) I + phi R⁺)."""
-    spatial, unit = model._spatial, {"precision": 1.0}
-    n, (logdet, rank), excess = spatial.n, spatial._measure(unit), spatial.field().var().sum() - spatial.n
-    if rank == n:
-        raise InvalidInputError("The graph has no edge, so phi makes no difference and has no PC prior.")
-    pencil = Pencil(spatial.precision(), sp.eye_array(n))
-
-    def distance(phi: float) -> tuple[float, float]:
-        odds = phi / (1 - phi)
-        shifted = pencil._measured({"t": odds})
-        volume = n * np.log1p(-phi) + shifted.measure.logdet - logdet - (n - rank) * np.log(odds)
-        change = (shifted.slopes(["t"])["t"] - (n - rank) / odds) / (1 - phi) ** 2 - n / (1 - phi)
-        length = np.sqrt(phi * excess - volume)
-        return length, (excess - change) / (2 * length)
-
-    return distance

@@ -1,21 +1,18 @@
-"""The hyperparameters that maximise the marginal likelihood, or with priors the posterior, and their errors."""
+"""The mode of the hyperparameters' posterior, which without priors is the empirical Bayes estimate, and its errors."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._base.arrays import Floats
-from ..._runtime.accuracy import collect_accuracy_warnings
-from ...errors import ConvergenceError, InvalidInputError, NotPositiveDefiniteError
-from ...models.hyperparameter import Hyperparameter, Values
-from ..conditional.marginal_likelihood import Objective
-from .bfgs import Maximum, Point, Trial, flat_below, maximise
-from .priors import jacobian
+from ...models.hyperparameter import Values
+from .bfgs import Maximum, maximise
+from .curvature import Trial, flat_below
+from .posterior import Coordinates, HyperPosterior
 
 # No coordinate goes further than this from its start. A bounded one would soon round to its bound.
 _FURTHEST = 32.0
-_PRIOR_STEP = 1e-4
 # A coordinate that moves by this much for each step of a frozen one is on its way to a boundary too.
 _CARRIED_ALONG = 0.2
 
@@ -30,85 +27,25 @@ class Estimate(NamedTuple):
     cut_short: Mapping[str, float]
 
 
-class Coordinates:
-    """The hyperparameters that aren't held, as one unbounded vector."""
-
-    def __init__(self, kinds: dict[str, Hyperparameter]) -> None:
-        self.kinds, self.places, size = kinds, dict[str, Any](), 0
-        for name, kind in kinds.items():
-            self.places[name] = size if kind.size is None else slice(size, size + kind.size)
-            size += kind.size or 1
-
-    def free(self, values: Values) -> Floats:
-        return np.hstack([kind._free(values[name]) for name, kind in self.kinds.items()])
-
-    def values(self, free: Floats) -> Values:
-        return {name: kind._checked(kind._value(free[self.places[name]]), name) for name, kind in self.kinds.items()}
-
-    def jacobians(self, free: Floats) -> dict[str, Floats]:
-        return {name: jacobian(kind, free[self.places[name]]) for name, kind in self.kinds.items()}
-
-
-def estimate(
-    objective: Objective,
-    start: Values,
-    held: Values,
-    priors: Mapping[str, Callable[[Any], float]],
-    report: Callable[[float], None],
-) -> Estimate:
-    coordinates = Coordinates({name: kind for name, kind in objective.design.declared.items() if name not in held})
+def find_mode(posterior: HyperPosterior, start: Values) -> Estimate:
+    coordinates = posterior.coordinates
     if not coordinates.kinds:
         return Estimate(start, {}, {}, (), True, {})
+    posterior.require_prior_mass(start)
     origin = coordinates.free(start)
 
-    def log_prior(free: Floats, name: str) -> float:
-        with np.errstate(all="ignore"):
-            return priors[name](free[coordinates.places[name]])
-
-    def prior_gradient(free: Floats) -> Floats:
-        total = np.zeros(len(free))
-        for name in priors:
-            for step in np.atleast_2d(_PRIOR_STEP * np.eye(len(free))[coordinates.places[name]]):
-                total += step * (log_prior(free + step, name) - log_prior(free - step, name)) / (2 * _PRIOR_STEP**2)
-        return total
-
-    def evaluate(free: Floats) -> Trial:
-        with collect_accuracy_warnings() as errors:
-            found = objective(held | coordinates.values(free))
-        report(found.value)
-        value = found.value + sum(log_prior(free, name) for name in priors)
-
-        def point() -> Point:
-            with collect_accuracy_warnings() as later_errors:
-                slopes = found.gradient(coordinates.kinds)
-            parts = [rows @ np.atleast_1d(slopes[name]) for name, rows in coordinates.jacobians(free).items()]
-            return Point(free, value, np.hstack(parts) + prior_gradient(free), max(errors + later_errors, default=0.0))
-
-        return Trial(value, point)
-
     def attempt(free: Floats) -> Trial | None:
-        if np.abs(free - origin).max() > _FURTHEST:
-            return None
-        try:
-            trial = evaluate(free)
-        except (NotPositiveDefiniteError, ConvergenceError, InvalidInputError):
-            return None
-        return trial if np.isfinite(trial.value) else None
+        return posterior.attempt(free) if np.abs(free - origin).max() <= _FURTHEST else None
 
-    if outside := [name for name in priors if not np.isfinite(log_prior(origin, name))]:
-        name = outside[0]
-        raise InvalidInputError(
-            f"The prior for {name!r} must be positive on all its range, but isn't at {start[name]}."
-        )
-    maximum = maximise(attempt, evaluate(origin).point())
+    maximum = maximise(attempt, posterior.evaluate(origin).point())
     standard_errors, free_errors, at_boundary = _errors(coordinates, origin, maximum)
-    slopes = np.abs(maximum.frozen * maximum.point.gradient)
+    outward = np.abs(maximum.frozen * maximum.point.gradient)
     cut_short = {
-        name: float(np.sum(slopes[place]))
+        name: float(np.sum(outward[place]))
         for name, place in coordinates.places.items()
         if np.any(maximum.frozen[place])
     }
-    values = held | coordinates.values(maximum.point.place)
+    values = posterior.held | coordinates.values(maximum.point.place)
     return Estimate(values, standard_errors, free_errors, at_boundary, maximum.converged, cut_short)
 
 

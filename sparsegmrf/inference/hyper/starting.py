@@ -3,75 +3,79 @@
 import numpy as np
 import scipy.sparse as sp
 
-from ..._base.arrays import EPSILON, inner
+from ..._base.arrays import EPSILON, Floats, inner
 from ..._runtime.accuracy import collect_accuracy_warnings
 from ...errors import InvalidInputError
-from ...models import Model, Stack
 from ...models.hyperparameter import Values, merged
 from ...solvers.choice import Automatic
-from ..formula.design_matrix import NOISE, Design
+from ..latent import LatentModel
+from ..likelihoods.evaluation import LogLikelihood
+from ..likelihoods.likelihood import UNKNOWN_LINK
+from ..likelihoods.links import IDENTITY
+
+# On the scale of a log or a logit, a standard deviation of 0.2 is a small effect.
+_LEAST_VARIANCE = 0.04
 
 
-def shapes(design: Design, held: Values) -> Values:
-    """Values that are valid, but not yet on the data's scale."""
-    found = {NOISE: design.likelihood._start(1.0)}
-    for name, columns in _columns(design).items():
-        found[name] = _start(design.models[name], columns, None)
-    return merged(found) | held
+def valid_values(model: LatentModel, held: Values) -> Values:
+    """Values that suit the places of the data, but not yet their scale."""
+    return _values_for(model, dict.fromkeys(model.blocks)) | held
 
 
-def starting_values(design: Design, held: Values) -> Values:
-    rows, count = design.rows(shapes(design, held)), len(design.fixed.names)
-    residual = guess = rows.guess()
-    rows.check(guess)
-    first, second, *_ = rows.derivatives(guess)
-    ours = design.likelihood._ours
-    if not ours and second.any():
-        residual = guess = guess + first / np.abs(second).mean()
-    if count:
-        X = design.A[design.likelihood._seen][:, :count]
-        with collect_accuracy_warnings():
-            normal = Automatic().factor(X.T @ X)
-        for _ in range(2):
-            residual = residual - X @ normal.solve(X.T @ residual)
-    variance = inner(residual, residual) / max(len(residual) - count, 1)
-    if not design.likelihood._quadratic:
-        # On the scale of a link, a standard deviation of 0.2 is a small effect.
-        variance = max(variance, 0.04) if ours or not variance else variance
-    elif not 1e-140 < variance < 1e140 or variance <= (8 * EPSILON) ** 2 * inner(guess, guess) / len(guess):
-        if f"{NOISE}.variance" not in held:
-            raise InvalidInputError(
-                f"The noise's variance can't be estimated: the fixed effects leave the response a variance of "
-                f"{variance:.3g}. They may fit it exactly, or it may need other units."
-            )
-        variance = held[f"{NOISE}.variance"]
-    share = variance / max(len(design.models) + bool(design.likelihood.hyperparameters), 1)
-    found = {name: _start(design.models[name], columns, share) for name, columns in _columns(design).items()}
-    return merged(found | {NOISE: design.likelihood._start(share)}) | held
+def starting_values(model: LatentModel, held: Values) -> Values:
+    likelihoods = model.log_likelihood(valid_values(model, held)).blocks
+    shares: dict[str, float | None] = {}
+    for (name, block), likelihood in zip(model.blocks.items(), likelihoods, strict=True):
+        fixed = [key for key in block.projectors if model.parts[key].terms]
+        columns = [model.parts[key].in_basis(block.projectors[key][block.seen]) for key in fixed]
+        X = sp.hstack(columns, format="csr") if fixed else None
+        variance = _unexplained(likelihood, X, held.get(f"{name}.variance"))
+        claimants = len(block.projectors) - len(fixed) + bool(block.family.hyperparameters)
+        shares[name] = variance / max(claimants, 1)
+    return _values_for(model, shares) | held
 
 
-def _columns(design: Design) -> dict[str, sp.csr_array]:
-    return {name: rows[design.likelihood._seen] for name, rows in design.projectors.items()}
+def _values_for(model: LatentModel, shares: dict[str, float | None]) -> Values:
+    """Each part adds its share of the variance to the rows of the first block that uses it."""
+    found: dict[str, Values] = {}
+    for name, block in model.blocks.items():
+        found[name] = block.family.starting_values(shares[name] or 1.0)
+        for key, rows in block.projectors.items():
+            if key not in found and not model.parts[key].terms:
+                found[key] = model.parts[key].model.starting_values(rows[block.seen], shares[name])
+    return merged(found) | dict.fromkeys(model.scales, np.float64(1))
 
 
-def _start(model: Model, columns: sp.csr_array, variance: float | None) -> Values:
-    """Values at which the effect adds about this variance to a row."""
-    if isinstance(model, Stack):
-        found, first = {}, 0
-        for name, part in model.parts.items():
-            found[name] = _start(part, columns[:, first : first + part.n], variance and variance / len(model.parts))
-            first += part.n
-        return merged(found)
-    values = model._shape_start(np.flatnonzero(np.bincount(columns.indices)) if columns.nnz else np.arange(model.n))
-    weights = abs(columns).sum(axis=1)
-    if variance is None or not weights.any():
-        return values
-    # A user's model doesn't say which hyperparameter is its scale, so take the one that the variance follows most.
-    typical, powers = model._typical_variance(values), {}
-    for name, kind in model.hyperparameters.items():
-        if (kind.lower, kind.upper, kind.size) == (0, np.inf, None):
-            powers[name] = np.log2(model._typical_variance(values | {name: 2 * values[name]}) / typical)
-    scale = model._scale if model._scale in powers else max(powers, key=lambda name: abs(powers[name]), default=None)
-    if scale is None or abs(powers[scale]) < 0.5:
-        return values
-    return values | {scale: values[scale] * (variance / np.mean(weights**2) / typical) ** (1 / powers[scale])}
+def _unexplained(likelihood: LogLikelihood, X: sp.csr_array | None, held_variance: float | None) -> float:
+    """The variance of a rough predictor about its least-squares fit by the fixed effects."""
+    family = likelihood.family
+    guess = likelihood.guess()
+    likelihood.check(guess)
+    if family.link is UNKNOWN_LINK:
+        # Without a link the guess may be all zeros, so take a step towards the data.
+        first, second, *_ = likelihood.derivatives(guess)
+        if second.any():
+            guess = guess + first / np.abs(second).mean()
+    variance = _residual_variance(guess, X)
+    if not family.is_quadratic:
+        has_units = family.link in (UNKNOWN_LINK, IDENTITY)
+        return variance if has_units and variance else max(variance, _LEAST_VARIANCE)
+    if 1e-140 < variance < 1e140 and variance > (8 * EPSILON) ** 2 * inner(guess, guess) / len(guess):
+        return variance
+    if held_variance is None:
+        raise InvalidInputError(
+            f"The noise's variance can't be estimated: the fixed effects leave the response a variance of "
+            f"{variance:.3g}. They may fit it exactly, or it may need other units."
+        )
+    return held_variance
+
+
+def _residual_variance(values: Floats, X: sp.csr_array | None) -> float:
+    if X is None:
+        return inner(values, values) / len(values)
+    with collect_accuracy_warnings():
+        normal = Automatic().factor(X.T @ X)
+    # The second round recovers the digits that the normal equations lose.
+    for _ in range(2):
+        values = values - X @ normal.solve(X.T @ values)
+    return inner(values, values) / max(len(values) - X.shape[1], 1)

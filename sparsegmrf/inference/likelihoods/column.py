@@ -1,5 +1,6 @@
 """Numbers from a table, with errors that name the column and the row as the user knows them."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..._base.arrays import Floats, as_floats
 from ..._tables.numbers import as_numbers
-from ..._tables.table import Table, rows_named
+from ..._tables.table import rows_named
 from ...errors import InvalidInputError
 
 
@@ -24,31 +25,17 @@ class Column:
         if values.ndim != 1 or length not in (None, len(values)):
             raise InvalidInputError(f"{self.name} must have shape ({length or 'm'},), not {values.shape}.")
         self.values: Floats = values.copy()
-        self._index = given.index if named else pd.RangeIndex(len(values))
+        self.index = given.index if named else pd.RangeIndex(len(values))
         self.require(~np.isinf(values), "finite")
+
+    def subset(self, kept: NDArray[np.bool_]) -> "Column":
+        result = copy.copy(self)
+        result.values = self.values[kept]
+        result.index = self.index[kept]
+        return result
 
     def require(self, ok: NDArray[np.bool_], rule: str) -> None:
         if not ok.all():
             value = self.values[np.argmin(ok)]
             found = "it is missing" if np.isnan(value) else f"it is {value:.12g}"
-            raise InvalidInputError(f"{self.name} must be {rule}, but {found} in {rows_named(self._index, ~ok)}.")
-
-    def require_counts(self, used: NDArray[np.bool_]) -> None:
-        self.require((self.values >= 0) | ~used, "zero or more")
-        self.require((self.values == np.rint(self.values)) | ~used, "a whole number")
-
-
-def complete(column: pd.Series) -> pd.Series:
-    if (missing := column.isna().to_numpy()).any():
-        raise InvalidInputError(
-            f"The column {column.name!r} has no value in {rows_named(column.index, missing)}. Only the response may "
-            "be missing, and no row is dropped: fill the gaps or leave those rows out."
-        )
-    return column
-
-
-def as_table(frame: Any) -> Table:
-    table = Table(frame)
-    if not len(table):
-        raise InvalidInputError("The frame has no rows.")
-    return table
+            raise InvalidInputError(f"{self.name} must be {rule}, but {found} in {rows_named(self.index, ~ok)}.")

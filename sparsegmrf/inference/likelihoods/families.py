@@ -1,159 +1,257 @@
-"""Our own likelihoods."""
+"""The built-in families."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.special import betaln, expit, gammaln, log_expit, xlogy
+from scipy.special import betainc, betaincc, betaln, expit, gammaincc, gammaln, log_expit, ndtr, xlogy
 
 from ..._base.arrays import Floats, Integers
-from ..._base.indexes import require_same_rows
+from ...errors import InvalidInputError
 from ...gmrf.history import LOG_TWO_PI
 from ...models.hyperparameter import Hyperparameter, Values
-from .column import Column
-from .likelihood import Likelihood
+from .family import Family
+from .responses import Responses
 from .special import digamma_rise, log_rising_factorial
 
 
-class Gaussian(Likelihood):
-    """y ~ N(η, variance). Its hyperparameter is `variance`."""
+class Gaussian(Family):
+    """y ~ N(η, variance)."""
 
-    _ours = _quadratic = True
+    is_quadratic = True
+    is_verified = True
 
-    def __init__(self, y: ArrayLike) -> None:
-        super().__init__(y, {"variance": Hyperparameter(0)})
+    def __init__(self) -> None:
+        super().__init__("identity", {"variance": Hyperparameter(0)})
 
-    def log_density(self, eta: Floats, **hyperparameters: Any) -> Floats:
+    def log_density(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
         variance = hyperparameters["variance"]
-        return -0.5 * (LOG_TWO_PI + np.log(variance) + (self.y - eta) ** 2 / variance)
+        return -0.5 * (LOG_TWO_PI + np.log(variance) + (data.y - eta) ** 2 / variance)
 
-    def derivatives(self, eta: Floats, **hyperparameters: Any) -> tuple[Floats, ...]:
-        weight = np.full(len(self.y), 1 / hyperparameters["variance"])
-        return weight * (self.y - eta), -weight, np.zeros(len(self.y))
+    def derivatives(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> tuple[Floats, ...]:
+        weight = np.full(len(data), 1 / hyperparameters["variance"])
+        return weight * (data.y - eta), -weight, np.zeros(len(data))
 
-    def guess(self) -> Floats:
-        return self.y
+    def cdf(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
+        return ndtr((data.y - eta) / np.sqrt(hyperparameters["variance"]))
 
-    def _changes(self, eta: Floats, values: Values, name: str) -> Floats:
-        first, second, _ = self.derivatives(eta, **values)
-        return np.array([0.5 * (first**2 + second), first * second, second**2])
+    def sample(self, data: Responses, eta: Floats, rng: np.random.Generator, /, **hyperparameters: Any) -> Floats:
+        return rng.normal(eta, np.sqrt(hyperparameters["variance"]))
 
-    def _start(self, variance: float) -> Values:
+    def guess(self, data: Responses, /) -> Floats:
+        return data.y
+
+    def starting_values(self, variance: float, /) -> Values:
         return {"variance": np.float64(variance)}
 
+    def hyperparameter_derivatives(self, data: Responses, eta: Floats, name: str, /, **hyperparameters: Any) -> Floats:
+        first, second, _ = self.derivatives(data, eta, **hyperparameters)
+        return np.array([0.5 * (first**2 + second), first * second, second**2])
 
-class _Counts(Likelihood):
+
+class _Counts(Family):
     """Counts with the mean exposure · exp(η)."""
 
-    def __init__(self, y: ArrayLike, exposure: ArrayLike, declared: dict[str, Hyperparameter]) -> None:
-        super().__init__(y, declared)
-        self._response.require_counts(self._seen)
-        amount = Column(exposure, "The exposure", len(self.y))
-        require_same_rows(exposure, "exposure", {"y": y})
-        amount.require((amount.values >= 0) | ~self._seen, "zero or more")
-        amount.require((amount.values > 0) | ~(self.y > 0), "positive where the count is")
-        # With no exposure, a count of 0 is certain.
-        self._seen &= amount.values > 0
-        with np.errstate(divide="ignore", invalid="ignore"):
-            self._log_exposure = np.log(amount.values)
+    columns = ("exposure",)
+    is_verified = True
 
-    def guess(self) -> Floats:
+    def check(self, data: Responses, /) -> None:
+        data.require_counts()
+        data.require((data.exposure > 0) | (data.y == 0), "positive where the count is", "exposure")
+
+    def guess(self, data: Responses, /) -> Floats:
         """Each row's rate, drawn towards the overall one."""
-        overall = np.log(self.y[self._seen].sum() + 0.5) - np.logaddexp.reduce(self._log_exposure[self._seen])
-        return np.log(self.y + 1) - np.logaddexp(self._log_exposure, -overall)
+        seen = data._informative()
+        log_exposure = data.derived(_log_exposure)
+        overall = np.log(data.y[seen].sum() + 0.5) - np.logaddexp.reduce(log_exposure[seen])
+        return np.log(data.y + 1) - np.logaddexp(log_exposure, -overall)
 
-    def _escapes(self) -> Integers:
-        return -(self.y == 0).astype(np.int64)
+    def separation_signs(self, data: Responses, /) -> Integers:
+        return -(data.y == 0).astype(np.int64)
 
 
 class Poisson(_Counts):
     """y ~ Poisson(exposure · exp(η))."""
 
-    _ours = True
+    def __init__(self) -> None:
+        super().__init__("log")
 
-    def __init__(self, y: ArrayLike, exposure: ArrayLike = 1.0) -> None:
-        super().__init__(y, exposure, {})
-        # Measured from its peak, the log density of a large count keeps its digits.
-        self._count = np.maximum(self.y, 1)
-        self._peak = xlogy(self.y, self._count) - self._count - gammaln(self.y + 1)
-        self._shift = self._log_exposure - np.log(self._count)
+    def log_density(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
+        peak = data.derived(_poisson_peak)
+        distance = eta - peak.eta
+        return peak.log_density + (np.where(data.y > 0, data.y * distance, 0.0) - peak.mean * np.expm1(distance))
 
-    def log_density(self, eta: Floats, **hyperparameters: Any) -> Floats:
-        distance = eta + self._shift
-        return self._peak + (np.where(self.y > 0, self.y * distance, 0.0) - self._count * np.expm1(distance))
+    def derivatives(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> tuple[Floats, ...]:
+        negated = -_mean_count(data, eta)
+        return data.y + negated, negated, negated
 
-    def derivatives(self, eta: Floats, **hyperparameters: Any) -> tuple[Floats, ...]:
-        negated = -np.exp(eta + self._log_exposure)
-        return self.y + negated, negated, negated
+    def cdf(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
+        return np.where(data.y < 0, 0.0, gammaincc(np.floor(data.y) + 1, _mean_count(data, eta)))
+
+    def sample(self, data: Responses, eta: Floats, rng: np.random.Generator, /, **hyperparameters: Any) -> Floats:
+        return np.asarray(rng.poisson(_mean_count(data, eta)), np.float64)
 
 
 class NegativeBinomial(_Counts):
-    """Counts with the mean μ = exposure · exp(η) and the variance μ + μ² / size. Its hyperparameter is `size`."""
+    """Counts with the mean μ = exposure · exp(η) and the variance μ + μ² / size."""
 
-    _ours = True
+    def __init__(self) -> None:
+        super().__init__("log", {"size": Hyperparameter(0)})
 
-    def __init__(self, y: ArrayLike, exposure: ArrayLike = 1.0) -> None:
-        super().__init__(y, exposure, {"size": Hyperparameter(0)})
-
-    def log_density(self, eta: Floats, **hyperparameters: Any) -> Floats:
+    def log_density(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
         size = hyperparameters["size"]
-        odds = eta + self._log_exposure - np.log(size)
-        ways = log_rising_factorial(size, self.y) - gammaln(self.y + 1)
-        return ways + size * log_expit(-odds) + np.where(self.y == 0, 0.0, self.y * log_expit(odds))
+        odds = _log_odds(data, eta, size)
+        ways = log_rising_factorial(size, data.y) - data.derived(_log_factorial)
+        return ways + size * log_expit(-odds) + np.where(data.y == 0, 0.0, data.y * log_expit(odds))
 
-    def derivatives(self, eta: Floats, **hyperparameters: Any) -> tuple[Floats, ...]:
+    def derivatives(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> tuple[Floats, ...]:
         size = hyperparameters["size"]
-        return _logistic_derivatives(eta + self._log_exposure - np.log(size), self.y, size)
+        return _logistic_derivatives(_log_odds(data, eta, size), data.y, size)
 
-    def _changes(self, eta: Floats, values: Values, name: str) -> Floats:
-        size = values["size"]
-        odds = eta + self._log_exposure - np.log(size)
-        # size enters as the number of failures, and through the odds.
-        direct = digamma_rise(size, self.y) + log_expit(-odds), *_logistic_derivatives(odds, 0.0, 1.0)[:2]
-        return np.array(direct) - np.array(self.derivatives(eta, **values)) / size
+    def cdf(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
+        size = hyperparameters["size"]
+        return np.where(data.y < 0, 0.0, _at_most(np.floor(data.y), size, _log_odds(data, eta, size)))
 
-    def _start(self, variance: float) -> Values:
+    def sample(self, data: Responses, eta: Floats, rng: np.random.Generator, /, **hyperparameters: Any) -> Floats:
+        size = hyperparameters["size"]
+        return np.asarray(rng.poisson(rng.gamma(size, _mean_count(data, eta) / size)), np.float64)
+
+    def starting_values(self, variance: float, /) -> Values:
         return {"size": np.float64(1 / variance)}
 
+    def hyperparameter_derivatives(self, data: Responses, eta: Floats, name: str, /, **hyperparameters: Any) -> Floats:
+        size = hyperparameters["size"]
+        odds = _log_odds(data, eta, size)
+        # The size enters as the number of failures, and through the odds.
+        first, second, _ = _logistic_derivatives(odds, 0.0, 1.0)
+        as_failures = np.array([digamma_rise(size, data.y) + log_expit(-odds), first, second])
+        return as_failures - np.array(_logistic_derivatives(odds, data.y, size)) / size
 
-class Binomial(Likelihood):
+
+class Binomial(Family):
     """y ~ Binomial(trials, 1 / (1 + exp(−η)))."""
 
-    _ours = True
+    columns = ("trials",)
+    is_verified = True
 
-    def __init__(self, y: ArrayLike, trials: ArrayLike = 1) -> None:
-        super().__init__(y)
-        total = Column(trials, "The number of trials", len(self.y))
-        require_same_rows(trials, "trials", {"y": y})
-        for column in (self._response, total):
-            column.require_counts(self._seen)
-        limit = "the number of trials" + ", which is 1 unless trials= gives it" * (np.ndim(trials) == 0)
-        self._response.require(~(self.y > total.values), f"at most {limit}")
-        self._seen &= total.values > 0
-        self._failures = total.values - self.y
-        self._ways = -betaln(self.y + 1, self._failures + 1) - np.log1p(np.abs(total.values))
+    def __init__(self) -> None:
+        super().__init__("logit")
 
-    def log_density(self, eta: Floats, **hyperparameters: Any) -> Floats:
-        return self._ways + self.y * log_expit(eta) + self._failures * log_expit(-eta)
+    def check(self, data: Responses, /) -> None:
+        data.require_counts()
+        default = "" if data._has_trials else ", which is 1 unless trials= gives it"
+        data.require(data.y <= data.trials, f"at most the number of trials{default}")
 
-    def derivatives(self, eta: Floats, **hyperparameters: Any) -> tuple[Floats, ...]:
-        return _logistic_derivatives(eta, self.y, self._failures)
+    def log_density(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
+        return data.derived(_log_ways) + data.y * log_expit(eta) + data.derived(_failures) * log_expit(-eta)
 
-    def guess(self) -> Floats:
+    def derivatives(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> tuple[Floats, ...]:
+        return _logistic_derivatives(eta, data.y, data.derived(_failures))
+
+    def cdf(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
+        successes = np.floor(data.y)
+        inside = _at_most(successes, data.trials - successes, eta)
+        return np.select([successes < 0, successes >= data.trials], [0.0, 1.0], inside)
+
+    def sample(self, data: Responses, eta: Floats, rng: np.random.Generator, /, **hyperparameters: Any) -> Floats:
+        return np.asarray(rng.binomial(data.trials.astype(np.int64), expit(eta)), np.float64)
+
+    def guess(self, data: Responses, /) -> Floats:
         """Each row's odds, drawn towards the overall ones."""
-        successes, failures = self.y[self._seen].sum() + 0.5, self._failures[self._seen].sum() + 0.5
-        rarer = min(successes, failures)
-        return np.log(self.y + successes / rarer) - np.log(self._failures + failures / rarer)
+        failures = data.derived(_failures)
+        all_successes = np.nansum(data.y) + 0.5
+        all_failures = np.nansum(failures) + 0.5
+        rarer = min(all_successes, all_failures)
+        return np.log(data.y + all_successes / rarer) - np.log(failures + all_failures / rarer)
 
-    def _escapes(self) -> Integers:
-        return (self._failures == 0).astype(np.int64) - (self.y == 0)
+    def separation_signs(self, data: Responses, /) -> Integers:
+        return (data.y == data.trials).astype(np.int64) - (data.y == 0)
+
+
+_FAMILIES: dict[str, Callable[[], Family]] = {
+    "gaussian": Gaussian,
+    "poisson": Poisson,
+    "binomial": Binomial,
+    "negative_binomial": NegativeBinomial,
+}
+_ALIASES = {"normal": "gaussian", "nbinomial": "negative_binomial", "negativebinomial": "negative_binomial"}
+
+
+def get_family(name: str) -> Family:
+    """Make one of the built-in families, for its link function, its distribution function or its sampler.
+
+    Parameters
+    ----------
+    name : {"gaussian", "poisson", "binomial", "negative_binomial"}
+        As for `sparsegmrf.fit`.
+
+    Returns
+    -------
+    Family
+        The family, with its usual link.
+
+    Examples
+    --------
+    >>> import numpy as np, sparsegmrf as sg
+    >>> sg.inference.get_family("binomial").cdf(sg.inference.Responses([0, 1], trials=2), np.zeros(2))
+    array([0.25, 0.75])
+    """
+    plain = str(name).strip().lower().replace(" ", "_").replace("-", "_")
+    kind = _FAMILIES.get(_ALIASES.get(plain, plain))
+    if kind is None:
+        raise InvalidInputError(
+            f"family must be one of {tuple(_FAMILIES)}, a Family or a subclass of Likelihood, not {name!r}."
+        )
+    return kind()
+
+
+class _Peak(NamedTuple):
+    """Measured from its peak, the Poisson log density of a large count keeps its digits."""
+
+    mean: Floats
+    eta: Floats
+    log_density: Floats
+
+
+def _poisson_peak(data: Responses) -> _Peak:
+    mean = np.maximum(data.y, 1)
+    return _Peak(mean, np.log(mean) - data.derived(_log_exposure), xlogy(data.y, mean) - mean - _log_factorial(data))
+
+
+def _log_exposure(data: Responses) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.log(data.exposure)
+
+
+def _log_factorial(data: Responses) -> Floats:
+    return gammaln(data.y + 1)
+
+
+def _failures(data: Responses) -> Floats:
+    return data.trials - data.y
+
+
+def _log_ways(data: Responses) -> Floats:
+    return -betaln(data.y + 1, _failures(data) + 1) - np.log1p(np.abs(data.trials))
+
+
+def _mean_count(data: Responses, eta: Floats) -> Floats:
+    return np.exp(eta + data.derived(_log_exposure))
+
+
+def _log_odds(data: Responses, eta: Floats, size: float) -> Floats:
+    return eta + data.derived(_log_exposure) - np.log(size)
+
+
+def _at_most(successes: Floats, failures: Any, odds: Floats) -> Floats:
+    """The chance of at most so many successes before so many failures. The smaller probability has the digits."""
+    likely = betainc(failures, successes + 1, expit(-odds))
+    return np.where(odds > 0, likely, betaincc(successes + 1, failures, expit(odds)))
 
 
 def _logistic_derivatives(odds: Floats, successes: Any, failures: Any) -> tuple[Floats, ...]:
     """Those of successes · ln p + failures · ln(1 − p), by the log odds."""
-    p, q = expit(odds), expit(-odds)
+    p = expit(odds)
+    q = expit(-odds)
     second = -(successes + failures) * p * q
     return successes * q - failures * p, second, second * (q - p)
-
-
-FAMILIES = {"gaussian": Gaussian, "poisson": Poisson, "binomial": Binomial, "negative_binomial": NegativeBinomial}

@@ -1,37 +1,36 @@
-"""What the Laplace approximation asks of a likelihood."""
+"""A family together with its data, as `laplace` takes it."""
 
+import copy
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from ..._base.arrays import Floats, Integers, as_floats, read_only
-from ..._base.indexes import index_of, require_same_rows
-from ..._base.labels import Labels
-from ...errors import InvalidInputError
-from ...models.differences import by_differences
-from ...models.hyperparameter import Hyperparameter, Values, checked_declaration
-from .column import Column
-
-# For differences in η, as a share of the distance over which a typical row's log density bends.
-_STEP = 1e-4
+from ..._base.arrays import Floats, as_floats
+from ..._base.indexes import index_of
+from ...errors import InvalidInputError, UnsupportedQueryError
+from ...models.hyperparameter import Hyperparameter, checked_declaration
+from .families import get_family
+from .family import Family
+from .links import Link
+from .responses import Responses
 
 
 class Likelihood(ABC):
     """Independent responses y, each of which depends on its own linear predictor η.
 
-    To write one, call this constructor and define `log_density` and `derivatives`. They take η for all the rows.
-    What they give for a row whose y is NaN is ignored.
+    A likelihood holds its data, where a `Family` doesn't. To write one, call this constructor and define
+    `log_density` and `derivatives`. They take η for all the rows, and what they give for a row whose y is NaN is
+    ignored. A likelihood has no link function, distribution function or sampler. For those, write a `Family`.
 
     Parameters
     ----------
     y : array_like, shape (m,)
         NaN is a missing response.
-    hyperparameters : mapping from name to `sparsegmrf.models.Hyperparameter`
+    hyperparameters : mapping from str to sparsegmrf.models.Hyperparameter, optional
         Fitting starts from their defaults.
 
     Examples
@@ -46,22 +45,10 @@ class Likelihood(ABC):
     3.0
     """
 
-    # Whether the log density is a parabola in η, so that one Newton step is exact.
-    _quadratic = False
-    _ours = False
-
-    def __init_subclass__(cls) -> None:
-        # What we know of one of our own families doesn't hold for a changed one.
-        owners = {next(kind for kind in cls.__mro__ if name in vars(kind)) for name in ("log_density", "derivatives")}
-        if not all(owner is Likelihood or vars(owner).get("_ours") for owner in owners):
-            for name in ("_quadratic", "_ours", "_changes", "_escapes", "_start"):
-                setattr(cls, name, vars(Likelihood)[name])
-
     def __init__(self, y: ArrayLike, hyperparameters: Mapping[str, Hyperparameter] | None = None) -> None:
-        self._response, self._declared = Column(y, "The response"), checked_declaration(hyperparameters)
+        self._responses = Responses(y)
+        self._declared = checked_declaration(hyperparameters)
         self._index = index_of(y)
-        # The rows that say something about η.
-        self._seen = ~np.isnan(self._response.values)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({len(self.y)} rows)"
@@ -69,127 +56,221 @@ class Likelihood(ABC):
     @property
     def y(self) -> Floats:
         """The responses, shape (m,)."""
-        return read_only(self._response.values)
+        return self._responses.y
 
     @property
     def hyperparameters(self) -> Mapping[str, Hyperparameter]:
         """Each hyperparameter's range, by name."""
         return MappingProxyType(self._declared)
 
+    @staticmethod
+    def from_family(family: Family, y: ArrayLike, **columns: ArrayLike) -> "Likelihood":
+        """Join a family to its data.
+
+        Parameters
+        ----------
+        family : Family
+            The distribution of each response.
+        y : array_like, shape (m,)
+            NaN is a missing response.
+        **columns : float or array_like, shape (m,)
+            The ``exposure`` or the ``trials``, if the family uses them.
+
+        Returns
+        -------
+        Likelihood
+            For `laplace`.
+        """
+        return _OfFamily(family, y, **columns)
+
     @abstractmethod
     def log_density(self, eta: Floats, **hyperparameters: Any) -> Floats:
-        """ln p(yᵢ | ηᵢ) for each row, with its constant."""
+        """Compute ln p(yᵢ | ηᵢ), with its constant.
+
+        Parameters
+        ----------
+        eta : ndarray, shape (m,)
+            The linear predictor.
+        **hyperparameters : float or ndarray
+            The likelihood's own.
+
+        Returns
+        -------
+        ndarray, shape (m,)
+            Each row's log density.
+        """
 
     @abstractmethod
     def derivatives(self, eta: Floats, **hyperparameters: Any) -> tuple[Floats, ...]:
-        """Its first and second derivative by η, and optionally its third, which otherwise comes from differences."""
+        """Differentiate the log density by η.
+
+        Parameters
+        ----------
+        eta : ndarray, shape (m,)
+            The linear predictor.
+        **hyperparameters : float or ndarray
+            The likelihood's own.
+
+        Returns
+        -------
+        tuple of ndarray, shape (m,)
+            The first and second derivatives, and optionally the third, which otherwise comes from differences.
+        """
 
     def guess(self) -> Floats:
-        """A rough η for each row, from which the search starts. The default is 0."""
+        """Give a rough η, from which the search for the mode starts.
+
+        Returns
+        -------
+        ndarray, shape (m,)
+            A value for each row. The default is 0.
+        """
         return np.zeros(len(self.y))
 
-    def _require_order(self, labels: Labels, A: Any) -> None:
-        """The responses belong to the rows of A, or without one to the nodes."""
-        y = pd.Series(self._response.values, self._index)
-        if A is None:
-            labels.require_order(y, "y")
-        else:
-            labels.require_order(A, "A", axis=-1)
-            require_same_rows(y, "y", {"A": A})
-
-    def _changes(self, eta: Floats, values: Values, name: str) -> Floats:
-        """The derivatives, by one hyperparameter, of the log density and its first two: shape ([size,] 3, m)."""
-
-        def together(at: Values) -> Floats:
-            found = self.log_density(eta, **at), *self.derivatives(eta, **at)[:2]
-            return np.array(np.broadcast_arrays(*found))
-
-        return by_differences(together, values, name, self.hyperparameters[name])
-
-    def _start(self, variance: float) -> Values:
-        """For when the noise should account for this variance of η."""
-        return {name: kind._start() for name, kind in self.hyperparameters.items()}
-
-    def _escapes(self) -> Integers | None:
-        """For each row, the sign of the infinite η at which its likelihood is greatest, or 0. None if unknown."""
-        return None
+    def _as_family(self) -> Family:
+        """A family that gives this likelihood on the informative rows of `_responses`."""
+        return _Adapter(self)
 
 
-class Rows:
-    """A likelihood on the rows that have a response, for given hyperparameters."""
+class _OfFamily(Likelihood):
+    def __init__(self, family: Family, y: ArrayLike, **columns: ArrayLike) -> None:
+        if not isinstance(family, Family):
+            raise InvalidInputError(f"family must be an instance of sparsegmrf.inference.Family, not {family!r}.")
+        if unused := [name for name in columns if name not in family.columns]:
+            raise InvalidInputError(f"The family {family.name} doesn't go with these arguments: {', '.join(unused)}.")
+        super().__init__(y, family.hyperparameters)
+        self._family = family
+        if columns:
+            self._responses = Responses(y, **columns)
+        family.check(self._responses)
 
-    def __init__(self, likelihood: Likelihood, values: Values, offset: Floats | None = None) -> None:
-        self.likelihood, self.values, self._seen = likelihood, values, np.flatnonzero(likelihood._seen)
-        self._offset = np.zeros(len(likelihood.y)) if offset is None else offset
+    def log_density(self, eta: Floats, **hyperparameters: Any) -> Floats:
+        return self._family.log_density(self._responses, eta, **hyperparameters)
+
+    def derivatives(self, eta: Floats, **hyperparameters: Any) -> tuple[Floats, ...]:
+        return self._family.derivatives(self._responses, eta, **hyperparameters)
 
     def guess(self) -> Floats:
-        with np.errstate(all="ignore"):
-            return self._taken(self.likelihood.guess(), "guess") - self._offset[self._seen]
+        return self._family.guess(self._responses)
 
-    def log_density(self, eta: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            return self._taken(self.likelihood.log_density(self._spread(eta), **self.values), "log_density")
+    def _as_family(self) -> Family:
+        # What is known of a family doesn't hold for a subclass that changes its density.
+        if self._replaces("log_density") or self._replaces("derivatives"):
+            return _Adapter(self)
+        if type(self) is _OfFamily:
+            return self._family
+        family: Any = copy.copy(self._family)
+        family.name = type(self).__name__
+        if self._replaces("guess"):
+            family.guess = _Adapter(self).guess
+        return family
 
-    def derivatives(self, eta: Floats) -> list[Floats]:
-        with np.errstate(all="ignore"):
-            found = self.likelihood.derivatives(self._spread(eta), **self.values)
-        if not isinstance(found, tuple | list) or len(found) not in (2, 3):
-            raise InvalidInputError(f"{self._name('derivatives')} must return a tuple of two or three arrays.")
-        return [self._taken(part, "derivatives") for part in found]
+    def _replaces(self, method: str) -> bool:
+        return getattr(getattr(self, method), "__func__", None) is not getattr(_OfFamily, method)
 
-    def third(self, eta: Floats) -> Floats:
-        found = self.derivatives(eta)
-        if len(found) == 3:
-            return found[2]
-        step = self._step(found)
-        return (self.derivatives(eta + step)[1] - self.derivatives(eta - step)[1]) / (2 * step)
 
-    def changes(self, eta: Floats, names: Collection[str]) -> dict[str, Floats]:
-        with np.errstate(all="ignore"):
-            whole = self._spread(eta)
-            return {name: self.likelihood._changes(whole, self.values, name)[..., self._seen] for name in names}
+class Gaussian(_OfFamily):
+    """Responses y ~ N(η, variance). The hyperparameter is `variance`.
 
-    def check(self, eta: Floats) -> None:
-        """A slip in a user's derivatives would give wrong answers without any other sign."""
-        found, density = self.derivatives(eta), self.log_density(eta)
-        if not (finite := np.isfinite([density, *found]).all(axis=0)).all():
-            raise InvalidInputError(
-                f"{type(self.likelihood).__name__} is not finite in row {self._seen[np.argmin(finite)]}, at η = "
-                f"{eta[np.argmin(finite)]:.6g}, where the search starts. Check that row, or define guess()."
-            )
-        if self.likelihood._ours:
-            return
-        step = self._step(found)
-        low, high = ([self.log_density(at), *self.derivatives(at)] for at in (eta - step, eta + step))
-        for order, claimed in enumerate(found):
-            slope = (high[order] - low[order]) / (2 * step)
-            size = np.abs(slope) + np.abs(slope).mean() + 1e-3 * (_STEP / step) ** (order + 1)
-            rounding = 1e-13 * (np.abs(high[order]) + np.abs(eta * slope)) / step
-            wrong = np.abs(claimed - slope) > 1e-3 * size + rounding
-            # A kink may spoil the difference in a few rows.
-            if wrong.mean() > 0.2:
-                k = np.argmax(wrong)
-                raise InvalidInputError(
-                    f"{self._name('derivatives')} gives {claimed[k]:.6g} as derivative {order + 1} in row "
-                    f"{self._seen[k]}, where differences give {slope[k]:.6g}."
-                )
+    Parameters
+    ----------
+    y : array_like, shape (m,)
+        NaN is a missing response.
+    """
 
-    @staticmethod
-    def _step(derivatives: list[Floats]) -> float:
-        return _STEP / float(np.sqrt(np.abs(derivatives[1]).mean()) or 1.0)
+    def __init__(self, y: ArrayLike) -> None:
+        super().__init__(get_family("gaussian"), y)
+
+
+class Poisson(_OfFamily):
+    """Counts y ~ Poisson(exposure · exp(η)).
+
+    Parameters
+    ----------
+    y : array_like, shape (m,)
+        NaN is a missing response.
+    exposure : float or array_like, shape (m,)
+        The expected count at η = 0.
+    """
+
+    def __init__(self, y: ArrayLike, exposure: ArrayLike = 1.0) -> None:
+        super().__init__(get_family("poisson"), y, exposure=exposure)
+
+
+class NegativeBinomial(_OfFamily):
+    """Counts with the mean μ = exposure · exp(η) and the variance μ + μ² / size. The hyperparameter is `size`.
+
+    Parameters
+    ----------
+    y : array_like, shape (m,)
+        NaN is a missing response.
+    exposure : float or array_like, shape (m,)
+        The expected count at η = 0.
+    """
+
+    def __init__(self, y: ArrayLike, exposure: ArrayLike = 1.0) -> None:
+        super().__init__(get_family("negative_binomial"), y, exposure=exposure)
+
+
+class Binomial(_OfFamily):
+    """Counts of successes, y ~ Binomial(trials, 1 / (1 + exp(−η))).
+
+    Parameters
+    ----------
+    y : array_like, shape (m,)
+        NaN is a missing response.
+    trials : int or array_like, shape (m,)
+        The number of trials.
+    """
+
+    def __init__(self, y: ArrayLike, trials: ArrayLike = 1) -> None:
+        super().__init__(get_family("binomial"), y, trials=trials)
+
+
+def _no_link(values: Floats) -> Floats:
+    raise UnsupportedQueryError(
+        "This needs a link function, which a Likelihood lacks. Write it as a Family, with link=."
+    )
+
+
+UNKNOWN_LINK = Link("unknown", _no_link, _no_link)
+
+
+class _Adapter(Family):
+    """It calls only `log_density`, `derivatives` and `guess`, whatever other members the likelihood has."""
+
+    def __init__(self, likelihood: Likelihood) -> None:
+        super().__init__(UNKNOWN_LINK, likelihood.hyperparameters)
+        self.name = type(likelihood).__name__
+        self._likelihood = likelihood
+        self._seen = likelihood._responses._informative()
+
+    def log_density(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
+        return self._taken(self._likelihood.log_density(self._spread(eta), **hyperparameters), "log_density")
+
+    def derivatives(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> tuple[Floats, ...]:
+        found = self._likelihood.derivatives(self._spread(eta), **hyperparameters)
+        return tuple(self._taken(part, "derivatives") for part in found) if isinstance(found, tuple | list) else found
+
+    def guess(self, data: Responses, /) -> Floats:
+        return self._taken(self._likelihood.guess(), "guess")
+
+    def _lacks(self, method: str, what: str) -> UnsupportedQueryError:
+        return UnsupportedQueryError(
+            f"This needs {what}, which the Likelihood {self.name} lacks. Write it as a Family that defines {method}()."
+        )
 
     def _spread(self, eta: Floats) -> Floats:
-        if len(eta) == len(self._offset):
-            return eta + self._offset
-        whole = self._offset.copy()
-        whole[self._seen] += eta
+        whole = np.zeros(len(self._seen))
+        whole[self._seen] = eta
         return whole
 
     def _taken(self, result: Any, method: str) -> Floats:
-        array, m = as_floats(result, self._name(method)), len(self._offset)
-        if array.shape not in ((), (m,)):
-            raise InvalidInputError(f"{self._name(method)} must give a number for each of {m} rows, not {array.shape}.")
-        return array if array.size == len(self._seen) and array.ndim else np.broadcast_to(array, m)[self._seen]
+        return for_each_row(result, len(self._seen), f"{self.name}.{method}()")[self._seen]
 
-    def _name(self, method: str) -> str:
-        return f"{type(self.likelihood).__name__}.{method}()"
+
+def for_each_row(result: Any, m: int, name: str) -> Floats:
+    array = as_floats(result, name)
+    if array.shape not in ((), (m,)):
+        raise InvalidInputError(f"{name} must give a number for each of {m} rows, not {array.shape}.")
+    return array if array.ndim else np.full(m, array)

@@ -1,6 +1,6 @@
 """A fit in words."""
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,20 @@ from scipy.special import ndtri
 
 from ..._base.labels import describe
 from ..._tables.guard import using_pandas
-from ..formula.design_matrix import Design
+from ..formula.design_matrix import NOISE, Design
 from ..hyper.search import Estimate
+from ..latent import LatentModel
+
+
+class Description(NamedTuple):
+    """What was fitted, and how the search ended."""
+
+    formula: str
+    design: Design
+    model: LatentModel
+    estimate: Estimate
+    with_priors: tuple[str, ...]
+    level: float
 
 
 class _Text(str):
@@ -19,31 +31,41 @@ class _Text(str):
 
 
 @using_pandas()
-def summarise(
-    formula: str, design: Design, estimate: Estimate, with_priors: tuple[str, ...], level: float, fit: Any
-) -> str:
-    likelihood, missing = design.likelihood, int(np.isnan(design.likelihood.y).sum())
-    empty = len(likelihood.y) - missing - int(likelihood._seen.sum())
-    rows = f"{len(likelihood.y):,}" + f", of which {missing:,} lack a response and are predicted" * bool(missing)
-    head = {
-        "Formula": formula,
-        "Family": type(likelihood).__name__,
-        "Rows": rows + f"; {empty:,} have no exposure or trials" * bool(empty),
-        **{f"Effect {name}": f"{type(m).__name__}, {len(m.sites):,} sites" for name, m in design.models.items()},
-        "Log marginal likelihood": f"{fit.log_marginal_likelihood:.3f}",
-    }
-    parts = ["\n".join(f"{name}: {value}" for name, value in head.items())]
-    if design.fixed.names:
-        parts.append(f"Coefficients\n{_shown(fit.coefficients)}")
-    if design.declared:
-        parts.append(f"Hyperparameters\n{_shown(_hyperparameters(design, estimate, with_priors, level))}")
-    notes = [f"The {100 * level:g}% intervals of the coefficients and effects are conditional on the hyperparameters."]
-    for name, origin in design.fixed.terms.origins.items():
-        notes.append(f"{name} is counted in days since {str(origin).removesuffix(' 00:00:00')}.")
-    if not likelihood._quadratic:
+def summarise(fitted: Description, coefficients: pd.DataFrame, log_marginal_likelihood: float) -> str:
+    head = [f"Formula: {fitted.formula}", f"Family: {fitted.model.blocks[NOISE].family.name}", f"Rows: {_rows(fitted)}"]
+    for name, effect in fitted.design.effects.items():
+        head.append(f"Effect {name}: {type(effect.model).__name__}, {len(effect.model.sites):,} sites")
+    head.append(f"Log marginal likelihood: {log_marginal_likelihood:.3f}")
+    parts = ["\n".join(head)]
+    if len(coefficients):
+        parts.append(f"Coefficients\n{_shown(coefficients)}")
+    if fitted.model.hyperparameters:
+        parts.append(f"Hyperparameters\n{_shown(_hyperparameters(fitted))}")
+    return _Text("\n\n".join([*parts, "\n".join(_notes(fitted))]))
+
+
+def _rows(fitted: Description) -> str:
+    block = fitted.model.blocks[NOISE]
+    missing = np.count_nonzero(np.isnan(block.responses.y))
+    empty = np.count_nonzero(~block.seen) - missing
+    text = f"{len(block.seen):,}"
+    if missing:
+        text += f", of which {missing:,} lack a response and are predicted"
+    if empty:
+        text += f"; {empty:,} have no exposure or trials"
+    return text
+
+
+def _notes(fitted: Description) -> list[str]:
+    estimate = fitted.estimate
+    percent = 100 * fitted.level
+    notes = [f"The {percent:g}% intervals of the coefficients and effects are conditional on the hyperparameters."]
+    if not fitted.model.blocks[NOISE].family.is_quadratic:
         notes.append(
             "They and the marginal likelihood come from the Laplace approximation, and mean is the joint mode."
         )
+    for name, origin in fitted.design.terms.origins.items():
+        notes.append(f"{name} is counted in days since {str(origin).removesuffix(' 00:00:00')}.")
     if estimate.standard_errors:
         notes.append("The optimiser converged." if estimate.converged else "The optimiser did NOT converge.")
     if estimate.at_boundary:
@@ -54,7 +76,7 @@ def summarise(
         notes.append(why_cut_short(estimate))
     if loose := [name for name, error in estimate.standard_errors.items() if np.isinf(error).any()]:
         notes.append(f"The data don't determine the {describe(loose, 'hyperparameter')}: other values fit as well.")
-    return _Text("\n\n".join([*parts, "\n".join(notes)]))
+    return notes
 
 
 def why_cut_short(estimate: Estimate) -> str:
@@ -66,25 +88,31 @@ def why_cut_short(estimate: Estimate) -> str:
     )
 
 
-def _hyperparameters(design: Design, estimate: Estimate, with_priors: tuple[str, ...], level: float) -> pd.DataFrame:
+def _hyperparameters(fitted: Description) -> pd.DataFrame:
     """A scalar's interval is symmetric in its free coordinate, and so stays inside its range."""
-    rows, reach = {}, ndtri(0.5 + level / 2) * np.array([-1, 1])
-    for name, kind in design.declared.items():
-        value, error = estimate.values[name], estimate.standard_errors.get(name, np.nan)
-        note = "held" if name not in estimate.standard_errors else "with a prior" * (name in with_priors)
-        note = "at a boundary" if name in estimate.at_boundary else note
+    estimate = fitted.estimate
+    reach = ndtri(0.5 + fitted.level / 2) * np.array([-1, 1])
+    rows = {}
+    for name, kind in fitted.model.hyperparameters.items():
+        value = estimate.values[name]
+        error = estimate.standard_errors.get(name, np.nan)
+        remark = _remark(fitted, name)
         if kind.size:
             for k, (number, spread) in enumerate(np.broadcast(value, error)):
-                rows[f"{name}[{k}]"] = number, spread, *(number + spread * reach), note
+                rows[f"{name}[{k}]"] = number, spread, *(number + spread * reach), remark
             continue
         with np.errstate(all="ignore"):
-            rows[name] = (
-                value,
-                error,
-                *kind._value(kind._free(value) + estimate.free_errors.get(name, np.nan) * reach),
-                note,
-            )
+            interval = kind._value(kind._free(value) + estimate.free_errors.get(name, np.nan) * reach)
+        rows[name] = value, error, *interval, remark
     return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "std", "lower", "upper", ""])
+
+
+def _remark(fitted: Description, name: str) -> str:
+    if name in fitted.estimate.at_boundary:
+        return "at a boundary"
+    if name not in fitted.estimate.standard_errors:
+        return "held"
+    return "with a prior" if name in fitted.with_priors else ""
 
 
 def _shown(table: pd.DataFrame) -> str:

@@ -17,6 +17,7 @@ from ..domains.mesh import Mesh
 from ..hyperparameter import Hyperparameter, Values
 from ..linear import Linear, Pencil, as_choice
 from ..model import Measured
+from ..pc import PCDistance, power_of
 from .on_domain import OnDomain
 
 
@@ -116,6 +117,12 @@ class Matern(OnDomain, Linear):
             return by_complex_step(linearised, values, names)
 
         return Measured(Measure(logdet, self.n), slopes)
+
+    def pc_distance(self, name: str) -> PCDistance | None:
+        if name != "range":
+            return super().pc_distance(name)
+        distance = power_of(-self._domain.dimension / 2)
+        return PCDistance(distance, lambda u, alpha: -np.log(alpha) / distance(u)[0])
 
     def _typical_variance(self, values: Values) -> float:
         return values["sigma"] ** 2

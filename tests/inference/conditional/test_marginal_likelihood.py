@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import sparsegmrf as sg
-from sparsegmrf.inference.conditional.marginal_likelihood import Objective
+from sparsegmrf.inference.conditional.marginal_likelihood import MarginalLikelihood
 from tests.inference import oracle
 from tests.models.catalogue import CATALOGUE, Tethered, build, islands
 
@@ -17,7 +17,7 @@ m = sg.models
 
 
 def check_gradient(fit, share=1e-4):
-    objective, values = Objective(fit._design), fit._estimate.values
+    objective, values = MarginalLikelihood(fit._model), fit._description.estimate.values
     gradient = objective(values).gradient(values)
     assert gradient.keys() == values.keys()
     for name, value in values.items():

@@ -13,7 +13,9 @@ import sparsegmrf as sg
 from benchmarks import campaign, simulated_fits
 from sparsegmrf._runtime.accuracy import TOLERATED_ERROR, warn_if_inaccurate
 from sparsegmrf.inference.hyper import bfgs
-from sparsegmrf.inference.hyper.search import estimate
+from sparsegmrf.inference.hyper.curvature import FLAT, Point, Trial
+from sparsegmrf.inference.hyper.posterior import HyperPosterior
+from sparsegmrf.inference.hyper.search import find_mode
 from sparsegmrf.inference.likelihoods.special import digamma_rise, log_rising_factorial
 
 m = sg.models
@@ -29,8 +31,10 @@ def search(value, slope, sound_up_to):
         total = value(precision) - 30 / variance - 10 * np.log(variance)
         return SimpleNamespace(value=total, gradient=lambda kinds: gradient)
 
-    objective.design = SimpleNamespace(declared=dict.fromkeys(["precision", "variance"], m.Hyperparameter(lower=0)))
-    found = estimate(objective, {"precision": 1.0, "variance": 500.0}, {}, {}, lambda value: None)
+    objective.model = SimpleNamespace(
+        hyperparameters=dict.fromkeys(["precision", "variance"], m.Hyperparameter(lower=0))
+    )
+    found = find_mode(HyperPosterior(objective, {}, {}), {"precision": 1.0, "variance": 500.0})
     assert found.values["variance"] == pytest.approx(3, rel=1e-3)
     return found
 
@@ -66,12 +70,12 @@ def test_rounding_at_a_boundary_is_not_taken_for_a_saddle(seed):
         noise = 1e-8 * np.exp(-x[1])
         value = -50 * x[0] ** 2 - np.exp(x[1]) + noise * rng.normal()
         gradient = np.array([-100 * x[0], -np.exp(x[1])]) + noise / 300 * rng.normal(size=2)
-        return bfgs.Trial(value, lambda: bfgs.Point(x, value, gradient))
+        return Trial(value, lambda: Point(x, value, gradient))
 
     found = bfgs.maximise(function, function(np.ones(2)).point())
     assert found.converged
     assert -13 < found.point.place[1] < -7
-    assert_allclose(found.curvature.diagonal(), [100, 0], rtol=1e-3, atol=bfgs.FLAT)
+    assert_allclose(found.curvature.diagonal(), [100, 0], rtol=1e-3, atol=FLAT)
 
 
 @pytest.mark.parametrize("max_edge", [0.1, 0.05])

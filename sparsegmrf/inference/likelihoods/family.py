@@ -1,0 +1,240 @@
+"""The interface of a family of distributions for the responses."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+
+from ..._base.arrays import Floats, Integers
+from ...errors import UnsupportedQueryError
+from ...models.differences import by_differences
+from ...models.hyperparameter import Hyperparameter, Values, checked_declaration
+from .links import Link, as_link
+from .responses import Responses
+
+
+class Family(ABC):
+    """The distribution of a response given its linear predictor η, apart from any data.
+
+    To write one, call this constructor and define `log_density` and `derivatives`, and pass an instance as the
+    ``family`` of `sparsegmrf.fit`. The other methods are optional. Each takes the data as `Responses`, η as an array
+    with a number for each of their rows, and the hyperparameters by keyword.
+
+    Parameters
+    ----------
+    link : {"identity", "log", "logit"} or Link
+        The link function, which takes the response's mean to η.
+    hyperparameters : mapping from str to sparsegmrf.models.Hyperparameter, optional
+        A fit names them "noise.<name>", and starts from their defaults.
+
+    Attributes
+    ----------
+    link : Link
+        The link function.
+    name : str
+        What a summary calls the family. By default it is the name of the class.
+    columns : tuple of str
+        Which of "exposure" and "trials" the family uses. A fit refuses the others. By default it uses neither.
+    is_quadratic : bool
+        Whether the log density is a parabola in η, so that the Laplace approximation is exact.
+    is_verified : bool
+        Whether a fit may skip its check of `derivatives` against differences.
+
+    Examples
+    --------
+    >>> import numpy as np, sparsegmrf as sg
+    >>> class Waiting(sg.inference.Family):
+    ...     def log_density(self, data, eta):
+    ...         return -eta - data.y * np.exp(-eta)
+    ...     def derivatives(self, data, eta):
+    ...         return data.y * np.exp(-eta) - 1, -data.y * np.exp(-eta)
+    >>> fit = sg.fit("t ~ 1", {"t": [1.0, 2.0, 6.0]}, family=Waiting(link="log"))
+    >>> fit.family.link.inverse(fit.coefficients["mean"]).round(6).item()
+    3.0
+    """
+
+    columns: tuple[str, ...] = ()
+    is_quadratic: bool = False
+    is_verified: bool = False
+
+    def __init__(
+        self, link: str | Link = "identity", hyperparameters: Mapping[str, Hyperparameter] | None = None
+    ) -> None:
+        self.link = as_link(link)
+        self.name = type(self).__name__
+        self._declared = checked_declaration(hyperparameters)
+
+    def __repr__(self) -> str:
+        return f"{self.name}(link={self.link.name!r})"
+
+    @property
+    def hyperparameters(self) -> Mapping[str, Hyperparameter]:
+        """Each hyperparameter's range, by name."""
+        return MappingProxyType(self._declared)
+
+    @abstractmethod
+    def log_density(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
+        """Compute ln p(yᵢ | ηᵢ), with its constant.
+
+        Parameters
+        ----------
+        data : Responses
+            The m rows.
+        eta : ndarray, shape (m,)
+            The linear predictor, with any offset.
+        **hyperparameters : float or ndarray
+            The family's own.
+
+        Returns
+        -------
+        ndarray, shape (m,)
+            Each row's log density.
+        """
+
+    @abstractmethod
+    def derivatives(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> tuple[Floats, ...]:
+        """Differentiate the log density by η. It needn't be concave.
+
+        Parameters
+        ----------
+        data : Responses
+            The m rows.
+        eta : ndarray, shape (m,)
+            The linear predictor, with any offset.
+        **hyperparameters : float or ndarray
+            The family's own.
+
+        Returns
+        -------
+        tuple of ndarray, shape (m,)
+            The first and second derivatives, and optionally the third, which otherwise comes from differences.
+        """
+
+    def cdf(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
+        """Compute the distribution function. A family that doesn't define it raises `UnsupportedQueryError`.
+
+        Parameters
+        ----------
+        data : Responses
+            The m rows.
+        eta : ndarray, shape (m,)
+            The linear predictor, with any offset.
+        **hyperparameters : float or ndarray
+            The family's own.
+
+        Returns
+        -------
+        ndarray, shape (m,)
+            The probability of a response that is at most each row's y.
+        """
+        raise self._lacks("cdf", "a distribution function")
+
+    def sample(self, data: Responses, eta: Floats, rng: np.random.Generator, /, **hyperparameters: Any) -> Floats:
+        """Draw new responses. A family that doesn't define it raises `UnsupportedQueryError`.
+
+        Parameters
+        ----------
+        data : Responses
+            The m rows, for their exposure and trials.
+        eta : ndarray, shape (m,) or (k, m)
+            The linear predictor, with any offset.
+        rng : numpy.random.Generator
+            The source of randomness.
+        **hyperparameters : float or ndarray
+            The family's own.
+
+        Returns
+        -------
+        ndarray
+            A response for each entry of η.
+        """
+        raise self._lacks("sample", "a sampler")
+
+    def check(self, data: Responses, /) -> None:  # noqa: B027
+        """Refuse responses that the family can't have, through `Responses.require`. By default all are allowed.
+
+        Parameters
+        ----------
+        data : Responses
+            All the rows of the table, including those without a response.
+        """
+
+    def guess(self, data: Responses, /) -> Floats:
+        """Give a rough η, from which the search for the mode starts.
+
+        Parameters
+        ----------
+        data : Responses
+            The m rows.
+
+        Returns
+        -------
+        ndarray, shape (m,)
+            By default the link of each response, or of their mean where that isn't finite, or else 0.
+        """
+        means = data.y / (data.exposure * data.trials)
+        with np.errstate(all="ignore"):
+            own = self.link.function(means)
+            overall = self.link.function(means.mean(keepdims=True))
+        return np.where(np.isfinite(own), own, np.where(np.isfinite(overall), overall, 0.0))
+
+    def starting_values(self, variance: float, /) -> Values:
+        """Give the hyperparameters from which a fit starts.
+
+        Parameters
+        ----------
+        variance : float
+            The variance, on the scale of η, that the noise should account for.
+
+        Returns
+        -------
+        dict
+            A value for each hyperparameter. By default it is the declared one, or the middle of the range.
+        """
+        return {name: kind._start() for name, kind in self.hyperparameters.items()}
+
+    def hyperparameter_derivatives(self, data: Responses, eta: Floats, name: str, /, **hyperparameters: Any) -> Floats:
+        """Differentiate the log density and its first two derivatives by one hyperparameter, by default by differences.
+
+        Parameters
+        ----------
+        data : Responses
+            The m rows.
+        eta : ndarray, shape (m,)
+            The linear predictor, with any offset.
+        name : str
+            The hyperparameter.
+        **hyperparameters : float or ndarray
+            The family's own.
+
+        Returns
+        -------
+        ndarray, shape (3, m)
+            The three derivatives. For a vector hyperparameter, the shape is (size, 3, m).
+        """
+
+        def together(values: Values) -> Floats:
+            first, second, *_ = self.derivatives(data, eta, **values)
+            return np.array(np.broadcast_arrays(self.log_density(data, eta, **values), first, second))
+
+        return by_differences(together, hyperparameters, name, self.hyperparameters[name])
+
+    def separation_signs(self, data: Responses, /) -> Integers | None:
+        """Say which rows an infinite η fits best, so that a fit can refuse complete separation at once.
+
+        Parameters
+        ----------
+        data : Responses
+            The m rows.
+
+        Returns
+        -------
+        ndarray of int, shape (m,), or None
+            The sign of that η, or 0 for a row that has none. The default, None, means that it isn't known.
+        """
+        return None
+
+    def _lacks(self, method: str, what: str) -> UnsupportedQueryError:
+        return UnsupportedQueryError(f"This needs {what}, but the family {self.name} doesn't define {method}().")

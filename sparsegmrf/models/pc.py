@@ -1,0 +1,37 @@
+"""The distances on which penalised-complexity priors rest (Simpson, Rue, Riebler, Martins and Sørbye, 2017)."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .hyperparameter import Hyperparameter
+
+# The power of each kind of hyperparameter that is a standard deviation.
+_POWERS = {"precision": -0.5, "sigma": 1.0, "variance": 0.5, "size": -0.5}
+
+
+class PCDistance(NamedTuple):
+    """How far a hyperparameter takes a model from its base model. A PC prior is exponential in that distance.
+
+    Attributes
+    ----------
+    function : callable
+        It takes a value of the hyperparameter to the distance and the distance's derivative.
+    rate : callable
+        It takes the u and alpha of `sparsegmrf.inference.PC` to the exponential's rate, and so says what they mean.
+    """
+
+    function: Callable[[float], tuple[float, float]]
+    rate: Callable[[float, float], float]
+
+
+def power_of(power: float) -> Callable[[float], tuple[float, float]]:
+    return lambda value: (value**power, power * value ** (power - 1))
+
+
+def distance_of_spread(name: str, kind: Hyperparameter) -> PCDistance | None:
+    """The standard deviation, for a hyperparameter whose name and range show that it sets one."""
+    if name not in _POWERS or (kind.lower, kind.upper, kind.size) != (0, np.inf, None):
+        return None
+    return PCDistance(power_of(_POWERS[name]), lambda u, alpha: -np.log(alpha) / u)
