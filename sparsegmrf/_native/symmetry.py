@@ -16,7 +16,7 @@ from .jit import kernel, signed
 from .limits import DENSE_LIMIT
 
 
-def screened(J: Any, name: str = "J", label: Callable[[int], str] = str) -> Symmetric:
+def checked_symmetric(J: Any, name: str = "J", label: Callable[[int], str] = str) -> Symmetric:
     """`as_symmetric`, in one pass if J is canonical and exactly symmetric. Small matrices need no compiler."""
     if isinstance(J, Symmetric):
         return J
@@ -73,7 +73,7 @@ def symmetrised(values: Floats, mirror: Integers) -> Floats | None:
 
 def embedded(J: Any, pattern: Symmetric) -> Symmetric:
     """J, fully checked, on a pattern that holds its own."""
-    matrix = screened(J)
+    matrix = checked_symmetric(J)
     if matrix.n != pattern.n:
         raise InvalidInputError(f"J has {matrix.n} rows, but the analysed matrix had {pattern.n}.")
     if pattern.has_pattern_of(matrix):

@@ -13,7 +13,7 @@ from .._base.arrays import Floats, Integers, Seed, as_count, as_floats, as_gener
 from .._base.indexes import index_of, require_same_rows
 from .._base.labels import Labels, labels_of_matrix, optional_labels
 from .._base.matrix import Symmetric, as_finite_csr, weighted_gram
-from .._native.symmetry import screened
+from .._native.symmetry import checked_symmetric
 from .._runtime.accuracy import MORE_OBSERVATIONS, collect_accuracy_warnings, warn_if_inaccurate
 from .._runtime.locks import Once
 from .._runtime.memory import require_memory
@@ -26,7 +26,7 @@ from .distributed import Distributed, communicator, spread_rows
 from .history import LOG_TWO_PI, History, Observations, lifted
 from .marginal import marginal_precision
 from .moments import invert_covariance
-from .normalisation import Measure, Normalisation, stated_measure
+from .normalisation import Normalisation, PseudoDeterminant, stated_determinant
 from .null_space import as_basis
 from .precision import Precision
 from .storage import Link, Part, read_links, write_links
@@ -91,7 +91,7 @@ class GMRF:
         precision = Precision(matrix, names, as_solver(solver)._with_positions(names.positions))
         basis = as_basis(null_space, matrix.n)
         names.require_order(null_space, "null_space", beside={"J": J})
-        normalisation = Normalisation(precision, basis, stated_measure(logdet, matrix.n, basis))
+        normalisation = Normalisation(precision, basis, stated_determinant(logdet, matrix.n, basis))
         if mean is None:
             self._start(precision, names.vector(0.0 if h is None else h, "h", beside={"J": J}), None, normalisation)
         elif h is None:
@@ -510,7 +510,7 @@ class GMRF:
             mode = self._mode.get(lambda: self._normalisation.mode(self._h))
         return 0.5 * (logdet - rank * LOG_TWO_PI - self._normalisation.energy((points - mode).T))
 
-    def _measure(self) -> Measure:
+    def _measure(self) -> PseudoDeterminant:
         advice = "Or, to normalise an improper prior, give a whole basis as null_space=."
         remedy = MORE_OBSERVATIONS
         if not self._origin and not self._precision.subspace:
@@ -590,5 +590,5 @@ def load(path: str | PathLike[str], *, solver: str | Solver | None = None) -> GM
 
 def _labelled(matrix: Any, name: str, labels: Iterable[Hashable] | None) -> tuple[Symmetric, Labels]:
     names = optional_labels(labels)
-    checked = screened(matrix, name, lambda i: names.name(i) if names and i < len(names) else str(i))
+    checked = checked_symmetric(matrix, name, lambda i: names.name(i) if names and i < len(names) else str(i))
     return checked, labels_of_matrix(matrix, checked.n, name, names, "pass labels={}")

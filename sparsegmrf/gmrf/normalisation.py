@@ -22,7 +22,7 @@ from .precision import Precision
 _ORTHOGONAL = 1e-8
 
 
-class Measure(NamedTuple):
+class PseudoDeterminant(NamedTuple):
     logdet: float
     rank: int
 
@@ -37,14 +37,14 @@ class _Anchored(NamedTuple):
     tilt: tuple[sp.csr_array, sp.csr_array] | None = None
 
 
-def stated_measure(logdet: Any, n: int, basis: sp.csc_array | None) -> Callable[[], Measure] | None:
+def stated_determinant(logdet: Any, n: int, basis: sp.csc_array | None) -> Callable[[], PseudoDeterminant] | None:
     """What the caller's `logdet` says, beside this null space."""
     if logdet is None:
         return None
     value = as_floats(logdet, "logdet")
     if isinstance(logdet, bool) or value.ndim or not np.isfinite(value):
         raise InvalidInputError(f"logdet must be one finite number, ln det J, not {logdet!r}.")
-    return partial(Measure, float(value), n if basis is None else n - basis.shape[1])
+    return partial(PseudoDeterminant, float(value), n if basis is None else n - basis.shape[1])
 
 
 class Normalisation:
@@ -57,14 +57,14 @@ class Normalisation:
         self,
         precision: Precision,
         basis: Any = None,
-        known: Callable[[], Measure] | None = None,
+        known: Callable[[], PseudoDeterminant] | None = None,
         root: sp.csr_array | None = None,
     ) -> None:
         self._precision, self._basis, self.known = precision, basis, known
         self.root = root
         self._space: Once[NullSpace] = Once()
         self._anchored: Once[_Anchored] = Once()
-        self._measure: Once[Measure] = Once()
+        self._measure: Once[PseudoDeterminant] = Once()
 
     def constrained(self, precision: Precision) -> "Normalisation":
         """For the same J under more constraints."""
@@ -83,9 +83,9 @@ class Normalisation:
             return None
         return self._space.get(lambda: NullSpace(basis, self._precision.matrix, self._precision.labels))
 
-    def measure(self) -> Measure:
+    def measure(self) -> PseudoDeterminant:
         logdet, rank = self._measure.get(self.known or self._find_measure)
-        return Measure(float(logdet), int(rank))
+        return PseudoDeterminant(float(logdet), int(rank))
 
     def mode(self, h: Floats) -> Floats:
         """A point where exp(−½ xᵀJx + hᵀx) is greatest, up to a move along the null space."""
@@ -138,10 +138,10 @@ class Normalisation:
             return None
         return factor.solve(factor.solve(h, trans="T"))
 
-    def _find_measure(self) -> Measure:
+    def _find_measure(self) -> PseudoDeterminant:
         anchored = self._anchored.get(self._anchor)
         try:
-            return Measure(anchored.precision.logdet() + anchored.correction, anchored.rank)
+            return PseudoDeterminant(anchored.precision.logdet() + anchored.correction, anchored.rank)
         except NotPositiveDefiniteError as error:
             if self._basis is not None:
                 error.args = (f"Even beyond the directions in null_space, {error}",)

@@ -18,7 +18,7 @@ from ..solvers.constrained.subspace import Subspace
 from ..solvers.interface import Solver
 from .archive import Reader, Writer, reading
 from .history import History, Observations
-from .normalisation import Measure, Normalisation
+from .normalisation import Normalisation, PseudoDeterminant
 from .null_space import as_basis
 from .precision import Precision
 
@@ -154,7 +154,9 @@ def _read_part(
         precision.knowing(file.matrix(f"{name}.terms", n))
     basis = as_basis(file.matrix(f"{name}.null_space", n).T, n) if entry["null_space"] else None
     if measure := entry["measure"]:
-        known = partial(Measure, as_vector(measure["logdet"], 1, "logdet").item(), as_count(measure["rank"], "rank"))
+        known = partial(
+            PseudoDeterminant, as_vector(measure["logdet"], 1, "logdet").item(), as_count(measure["rank"], "rank")
+        )
     centre = file.floats(f"{name}.mode", n) if entry["mode"] else None
     root = file.matrix(f"{name}.root", n) if f"{name}.root.data" in file else None
     return Part(precision, file.floats(f"{name}.h", n), centre, Normalisation(precision, basis, known, root))

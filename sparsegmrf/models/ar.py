@@ -10,7 +10,7 @@ from .._base.arrays import Floats, Integers, as_count
 from .._base.labels import as_labels
 from .._base.matrix import Symmetric
 from ..errors import InvalidInputError
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from .ar_gaps import Process, Segments, hidden_steps
 from .differences import by_complex_step
 from .hyperparameter import PRECISION, Hyperparameter, Values
@@ -124,12 +124,14 @@ class AR(BuiltIn):
     def _variances(self, values: Values) -> Floats:
         return np.full(self.n, 1 / values["precision"])
 
-    def _measure(self, values: Values) -> Measure:
+    def _measure(self, values: Values) -> PseudoDeterminant:
         if self._segments:
             logdet = self._segments.logdet(_process(values["coefficients"]))
-            return Measure(logdet + self.n * np.log(values["precision"]), self.n)
+            return PseudoDeterminant(logdet + self.n * np.log(values["precision"]), self.n)
         logs = np.log(self._weights(values))
-        return Measure(logs[: min(self._order, self.n)].sum() + max(self.n - self._order, 0) * logs[-1], self.n)
+        return PseudoDeterminant(
+            logs[: min(self._order, self.n)].sum() + max(self.n - self._order, 0) * logs[-1], self.n
+        )
 
 
 class _Stationary(Hyperparameter):

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from .._base.arrays import Floats
 from .._base.labels import Labels
 from ..errors import InvalidInputError
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from .hyperparameter import PRECISION, Dependence, Values
 from .icar import ICAR
 from .linear import Linear, Pencil
@@ -59,9 +59,9 @@ class BYM2(Linear):
         precision, phi = values["precision"], values["phi"]
         return [precision / (1 - phi), -np.sqrt(phi * precision) / (1 - phi), phi / (1 - phi), 1.0]
 
-    def _measure(self, values: Values) -> Measure:
+    def _measure(self, values: Values) -> PseudoDeterminant:
         (logdet, rank), regions = self._spatial._measure({"precision": 1.0}), self._spatial.n
-        return Measure(logdet + regions * np.log(values["precision"] / (1 - values["phi"])), rank + regions)
+        return PseudoDeterminant(logdet + regions * np.log(values["precision"] / (1 - values["phi"])), rank + regions)
 
     def _typical_variance(self, values: Values) -> float:
         return 1 / values["precision"]

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from .._base.indexes import require_same_rows
 from .._base.labels import Labels, describe
 from ..errors import InvalidInputError
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from .hyperparameter import Values, flattened
 from .linear import BuiltIn
 from .model import Model
@@ -55,7 +55,7 @@ class Composite(BuiltIn):
         part, dot, own = name.partition(".")
         return self._parts[part].pc_distance(own) if dot else super().pc_distance(name)
 
-    def _measure(self, values: Values) -> Measure:
+    def _measure(self, values: Values) -> PseudoDeterminant:
         return self._measured(values).measure
 
     def _projectors(self, at: Any, what: str) -> dict[str, sp.csr_array]:

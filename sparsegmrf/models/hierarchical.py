@@ -13,7 +13,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._base.arrays import Floats, Integers, inner, ranges
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from .hyperparameter import PRECISION, Values
 from .linear import Scaled
 from .model import Basis, Model
@@ -96,9 +96,9 @@ class _Coefficients(Scaled):
         return sp.eye_array(self.n, format="csc")[:, np.flatnonzero(self._structure.diagonal() == 0)]
 
     @cached_property
-    def _unit_measure(self) -> Measure:
+    def _unit_measure(self) -> PseudoDeterminant:
         logdet, rank = self._model._measure({"precision": 1.0})
-        return Measure(logdet + 2 * self._log_stretch, rank)
+        return PseudoDeterminant(logdet + 2 * self._log_stretch, rank)
 
 
 def _bisections(last: int) -> tuple[Integers, ...]:

@@ -10,7 +10,7 @@ from .._base.adjacency import as_labelled_adjacency
 from .._base.arrays import Floats
 from .._base.matrix import Symmetric, adopt, as_finite_csr
 from .._native.components import component_numbers
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from ..solvers.constrained.subspace import Subspace
 from .hyperparameter import PRECISION, Values
 from .linear import BuiltIn, as_flag, indicators
@@ -69,12 +69,14 @@ class ICAR(BuiltIn):
         return self._laplacian
 
     @cached_property
-    def _unscaled(self) -> tuple[Measure, Floats | None]:
+    def _unscaled(self) -> tuple[PseudoDeterminant, Floats | None]:
         """The Laplacian's measure, and if scaling needs them, its variances under the sums."""
         precision = self._template().with_matrix(self._laplacian)
         if not self._constrained:
             precision = precision.within(Subspace(self._sums, np.zeros(self._sums.shape[0])))
-        return Measure(precision.logdet(), precision.dimension), precision.variances() if self._scaled else None
+        return PseudoDeterminant(
+            precision.logdet(), precision.dimension
+        ), precision.variances() if self._scaled else None
 
     @cached_property
     def _factors(self) -> Floats:
@@ -88,10 +90,10 @@ class ICAR(BuiltIn):
         by_node = values["precision"] * self._factors[self._component]
         return np.repeat(by_node, np.diff(self._laplacian.indptr)) * self._laplacian.data
 
-    def _measure(self, values: Values) -> Measure:
+    def _measure(self, values: Values) -> PseudoDeterminant:
         logdet, rank = self._unscaled[0]
         scaling = ((np.bincount(self._component) - 1) * np.log(self._factors)).sum()
-        return Measure(logdet + scaling + rank * np.log(values["precision"]), rank)
+        return PseudoDeterminant(logdet + scaling + rank * np.log(values["precision"]), rank)
 
     def _variances(self, values: Values) -> Floats | None:
         if not (self._scaled and self._constrained) or (variances := self._unscaled[1]) is None:

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._base.arrays import Floats
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from .hyperparameter import PRECISION, Values
 from .linear import Scaled
 
@@ -33,5 +33,5 @@ class IID(Scaled):
         return np.full(self.n, 1 / values["precision"])
 
     @cached_property
-    def _unit_measure(self) -> Measure:
-        return Measure(0.0, self.n)
+    def _unit_measure(self) -> PseudoDeterminant:
+        return PseudoDeterminant(0.0, self.n)

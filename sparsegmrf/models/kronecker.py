@@ -14,7 +14,7 @@ from .._base.labels import describe
 from .._base.matrix import MAX_ENTRIES, Symmetric
 from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from ..gmrf.null_space import NullSpace, as_basis
 from .composite import Composite, labels_of
 from .hyperparameter import PRECISION, Values, merged, names_under
@@ -107,7 +107,7 @@ class Kronecker(Composite):
             return own
 
         logdet = sum(repeats[name] * part.measure.logdet for name, part in found.items())
-        return Measured(Measure(logdet + rank * np.log(values["precision"]), rank), slopes)
+        return Measured(PseudoDeterminant(logdet + rank * np.log(values["precision"]), rank), slopes)
 
     def _slopes(self, values: Values, weights: Floats, names: Collection[str]) -> Values:
         each, found = self._each(values), {}

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from .._base.arrays import Floats, Integers, inner, offsets
 from .._base.matrix import Symmetric, as_symmetric
 from ..errors import InvalidInputError
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from .differences import by_complex_step
 from .hyperparameter import Hyperparameter, Values
 from .model import Model, is_overridden
@@ -90,12 +90,12 @@ class Scaled(Linear):
         return [values["precision"]]
 
     @cached_property
-    def _unit_measure(self) -> Measure:
+    def _unit_measure(self) -> PseudoDeterminant:
         return super()._measure({"precision": 1.0})
 
-    def _measure(self, values: Values) -> Measure:
+    def _measure(self, values: Values) -> PseudoDeterminant:
         logdet, rank = self._unit_measure
-        return Measure(logdet + rank * np.log(values["precision"]), rank)
+        return PseudoDeterminant(logdet + rank * np.log(values["precision"]), rank)
 
 
 class Pencil(Linear):

@@ -17,7 +17,7 @@ from .._base.warn import warn, warn_ambiguous
 from .._runtime.locks import Once
 from ..errors import IllConditionedWarning, InvalidInputError
 from ..gmrf import GMRF
-from ..gmrf.normalisation import Measure, Normalisation
+from ..gmrf.normalisation import Normalisation, PseudoDeterminant
 from ..gmrf.precision import Precision
 from ..solvers.choice import as_solver
 from ..solvers.constrained.subspace import Subspace
@@ -30,7 +30,7 @@ from .pc import PCDistance, distance_of_spread
 class Measured(NamedTuple):
     """A prior's measure, and a function that gives its log determinant's derivatives by these hyperparameters."""
 
-    measure: Measure
+    measure: PseudoDeterminant
     slopes: Callable[[Collection[str]], Values]
 
 
@@ -295,7 +295,7 @@ class Model(ABC):
         entries[slots[slots >= 0]] = matrix.data[slots >= 0]
         return entries
 
-    def _measure(self, values: Values) -> Measure:
+    def _measure(self, values: Values) -> PseudoDeterminant:
         """The log determinant and the rank, under the model's constraints."""
         return Normalisation(self._precision(values), partial(self.null_space, **values)).measure()
 

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from .._base.arrays import Floats, inner, require
 from .._base.labels import as_labels
 from ..errors import InvalidInputError
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from .hierarchical import Hats, in_hats
 from .hyperparameter import PRECISION, Values
 from .linear import Scaled, as_choice, as_flag
@@ -163,7 +163,7 @@ class RandomWalk(Scaled):
         return variances
 
     @cached_property
-    def _unit_measure(self) -> Measure:
+    def _unit_measure(self) -> PseudoDeterminant:
         n, gaps, steps = self.n, self._gaps, self._steps[self._steps > 0]
         if self._order == 1:
             logdet = _laplacian_logdet(gaps, self._cyclic)
@@ -173,7 +173,7 @@ class RandomWalk(Scaled):
                 # Around a cycle the changes of slope sum to zero.
                 logdet += np.log(steps.mean())
         rank = n - (1 if self._cyclic else self._order)
-        return Measure(float(logdet + rank * np.log(self._factor)), rank)
+        return PseudoDeterminant(float(logdet + rank * np.log(self._factor)), rank)
 
     def _typical_variance(self, values: Values) -> float:
         return np.exp(np.log(self._spread).mean()) / self._factor / values["precision"]

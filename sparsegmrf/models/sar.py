@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._base.adjacency import as_labelled_adjacency
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from .hyperparameter import PRECISION, Hyperparameter, Values
 from .linear import Linear, Pencil
 from .model import Measured
@@ -45,7 +45,7 @@ class SAR(Linear):
     def _coefficients(self, values: Values) -> Sequence[Any]:
         return [values["precision"] * (-values["rho"]) ** power for power in range(3)]
 
-    def _measure(self, values: Values) -> Measure:
+    def _measure(self, values: Values) -> PseudoDeterminant:
         return self._measured(values).measure
 
     def _measured(self, values: Values) -> Measured:
@@ -54,4 +54,4 @@ class SAR(Linear):
         def slopes(names: Collection[str]) -> Values:
             return {name: 2 * root.slopes(["t"])["t"] if name == "rho" else self.n / precision for name in names}
 
-        return Measured(Measure(self.n * np.log(precision) + 2 * root.measure.logdet, self.n), slopes)
+        return Measured(PseudoDeterminant(self.n * np.log(precision) + 2 * root.measure.logdet, self.n), slopes)

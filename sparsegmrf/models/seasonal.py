@@ -11,7 +11,7 @@ from .._base.arrays import as_count
 from .._base.labels import as_labels
 from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from .hyperparameter import PRECISION, Values
 from .linear import Scaled, banded
 from .steps import steps_of, with_hidden
@@ -74,7 +74,7 @@ class Seasonal(Scaled):
         return contrasts[self._steps % self._period]
 
     @cached_property
-    def _unit_measure(self) -> Measure:
+    def _unit_measure(self) -> PseudoDeterminant:
         # Given the first period − 1 nodes the determinant is 1, which leaves that of the null space's Gram matrix.
         counts = np.bincount(np.arange(self.n) % self._period)
-        return Measure(float(np.log(counts).sum() + np.log((1 / counts).sum())), self.n - self._period + 1)
+        return PseudoDeterminant(float(np.log(counts).sum() + np.log((1 / counts).sum())), self.n - self._period + 1)

@@ -14,7 +14,7 @@ from .._base.dates import is_duration, items_of
 from .._base.labels import as_labels
 from .._base.matrix import as_symmetric
 from ..errors import InvalidInputError
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from ..solvers.choice import Automatic
 from .hierarchical import Hats, in_hats
 from .hyperparameter import PRECISION, Values
@@ -218,7 +218,7 @@ class Spline(Scaled):
         return basis / np.linalg.norm(basis, axis=0)
 
     @cached_property
-    def _unit_measure(self) -> Measure:
+    def _unit_measure(self) -> PseudoDeterminant:
         weights = Automatic().factor(as_symmetric(self._weights))
         logdet = weights.logdet() + log_volume_of_kinks(np.diff(self._abscissae), self._cyclic)
         if self._cyclic:
@@ -228,7 +228,7 @@ class Spline(Scaled):
         if self._sums is not None:
             # The constraint meets the flat directions at an angle.
             logdet += 2 * np.log(np.linalg.norm(self._sums @ flat) / np.linalg.norm(self._sums))
-        return Measure(float(logdet), self.n - flat.shape[1])
+        return PseudoDeterminant(float(logdet), self.n - flat.shape[1])
 
     def _typical_variance(self, values: Values) -> float:
         return 1 / values["precision"]

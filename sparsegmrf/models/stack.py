@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from .._base.arrays import Floats, offsets
 from .._base.labels import Labels
 from .._base.matrix import Symmetric, as_symmetric
-from ..gmrf.normalisation import Measure
+from ..gmrf.normalisation import PseudoDeterminant
 from ..gmrf.null_space import as_basis
 from .composite import Composite, labels_of
 from .hyperparameter import Values, merged, names_under
@@ -95,7 +95,7 @@ class Stack(Composite):
             return merged({name: part.gradient(names_under(name, names)) for name, part in found.items()})
 
         logdets, ranks = zip(*(part[:2] for part in found.values()), strict=True)
-        return Measured(Measure(sum(logdets), sum(ranks)), slopes)
+        return Measured(PseudoDeterminant(sum(logdets), sum(ranks)), slopes)
 
     def _slopes(self, values: Values, weights: Floats, names: Collection[str]) -> Values:
         pieces = np.split(weights, np.cumsum([len(part._pattern.indices) for part in self._parts.values()])[:-1])

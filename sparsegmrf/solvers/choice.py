@@ -4,7 +4,7 @@ from typing import Any
 
 from .._base.matrix import Symmetric
 from .._native.limits import DENSE_LIMIT
-from .._native.symmetry import screened
+from .._native.symmetry import checked_symmetric
 from ..errors import InvalidInputError
 from .cholmod_backend import Cholmod
 from .dense import DenseFactor
@@ -22,11 +22,11 @@ class Automatic(Solver):
         self._sparse = Cholesky(uses=uses)
 
     def analyze(self, J: Any) -> Factoring:
-        matrix = screened(J)
+        matrix = checked_symmetric(J)
         return self if matrix.n <= DENSE_LIMIT else self._sparse.analyze(matrix)
 
     def factor(self, J: Any) -> Factor:
-        matrix = screened(J)
+        matrix = checked_symmetric(J)
         return DenseFactor(matrix) if matrix.n <= DENSE_LIMIT else self._sparse.factor(matrix)
 
     def _arguments(self) -> dict[str, Any]:

@@ -41,13 +41,13 @@ def shuffled_rows(J, seed):
 @given(st.lists(DAMAGE, max_size=2), st.booleans())
 def test_the_quick_pass_agrees_with_the_full_checks(damage, wide):
     J = damaged(sp.csr_array(grid(9, 9)), damage, wide)
-    for quick, full in zip(outcome(symmetry.screened, J), outcome(as_symmetric, J), strict=True):
+    for quick, full in zip(outcome(symmetry.checked_symmetric, J), outcome(as_symmetric, J), strict=True):
         assert_array_equal(quick, full)
 
 
 def test_a_sound_matrix_is_copied_without_the_full_checks(monkeypatch):
     monkeypatch.delattr(symmetry, "as_symmetric")
-    copy = symmetry.screened(J := sp.csr_array(grid(9, 9)))
+    copy = symmetry.checked_symmetric(J := sp.csr_array(grid(9, 9)))
     assert not any(np.shares_memory(a, b) for a in copy for b in (J.indptr, J.indices, J.data))
 
 
@@ -79,7 +79,7 @@ def test_a_product_of_scipys_is_refactored_without_the_full_checks_and_stays_uns
     factor, J = sg.solvers.cholesky(2 * A @ A), A.T @ A
     indices = J.indices.copy()
     assert not J.has_sorted_indices
-    monkeypatch.delattr(symmetry, "screened")
+    monkeypatch.delattr(symmetry, "checked_symmetric")
     factor.refactor(J)
     assert factor.logdet() == pytest.approx(2 * np.linalg.slogdet(A.toarray())[1], rel=1e-12)
     assert_array_equal(J.indices, indices)

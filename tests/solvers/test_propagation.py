@@ -12,7 +12,7 @@ from scipy.sparse.linalg import cg
 
 import sparsegmrf as sg
 from benchmarks import workloads
-from sparsegmrf._native.symmetry import screened
+from sparsegmrf._native.symmetry import checked_symmetric
 from sparsegmrf.solvers import BeliefPropagation, belief_propagation
 from sparsegmrf.solvers.propagation.edges import edges_of, sweep_order
 from tests.matrices import C4, P3, T, check_witness, definite_matrices, equicorrelated, frustrated, grid, seeds
@@ -131,13 +131,13 @@ def test_variances_that_settle_beside_the_mean_are_the_fixed_point_on_any_number
 
 @given(definite_matrices())
 def test_sweeps_visit_every_node_once_and_the_lower_end_of_every_edge_first(J):
-    order, pairs = sweep_order(edges_of(screened(J))), sp.triu(J, 1).nonzero()
+    order, pairs = sweep_order(edges_of(checked_symmetric(J))), sp.triu(J, 1).nonzero()
     assert_array_equal(np.sort(order), np.arange(J.shape[0]))
     assert (np.argsort(order)[pairs[0]] < np.argsort(order)[pairs[1]]).all()
 
 
 def test_the_rows_of_a_raster_take_turns_in_a_sweep():
-    order = sweep_order(edges_of(screened(grid(6, 6))))
+    order = sweep_order(edges_of(checked_symmetric(grid(6, 6))))
     assert_array_equal(order[:8], [0, 6, 12, 18, 1, 7, 13, 19])
 
 

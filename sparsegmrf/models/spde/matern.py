@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from ..._base.arrays import Floats, Integers
 from ...errors import InvalidInputError
-from ...gmrf.normalisation import Measure
+from ...gmrf.normalisation import PseudoDeterminant
 from ..differences import by_complex_step
 from ..domains.grid import Grid
 from ..domains.mesh import Mesh
@@ -99,7 +99,7 @@ class Matern(OnDomain, Linear):
         kappa2, tau2 = self._constants(values)
         return [tau2 * math.comb(self._alpha, k) * kappa2 ** (self._alpha - k) for k in range(self._alpha + 1)]
 
-    def _measure(self, values: Values) -> Measure:
+    def _measure(self, values: Values) -> PseudoDeterminant:
         return self._measured(values).measure
 
     def _measured(self, values: Values) -> Measured:
@@ -116,7 +116,7 @@ class Matern(OnDomain, Linear):
 
             return by_complex_step(linearised, values, names)
 
-        return Measured(Measure(logdet, self.n), slopes)
+        return Measured(PseudoDeterminant(logdet, self.n), slopes)
 
     def pc_distance(self, name: str) -> PCDistance | None:
         if name != "range":

@@ -13,7 +13,7 @@ from ..._base.arrays import Floats, Integers, as_columns, as_count, as_vector, r
 from ..._base.indexes import require_same_rows
 from ..._base.labels import as_labels
 from ..._base.matrix import Symmetric
-from ..._native.symmetry import screened
+from ..._native.symmetry import checked_symmetric
 from ...errors import InvalidInputError, UnsupportedQueryError
 from ..definiteness import probe
 from ..interface import Factor, Solver
@@ -132,7 +132,7 @@ def belief_propagation(
     >>> sg.solvers.belief_propagation(ring, [1, 1, 1, 1], feedback=1).var.round(3)
     array([0.467, 0.467, 0.467, 0.467])
     """
-    settings, matrix = Settings(tol, max_iter, schedule, damping, callback, progress), screened(J)
+    settings, matrix = Settings(tol, max_iter, schedule, damping, callback, progress), checked_symmetric(J)
     potential, warm = as_vector(h, matrix.n, "h"), None
     if isinstance(start, BeliefPropagationResult):
         warm = start._precision
@@ -191,7 +191,7 @@ class BeliefPropagation(Solver):
         self._feedback = _checked_feedback(feedback, lambda nodes, *_, **__: copy(nodes))
 
     def factor(self, J: Any) -> Factor:
-        matrix = screened(J)
+        matrix = checked_symmetric(J)
         feedback = _checked_feedback(self._feedback, as_labels(matrix.n).positions)
         return _Propagation(_prepare(matrix, self._settings, feedback, None)[0])
 

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..._base.arrays import EPSILON, Floats, Integers, as_columns, as_count, read_only
 from ..._base.matrix import Symmetric, as_finite_csr
 from ..._native.graphs import graph_of
-from ..._native.symmetry import embedded, mirror_of, plain_values, screened, symmetrised
+from ..._native.symmetry import checked_symmetric, embedded, mirror_of, plain_values, symmetrised
 from ..._runtime.accuracy import warn_if_inaccurate
 from ..._runtime.locks import Once, SharedLock
 from ..._runtime.memory import available_memory, require_memory
@@ -46,7 +46,7 @@ class Analysis:
     """
 
     def __init__(self, J: Any, ordering: Ordering = "auto", *, uses: int = 1) -> None:
-        matrix = screened(J)
+        matrix = checked_symmetric(J)
         self._pattern = matrix.with_data(np.empty(0))
         self.ordering, tree = order(matrix, ordering, as_count(uses, "uses", least=1))
         self.shape, self.nnz, self.flops = (matrix.n, matrix.n), tree.nnz, tree.flops
@@ -249,7 +249,7 @@ class Cholesky(Solver):
         return Analysis(J, self.ordering, uses=self.uses)
 
     def factor(self, J: Any) -> CholeskyFactor:
-        matrix = screened(J)
+        matrix = checked_symmetric(J)
         return self.analyze(matrix).factor(matrix)
 
     def _arguments(self) -> dict[str, Any]:
