@@ -1,15 +1,18 @@
 """Canonical CSR: the one form in which matrices travel inside the package."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ..errors import InvalidInputError
 from .arrays import Floats, Integers, as_floats, ranges, read_only
 from .indexes import column_order
+
+# What a caller may give as a matrix.
+MatrixLike: TypeAlias = sp.sparray | sp.spmatrix | ArrayLike
 
 MAX_ENTRIES = 2**31 - 1
 # Relative to √(JᵢᵢJⱼⱼ). It lets through the inverse of a covariance whose condition number is about 1e6.
