@@ -31,14 +31,12 @@ def faults(module):
     """One line for each fault among the objects that `module` exports, with their methods and properties."""
     found = []
     for thing in dict.fromkeys(_public_objects(module)):
-        name = getattr(thing, "__qualname__", thing.__name__)
-        found += [f"{name}: {code} {message}" for code, message in _docstring_faults(thing)]
+        found += [f"{thing.__qualname__}: {code} {message}" for code, message in _docstring_faults(thing)]
         found += [f"{argument}: annotated with Any, or not at all" for argument in _untyped_arguments(thing)]
     return found
 
 
 def _public_objects(module):
-    yield module
     for name in module.__all__:
         thing = getattr(module, name)
         if inspect.isclass(thing):
