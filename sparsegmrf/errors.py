@@ -39,10 +39,19 @@ class MissingExtraError(GMRFError, ImportError):
 class TooLargeError(GMRFError, MemoryError):
     """The work was refused, before allocating, because it cannot fit in memory.
 
+    Parameters
+    ----------
+    message : str
+        What was refused, and how to make it smaller.
+    needed : int
+        The bytes that the work would take.
+    available : int
+        The bytes that this process may still use.
+
     Attributes
     ----------
     needed, available : int
-        Bytes.
+        The two sizes, in bytes.
     """
 
     def __init__(self, message: str, needed: int, available: int) -> None:
@@ -57,14 +66,25 @@ class TooLargeError(GMRFError, MemoryError):
 class NotPositiveDefiniteError(GMRFError, np.linalg.LinAlgError):
     """J is not positive definite.
 
+    Parameters
+    ----------
+    message : str
+        What is wrong with J, and what would mend it.
+    kind : {"semidefinite", "indefinite"}
+        The definiteness of J scaled to a unit diagonal. "semidefinite" means singular to working precision.
+    witness : array_like, shape (n,)
+        A vector v, in node order, with vᵀJv < 0 (indefinite) or Jv ≈ 0 (semidefinite).
+    nodes : sequence of hashables
+        The nodes where the witness isn't zero: labels for a field, positions for a matrix.
+
     Attributes
     ----------
-    kind : {"semidefinite", "indefinite"}
-        The verdict on J scaled to a unit diagonal. "semidefinite" means singular to working precision.
+    kind : str
+        Either "semidefinite" or "indefinite".
     witness : ndarray, shape (n,)
-        A vector v, in node order, with vᵀJv < 0 (indefinite) or Jv ≈ 0 (semidefinite).
+        The vector v, with which the caller can check the claim.
     nodes : list
-        Where the witness isn't zero: labels for a field, positions for a matrix.
+        The nodes where the witness isn't zero.
     """
 
     def __init__(self, message: str, kind: str, witness: ArrayLike, nodes: Sequence[Hashable]) -> None:
@@ -79,6 +99,13 @@ class NotPositiveDefiniteError(GMRFError, np.linalg.LinAlgError):
 
 class ConvergenceError(GMRFError, np.linalg.LinAlgError):
     """An iterative solver did not reach its tolerance.
+
+    Parameters
+    ----------
+    message : str
+        How far the iteration came, and what may help.
+    history : array_like, optional
+        The relative residual at each iteration.
 
     Attributes
     ----------

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from itertools import chain
 from operator import itemgetter, methodcaller
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,8 +11,16 @@ import scipy.sparse as sp
 from ..errors import InvalidInputError
 from .arrays import Floats, Integers, as_floats
 from .labels import Labels, as_labels, labels_of_matrix, optional_labels
-from .matrix import ASYMMETRY_TOLERANCE, as_square
+from .matrix import ASYMMETRY_TOLERANCE, MatrixLike, as_square
 
+if TYPE_CHECKING:
+    import libpysal  # type: ignore[import-not-found, import-untyped, unused-ignore]
+    import networkx as nx
+
+# What a caller may give as a neighbourhood graph.
+GraphLike: TypeAlias = Union["nx.Graph", "libpysal.weights.W", "libpysal.graph.Graph", MatrixLike]
+
+# For each kind of graph, the call that makes one-way neighbours mutual.
 _UNION = {
     "networkx": "G.to_undirected()",
     "libpysal W": "G.symmetrize()",
@@ -21,7 +29,7 @@ _UNION = {
 }
 
 
-def as_adjacency(G: Any, weight: str | bool | None = None) -> tuple[sp.csr_array, Labels]:
+def as_adjacency(G: GraphLike, weight: str | bool | None = None) -> tuple[sp.csr_array, Labels]:
     """A graph's weights, as a new canonical, exactly symmetric matrix with positive entries, and its labels.
 
     A node is never its own neighbour, so self-loops and a matrix's diagonal are left out. A weight of zero is no
@@ -45,7 +53,7 @@ def as_adjacency(G: Any, weight: str | bool | None = None) -> tuple[sp.csr_array
     return _read(G, weight, None, "pass networkx.from_pandas_adjacency of a DataFrame whose index they are")
 
 
-def as_labelled_adjacency(G: Any, weight: str | bool | None, labels: Any) -> tuple[sp.csr_array, Labels]:
+def as_labelled_adjacency(G: GraphLike, weight: str | bool | None, labels: Any) -> tuple[sp.csr_array, Labels]:
     """`as_adjacency` for a call that has the argument `labels`, which names a matrix's rows."""
     return _read(G, weight, optional_labels(labels), "pass labels={}")
 
@@ -53,13 +61,17 @@ def as_labelled_adjacency(G: Any, weight: str | bool | None, labels: Any) -> tup
 def _read(G: Any, weight: Any, given: Labels | None, remedy: str) -> tuple[sp.csr_array, Labels]:
     attribute = weight_attribute(weight)
     if hasattr(G, "is_multigraph"):
-        kind, (entries, labels) = "networkx", _from_networkx(G, attribute)
+        kind = "networkx"
+        entries, labels = _from_networkx(G, attribute)
     elif hasattr(G, "id_order") and hasattr(G, "neighbors"):
-        kind, (entries, labels) = "libpysal W", _from_weights(G, bool(attribute))
+        kind = "libpysal W"
+        entries, labels = _from_weights(G, bool(attribute))
     elif hasattr(G, "unique_ids") and hasattr(G, "adjacency"):
-        kind, (entries, labels) = "libpysal Graph", _from_table(G, bool(attribute))
+        kind = "libpysal Graph"
+        entries, labels = _from_table(G, bool(attribute))
     else:
-        kind, (entries, labels) = "matrix", _from_matrix(G, given, remedy)
+        kind = "matrix"
+        entries, labels = _from_matrix(G, given, remedy)
     if given is not None and given is not labels and given != labels:
         raise InvalidInputError(
             f"labels names a matrix's rows, but G has labels of its own: {labels!r}. Leave it out, or relabel G."
@@ -67,9 +79,13 @@ def _read(G: Any, weight: Any, given: Labels | None, remedy: str) -> tuple[sp.cs
     if kind != "networkx" and attribute not in (None, "weight"):
         raise InvalidInputError(f"weight={weight!r} names an edge attribute, which a {kind} lacks. Use weight=True.")
 
-    rows, columns, values = entries.row, entries.col, entries.data
+    rows = entries.row
+    columns = entries.col
+    values = entries.data
     if not (kept := (rows != columns) & (values != 0)).all():
-        rows, columns, values = rows[kept], columns[kept], values[kept]
+        rows = rows[kept]
+        columns = columns[kept]
+        values = values[kept]
     if (wrong := np.flatnonzero(~(np.isfinite(values) & (values > 0)))).size:
         k = wrong[0]
         pair = f"({labels.name(rows[k])}, {labels.name(columns[k])})"
@@ -91,7 +107,8 @@ def weight_attribute(weight: Any) -> str | None:
 
 def _from_networkx(G: Any, attribute: str | None) -> tuple[sp.coo_array, Labels]:
     nodes = list(G)
-    labels, neighbours = as_labels(nodes), list(map(dict(G.adjacency()).__getitem__, nodes))
+    labels = as_labels(nodes)
+    neighbours = list(map(dict(G.adjacency()).__getitem__, nodes))
     rows, columns = _pairs(labels, neighbours)
     if attribute is None:
         return _entries(np.ones(len(rows)), rows, columns, labels)
@@ -137,7 +154,8 @@ def _from_weights(W: Any, weighted: bool) -> tuple[sp.coo_array, Labels]:
 
 
 def _from_table(graph: Any, weighted: bool) -> tuple[sp.coo_array, Labels]:
-    labels, table = as_labels(graph.unique_ids), graph.adjacency
+    labels = as_labels(graph.unique_ids)
+    table = graph.adjacency
     rows, columns = (labels.positions(table.index.get_level_values(level), "G", masks=False) for level in (0, 1))
     values = as_floats(table.to_numpy(), "G's weights")
     return _entries(values if weighted else (values != 0).astype(np.float64), rows, columns, labels)
@@ -168,7 +186,8 @@ def _symmetric(matrix: sp.csr_array, labels: Labels, union: str) -> sp.csr_array
     mirrored = matrix.T.tocsr()
     if not (np.array_equal(matrix.indptr, mirrored.indptr) and np.array_equal(matrix.indices, mirrored.indices)):
         one_way = (matrix.astype(bool) > mirrored.astype(bool)).tocoo()
-        i, j = labels.name(one_way.row[0]), labels.name(one_way.col[0])
+        i = labels.name(one_way.row[0])
+        j = labels.name(one_way.col[0])
         raise InvalidInputError(
             f"Neighbours must be mutual, but the pair ({i}, {j}) is one-way: {i} lists {j}, which doesn't list {i}. "
             f"To take the union of both directions, pass {union}."
@@ -178,7 +197,8 @@ def _symmetric(matrix: sp.csr_array, labels: Labels, union: str) -> sp.csr_array
     difference = mirrored.data - matrix.data
     if (wrong := np.flatnonzero(np.abs(difference) > ASYMMETRY_TOLERANCE * matrix.data)).size:
         k = wrong[0]
-        i, j = labels.name(matrix.tocoo().row[k]), labels.name(matrix.indices[k])
+        i = labels.name(matrix.tocoo().row[k])
+        j = labels.name(matrix.indices[k])
         raise InvalidInputError(
             f"G's weights must be symmetric, but ({i}, {j}) weighs {matrix.data[k]} and ({j}, {i}) weighs "
             f"{mirrored.data[k]}. If they were standardised by row, pass the original ones."

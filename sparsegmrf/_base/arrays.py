@@ -36,7 +36,7 @@ def as_floats(value: Any, name: str) -> Floats:
 def require(
     ok: NDArray[np.bool_], array: Floats, name: str, rule: str, owner: Callable[[int], str] | None = None
 ) -> None:
-    """Raise for the first entry that isn't `ok`. `owner` names what a position belongs to."""
+    """Raise for the first entry that isn't `ok`. `owner` names the node or the row at a position."""
     if not ok.all():
         where = np.unravel_index(np.argmin(ok), ok.shape)
         whose = f" ({owner(int(where[0]))})" if owner and where else ""
@@ -51,7 +51,7 @@ def as_vector(
     if array.shape not in ((), (length,)):
         raise InvalidInputError(f"{name} must be a scalar or have shape ({length},), not {array.shape}.")
     require(~np.isinf(array) if missing else np.isfinite(array), array, name, "finite", owner)
-    return np.array(np.broadcast_to(array, (length,)))
+    return np.full(length, array)
 
 
 def as_columns(value: Any, n: int, name: str) -> Floats:
@@ -64,12 +64,14 @@ def as_columns(value: Any, n: int, name: str) -> Floats:
 
 
 def as_count(value: Any, name: str, least: int = 0) -> int:
+    """`value` as an int, if it is a whole number of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise InvalidInputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     return operator.index(value)
 
 
 def as_generator(rng: Seed) -> np.random.Generator:
+    """The generator that an argument `rng` stands for."""
     try:
         return np.random.default_rng(rng)
     except (TypeError, ValueError):
@@ -77,7 +79,7 @@ def as_generator(rng: Seed) -> np.random.Generator:
 
 
 def read_only(array: NDArray[Any]) -> NDArray[Any]:
-    """A view for callers. Our own arrays stay writable, as Numba would compile anew for read-only ones."""
+    """A read-only view for callers. Our own arrays stay writable, as Numba would compile anew for read-only ones."""
     return np.asarray(array.data.toreadonly())
 
 

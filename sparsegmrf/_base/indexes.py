@@ -63,7 +63,7 @@ def index_of(value: Any, axis: int = 0) -> "pd.Index | None":
 
 
 def names_of(value: Any, axis: int = 0) -> "pd.Index | None":
-    """The same, unless it is a default one."""
+    """The index along that axis, or None if it is absent or a default one that names nothing."""
     index = index_of(value, axis)
     if index is None or not len(index):
         return None
@@ -72,7 +72,10 @@ def names_of(value: Any, axis: int = 0) -> "pd.Index | None":
 
 
 def compare(given: Any, wanted: Any) -> Comparison:
-    """Other spellings count only if the names aren't the same ones as they stand, since 2 and "02" may both occur."""
+    """Compare two lists of names.
+
+    Different spellings count as one name only if the lists differ as they stand, since 2 and "02" may both occur.
+    """
     import pandas as pd
 
     for numbers, others in (given, wanted), (wanted, given):
@@ -95,13 +98,16 @@ def counts_rows(names: Any, *, in_order: bool = False) -> bool:
 
 
 def shares_index(index: "pd.Index", beside: Mapping[str, Any]) -> bool:
-    """The names count too, as a groupby's ids may equal another table's row numbers."""
+    """Whether one of the arguments `beside` has this very index.
+
+    The indexes' own names must agree too, as a groupby's ids may equal another table's row numbers.
+    """
     others = (index_of(other) for other in beside.values())
     return any(index.equals(other) and index.names == other.names for other in others if other is not None)
 
 
 def require_same_rows(value: Any, name: str, beside: Mapping[str, Any], axis: int = 0) -> None:
-    """Object if `value` lists the rows of the arguments `beside` it in another order."""
+    """Raise or warn if `value` lists the rows of the arguments `beside` it in another order."""
     index = names_of(value, axis)
     if index is None or shares_index(index, beside):
         return
@@ -118,11 +124,12 @@ def require_same_rows(value: Any, name: str, beside: Mapping[str, Any], axis: in
                 f"{name} is read by position, but its index has {name_at(index, k)} where that of {other_name} has "
                 f"{name_at(rows, k)}. Put them in one order. If its index means nothing, pass its to_numpy()."
             )
-            object_to_order(message, may_be_meant=counts_rows(rows))
+            report_wrong_order(message, may_be_meant=counts_rows(rows))
             return
 
 
-def object_to_order(message: str, *, may_be_meant: bool) -> None:
+def report_wrong_order(message: str, *, may_be_meant: bool) -> None:
+    """Warn if the caller may have meant this order, and otherwise raise."""
     if not may_be_meant:
         raise InvalidInputError(message)
     warn_ambiguous(message)

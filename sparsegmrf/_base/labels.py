@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
-from typing import Any, overload
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,9 +11,13 @@ from numpy.typing import NDArray
 from ..errors import InvalidInputError
 from .arrays import Floats, Integers, as_count, as_vector
 from .dates import date_key, holds_date, is_period, items_of
-from .indexes import compare, counts_rows, name_at, names_of, object_to_order, require_same_rows, shares_index
+from .indexes import compare, counts_rows, name_at, names_of, report_wrong_order, require_same_rows, shares_index
 from .warn import warn_ambiguous
 
+# What a caller may give as several nodes: their labels in an order, or a boolean mask. A bare integer is one node.
+Nodes: TypeAlias = Iterable[Hashable] | int | np.integer[Any]
+
+# A message lists this many labels, and counts the others.
 _SHOWN = 6
 # NumPy scalars that are held as Python's own, which read better in messages.
 _PLAIN = (np.str_, np.float64, np.int64)
@@ -54,7 +58,9 @@ class Labels(Sequence[Hashable]):
 
     def __repr__(self) -> str:
         shown = [repr(label) for label in self.at(np.arange(min(len(self), _SHOWN)))]
-        return f"[{', '.join(shown + [f'... {len(self):,} in all'] * (len(self) > _SHOWN))}]"
+        if len(self) > _SHOWN:
+            shown.append(f"... {len(self):,} in all")
+        return f"[{', '.join(shown)}]"
 
     def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
         """The position of one label."""
@@ -64,12 +70,15 @@ class Labels(Sequence[Hashable]):
         return position
 
     def at(self, positions: Integers) -> list[Hashable]:
+        """The labels at these positions, as a list."""
         return (positions if isinstance(self._values, range) else self._values[positions]).tolist()
 
     def take(self, positions: Integers) -> "Labels":
+        """The labels at these distinct positions, as the labels of a smaller field."""
         return Labels(self._array[positions])
 
     def name(self, position: int) -> str:
+        """The label at this position, as a message writes it."""
         return repr(self[position])
 
     def positions(self, nodes: Any, argument: str, *, distinct: bool = False, masks: bool = True) -> Integers:
@@ -132,8 +141,9 @@ class Labels(Sequence[Hashable]):
         beside: Mapping[str, Any] | None = None,
         only_warn: bool = False,
     ) -> None:
-        """Values count by position, so object to a Series or a table that lists their nodes in another order.
+        """Raise or warn if `values` is a Series or a table that lists these nodes in another order.
 
+        Values are read by position, so such a table would be misread. `at` holds the nodes' positions, by default all.
         `axis` is 0 or −1. `beside` holds the call's earlier arguments that have the same rows, by name.
         """
         index = names_of(values, axis)
@@ -150,7 +160,7 @@ class Labels(Sequence[Hashable]):
         is_numbered = names.dtype == np.int64
         if comparison.is_permutation():
             message = self._misplaced(argument, index, axis, expected, comparison.first_difference())
-            object_to_order(message, may_be_meant=only_warn or (is_numbered and counts_rows(self._array)))
+            report_wrong_order(message, may_be_meant=only_warn or (is_numbered and counts_rows(self._array)))
             return
         require_same_rows(values, argument, beside or {}, axis)
         found = self._find(names)
@@ -251,14 +261,14 @@ def labels_of_matrix(matrix: Any, n: int, name: str, labels: Labels | None, reme
 
 
 def optional_labels(labels: Any) -> Labels | None:
-    """An argument `labels`, where a number of nodes would make no sense."""
+    """Read an argument `labels`, which may be None but not a number of nodes."""
     if labels is not None and not isinstance(labels, Iterable):
         raise InvalidInputError(f"labels must be a sequence of labels, not {labels!r}.")
     return None if labels is None else as_labels(labels)
 
 
 def describe(labels: Sequence[Hashable], noun: str = "node") -> str:
-    """ "node 'a'", "nodes 'a' and 'b'", or the first few and the number of the others."""
+    """Name labels in a message: "node 'a'", "nodes 'a' and 'b'", or the first few and the number of the others."""
     names = [repr(label) for label in labels[:_SHOWN]]
     if len(labels) == 1:
         return f"{noun} {names[0]}"

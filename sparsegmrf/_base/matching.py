@@ -12,7 +12,7 @@ from .dates import is_period, items_of
 from .indexes import plain
 from .labels import Labels, describe
 
-# It covers a float32's.
+# Floats this close differ only by rounding, even by that of float32.
 _ROUNDING = 1e-6
 
 
@@ -57,6 +57,7 @@ def _match_numbers(labels: Labels, ids: list[Hashable], found: Integers, what: s
 
 
 def _near_miss(labels: Labels, value: Hashable) -> str:
+    """A hint for the message, if an unknown float differs from some label only by rounding."""
     if not isinstance(value, float):
         return ""
     near = (label for label in labels if isinstance(label, float) and math.isclose(label, value, rel_tol=_ROUNDING))
@@ -66,5 +67,8 @@ def _near_miss(labels: Labels, value: Hashable) -> str:
 
 
 def _spelling(label: Hashable) -> Hashable:
-    """The lookup has already matched each Period that can be, and those of other lengths must stay apart."""
+    """The form in which a label is compared with other spellings.
+
+    A Period stays as it is: the lookup has matched all that can be, and those of other lengths must stay apart.
+    """
     return label if is_period(label) else plain(label)

@@ -17,6 +17,8 @@ MatrixLike: TypeAlias = sp.sparray | sp.spmatrix | ArrayLike
 MAX_ENTRIES = 2**31 - 1
 # Relative to √(JᵢᵢJⱼⱼ). It lets through the inverse of a covariance whose condition number is about 1e6.
 ASYMMETRY_TOLERANCE = 1e-10
+# Up to about this size, making SciPy's matrix takes longer than reading every entry.
+_FEW_ENTRIES = 30_000
 
 
 class Symmetric(NamedTuple):
@@ -45,17 +47,20 @@ class Symmetric(NamedTuple):
         return np.repeat(np.arange(self.n, dtype=np.int32), np.diff(self.indptr))
 
     def diagonal(self) -> Floats:
-        # Up to about this size, making SciPy's matrix takes longer than reading every entry.
-        return self.data[self.indices == self.rows()] if len(self.data) < 30_000 else self.csr().diagonal()
+        if len(self.data) < _FEW_ENTRIES:
+            return self.data[self.indices == self.rows()]
+        return self.csr().diagonal()
 
     def with_data(self, data: Floats) -> "Symmetric":
         return Symmetric(self.indptr, self.indices, data)
 
     def plus_diagonal(self, diagonal: Floats | float) -> "Symmetric":
-        data, added = self.data.copy(), np.broadcast_to(diagonal, self.n)
+        data = self.data.copy()
+        added = np.broadcast_to(diagonal, self.n)
         nodes = np.flatnonzero(added)
-        # Anchors touch few rows.
-        slots = ranges(self.indptr[nodes], lengths := self.indptr[nodes + 1] - self.indptr[nodes])
+        # Often only a few nodes get a weight, so only their rows are searched.
+        lengths = self.indptr[nodes + 1] - self.indptr[nodes]
+        slots = ranges(self.indptr[nodes], lengths)
         data[slots[self.indices[slots] == np.repeat(nodes, lengths)]] += added[nodes]
         return self.with_data(data)
 
@@ -138,7 +143,8 @@ def as_symmetric(matrix: Any, name: str = "J", label: Callable[[int], str] = str
     mirrored = result.tocsc()
     same_pattern = np.array_equal(result.indptr, mirrored.indptr) and np.array_equal(result.indices, mirrored.indices)
     if not same_pattern or not result.diagonal().all():
-        entries, nodes = result.tocoo(), np.arange(n)
+        entries = result.tocoo()
+        nodes = np.arange(n)
         zero_diagonal = sp.coo_array((np.zeros(n), (nodes, nodes)), shape=(n, n))
         result = stack_entries([entries, entries.T * 0.0, zero_diagonal]).tocsr()
         mirrored = result.tocsc()
@@ -165,7 +171,7 @@ def weighted_gram(A: sp.csr_array, weights: Floats) -> sp.csr_array:
 
 
 def adopt(matrix: sp.csr_array) -> Symmetric:
-    """For a matrix of our own that is already all that a `Symmetric` must be."""
+    """Wrap, without a copy or a check, a matrix of our own that already has the form of a `Symmetric`."""
     if matrix.nnz > MAX_ENTRIES:
         raise InvalidInputError(f"The matrix has {matrix.nnz:,} entries; the limit is {MAX_ENTRIES:,}.")
     indptr, indices = (a.astype(np.int32, copy=False) for a in (matrix.indptr, matrix.indices))
@@ -173,11 +179,12 @@ def adopt(matrix: sp.csr_array) -> Symmetric:
 
 
 def _require_well_formed(matrix: Any, name: str) -> None:
-    """SciPy trusts index arrays that were set by hand, and so do our kernels."""
+    """Check index arrays that may have been set by hand, since SciPy and our kernels both trust them."""
     if matrix.format not in ("csr", "csc"):
         return
     major, minor = matrix.shape if matrix.format == "csr" else matrix.shape[::-1]
-    indptr, indices = matrix.indptr, matrix.indices
+    indptr = matrix.indptr
+    indices = matrix.indices
     if len(indptr) != major + 1 or indptr[0] != 0 or (indptr[1:] < indptr[:-1]).any():
         raise InvalidInputError(f"{name} is malformed: indptr must be {major + 1} numbers that rise from 0.")
     if not indptr[-1] <= len(indices) == len(matrix.data):
@@ -207,13 +214,16 @@ def require_finite(matrix: sp.csr_array, name: str, label: Callable[[int], str],
 def _require_symmetry(
     matrix: Symmetric, mirrored: Floats, tolerance: float, name: str, label: Callable[[int], str]
 ) -> None:
-    rows, columns, data = matrix.rows(), matrix.indices, matrix.data
+    rows = matrix.rows()
+    columns = matrix.indices
+    data = matrix.data
     root = np.sqrt(np.abs(matrix.diagonal()))
     wrong = np.abs(data - mirrored) > tolerance * np.maximum(root[rows] * root[columns], np.abs(data))
     if not wrong.any():
         return
     k = np.argmax(wrong)
-    i, j = label(int(rows[k])), label(int(columns[k]))
+    i = label(int(rows[k]))
+    j = label(int(columns[k]))
     message = f"{name} must be symmetric, but {name}[{i}, {j}] is {data[k]} and {name}[{j}, {i}] is {mirrored[k]}."
     if not (data[rows < columns].any() and data[rows > columns].any()):
         message += (

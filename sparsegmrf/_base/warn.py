@@ -7,6 +7,7 @@ from ..errors import AmbiguousInputWarning
 
 
 def warn(warning: Warning) -> None:
+    """Issue the warning at the first line on the stack that lies outside this package."""
     frame = sys._getframe()
     level = 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith(("sparsegmrf.", "contextlib", "functools")):
@@ -16,5 +17,5 @@ def warn(warning: Warning) -> None:
 
 
 def warn_ambiguous(message: str) -> None:
-    """The message says how the input was read, and how the caller can settle the matter."""
+    """Warn of an ambiguous input. The message says how it was read, and how the caller can settle the matter."""
     warn(AmbiguousInputWarning(message))
