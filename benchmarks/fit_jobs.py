@@ -7,7 +7,6 @@ import scipy.sparse as sp
 from scipy.spatial import Delaunay
 
 import sparsegmrf as sg
-from sparsegmrf._runtime.buffers import reusing_buffers
 from sparsegmrf.inference.conditional.marginal_likelihood import MarginalLikelihood
 
 from .jobs import measure
@@ -92,13 +91,11 @@ def objective(request):
 
 def test_objective(benchmark, objective):
     function, values, expected = objective
-    with reusing_buffers():
-        assert measure(benchmark, lambda: function(values).value) == pytest.approx(expected)
+    assert measure(benchmark, lambda: function(values).value) == pytest.approx(expected)
 
 
 def test_gradient(benchmark, objective):
     function, values, _ = objective
-    with reusing_buffers():
-        slope = measure(benchmark, lambda: function(values).gradient(values))["noise.variance"]
+    slope = measure(benchmark, lambda: function(values).gradient(values))["noise.variance"]
     high, low = (function(values | {"noise.variance": values["noise.variance"] + step}).value for step in (1e-5, -1e-5))
     assert slope == pytest.approx((high - low) / 2e-5, rel=1e-4, abs=0.05)

@@ -6,12 +6,10 @@ import subprocess
 import sys
 import tracemalloc
 
-import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
 import sparsegmrf as sg
-from sparsegmrf._runtime.buffers import reusing_buffers
 from tests.matrices import T, grid
 from tests.runtime.test_resources import running_threads
 
@@ -32,17 +30,6 @@ def test_a_thousand_refactorisations_leak_no_memory_and_no_threads():
             tracemalloc.stop()
     assert held[1] < held[0] + 20_000
     assert (running_threads(), threadpool_info()) == (threads, blas)
-
-
-def test_a_buffer_is_passed_on_only_once_its_factor_is_gone():
-    analysis = sg.solvers.analyze(J := grid(20, 20))
-    with reusing_buffers():
-        kept, dropped = analysis.factor(J), analysis.factor(2 * J)
-        panels = dropped._decomposition._panels
-        del dropped
-        assert analysis.factor(3 * J)._decomposition._panels is panels
-    assert analysis.factor(J)._decomposition._panels is not panels
-    assert np.allclose(kept.solve(J @ np.ones(400)), 1)
 
 
 WRITERS = {

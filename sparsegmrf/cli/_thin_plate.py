@@ -18,10 +18,10 @@ from scipy.optimize import minimize_scalar
 
 from .._base.arrays import EPSILON, Floats, inner
 from .._runtime.accuracy import collect_accuracy_warnings
-from .._runtime.buffers import reusing_buffers
 from ..errors import InvalidInputError
 from ..gmrf import GMRF
 from ..models import Lattice
+from ..solvers.workspace import Workspace
 
 # At this λ the plate passes through the cells. The greatest is for a raster without gaps, and keeps λR + D from
 # being ill-conditioned; it smooths over about a hundred cells.
@@ -70,17 +70,19 @@ def fit_plate(data: Floats, show: Callable[[str], None]) -> Surface:
 
 
 class Evidence:
-    """The evidence for one raster as a function of ln λ. All its posteriors share one analysis."""
+    """The evidence for one raster as a function of ln λ. All its posteriors share one analysis and one workspace."""
 
     def __init__(self, data: Floats, flat: int) -> None:
         self._model, self._y, self._flat = Lattice(data.shape, order=2), data.ravel(), flat
         self._seen = ~np.isnan(self._y)
         self._freedom = int(self._seen.sum()) - flat
+        self._workspace = Workspace()
 
     def posterior(self, log_ratio: float) -> tuple[GMRF, float]:
         """The posterior for σ² = 1, and the best σ², by which its variances are to be multiplied."""
         prior = self._model.field(precision=np.exp(log_ratio))
         posterior = prior.observe(self._y, noise_variance=1.0)
+        posterior._precision.factoring_in(self._workspace)
         mean = posterior.mean()
         misfit = (self._y - mean)[self._seen]
         return posterior, (inner(misfit, misfit) + max(inner(mean, prior.precision @ mean), 0.0)) / self._freedom
@@ -99,7 +101,7 @@ def _best(evidence: Evidence, scan: Floats, show: Callable[[str], None]) -> floa
         tried[log_ratio] = -evidence(log_ratio)
         return tried[log_ratio]
 
-    with collect_accuracy_warnings(), reusing_buffers():
+    with collect_accuracy_warnings():
         k = int(np.argmin([loss(log_ratio) for log_ratio in scan]))
         bounds = scan[max(k - 1, 0)], scan[min(k + 1, len(scan) - 1)]
         found = minimize_scalar(loss, bounds=bounds, method="bounded", options={"xatol": _LOG_TOLERANCE})

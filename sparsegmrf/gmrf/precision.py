@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,14 +12,14 @@ from .._base.labels import Labels
 from .._base.matrix import Symmetric
 from .._runtime.locks import Once
 from ..errors import GMRFError, NotPositiveDefiniteError
-from ..solvers import Cholesky, Cholmod
 from ..solvers.choice import Automatic
 from ..solvers.constrained.factoring import factor_on_subspace
 from ..solvers.constrained.partition import Partition, partition
 from ..solvers.constrained.subspace import Subspace
 from ..solvers.diagnostics.messages import not_positive_definite
-from ..solvers.interface import Factor, Factoring, Solver
+from ..solvers.interface import Factor, Factoring, Solver, checked_covariances
 from ..solvers.iterative.estimates import Estimate, Estimator
+from ..solvers.workspace import Workspace
 
 
 class Precision:
@@ -36,6 +37,7 @@ class Precision:
         self._factor: Once[Factor] = Once()
         self._variances: Once[Floats] = Once()
         self._logdet: Once[float] = Once()
+        self._workspace: Workspace | None = None
 
     @property
     def dimension(self) -> int:
@@ -60,6 +62,11 @@ class Precision:
         """Note these terms, on one that is new."""
         if self.solver._perturbs and (known := [rows for rows in terms if rows is not None]):
             self.terms = sp.vstack(known, format="csr")
+        return self
+
+    def factoring_in(self, workspace: Workspace) -> "Precision":
+        """Make the next factorisation in this workspace, on one that is new. It lasts until the next use."""
+        self._workspace = workspace
         return self
 
     def on_nodes(self, matrix: Symmetric, positions: Integers) -> "Precision":
@@ -99,8 +106,7 @@ class Precision:
 
     def exact(self) -> "Precision":
         """This, or the same J with a solver whose answers are right to rounding."""
-        direct = isinstance(self.solver, Automatic | Cholesky | Cholmod)
-        return self if direct else Precision(self.matrix, self.labels, Automatic())
+        return self if self.solver.is_direct_method else Precision(self.matrix, self.labels, Automatic())
 
     def linear_variances(self, A: sp.csr_array) -> Floats:
         factor = self.factor()
@@ -112,7 +118,7 @@ class Precision:
 
     def covariances(self) -> Floats:
         """Σ at J's stored entries, which is also the gradient of `logdet` with respect to them."""
-        return self.factor()._covariances(self.matrix)
+        return checked_covariances(self.factor(), self.matrix.csr())
 
     def logdet(self) -> float:
         return self._logdet.get(lambda: float(self.factor().logdet()))
@@ -126,18 +132,24 @@ class Precision:
         return not_positive_definite(self.matrix, error.kind, error.witness, self.labels.at)
 
     def _make_factor(self) -> Factor:
+        workspace = self._workspace
+        self._workspace = None
+        if workspace is not None:
+            workspace.reserve(self._factor)
+        factor = partial(self._factor_on_pattern, workspace=workspace)
         with self.labelling():
             if self.subspace is None:
-                return self._factor_on_pattern(self.matrix)
+                return factor(self.matrix)
             Q = self.subspace.Q
             plan = self._partition.get(lambda: partition(self.matrix, Q))
-            return factor_on_subspace(self.matrix, Q, plan, self._factor_on_pattern)
+            return factor_on_subspace(self.matrix, Q, plan, factor)
 
-    def _factor_on_pattern(self, matrix: Symmetric) -> Factor:
+    def _factor_on_pattern(self, matrix: Symmetric, workspace: Workspace | None) -> Factor:
         if self.terms is not None:
             return self.solver._factor_with(matrix, self.terms)
-        J = self.solver._receive(matrix)
-        return self._analysis.get(lambda: self.solver.analyze(J)).factor(J)
+        J = matrix if self.solver._takes_symmetric else matrix.csr()
+        analysis = self._analysis.get(lambda: self.solver.analyze(J))
+        return analysis.factor(J) if workspace is None else workspace.factor(analysis, J)
 
     @contextmanager
     def labelling(self) -> Iterator[None]:

@@ -11,10 +11,10 @@ from .._base.arrays import Integers
 from .._base.indexes import require_same_rows
 from .._base.matrix import as_finite_csr
 from .._runtime.accuracy import collect_accuracy_warnings
-from .._runtime.buffers import reusing_buffers
 from ..errors import ConvergenceError, InvalidInputError
 from ..gmrf import GMRF
 from ..models.hyperparameter import checked_values
+from ..solvers.workspace import Workspace
 from .conditional.newton import NO_MODE, Mode, Newton
 from .likelihoods.evaluation import JointLogLikelihood, LogLikelihood
 from .likelihoods.likelihood import Likelihood
@@ -70,8 +70,8 @@ def laplace(
         return prior_field
     rows = JointLogLikelihood([LogLikelihood(likelihood._as_family(), likelihood._responses._subset(seen), values)])
     prior = prior_field._precision
-    with reusing_buffers(), collect_accuracy_warnings():
-        mode = Newton(prior, design[seen]).mode(prior.matrix, prior_field._h, rows)
+    with collect_accuracy_warnings():
+        mode = Newton(prior, design[seen], Workspace()).mode(prior.matrix, prior_field._h, rows)
         _require_finite_mode(mode, rows.separation_signs())
     # It is factored anew when asked, and then warns if it is ill-conditioned.
     return prior_field._observed(mode.data, mode.precision.with_matrix(mode.precision.matrix), mode.x)

@@ -14,7 +14,6 @@ from tqdm import tqdm
 from .._base.arrays import Floats
 from .._base.labels import describe
 from .._base.warn import warn
-from .._runtime.buffers import reusing_buffers
 from .._tables.guard import using_pandas
 from .._tables.table import Frame, Table, as_table
 from ..errors import ConvergenceWarning, InvalidInputError
@@ -130,7 +129,7 @@ def fit(
     densities = _priors(model, _named(model, priors, "priors"), held)
 
     valid = valid_values(model, held)
-    with advising_on_fit(model, valid), reusing_buffers(), _progress_bar(progress) as report:
+    with advising_on_fit(model, valid), _progress_bar(progress) as report:
         require_identified(model, valid)
         posterior = HyperPosterior(MarginalLikelihood(model), held, densities, report)
         estimate = find_mode(posterior, starting_values(model, held) | given | held)

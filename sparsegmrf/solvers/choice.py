@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .._base.matrix import Symmetric
+from .._base.matrix import MatrixLike
 from .._native.limits import DENSE_LIMIT
 from .._native.symmetry import checked_symmetric
 from ..errors import InvalidInputError
@@ -18,22 +18,22 @@ from .supernodal.factor import Cholesky
 class Automatic(Solver):
     """Our own exact solver, whatever else is installed."""
 
+    is_direct_method = True
+    _takes_symmetric = True
+
     def __init__(self, uses: int = 1) -> None:
         self._sparse = Cholesky(uses=uses)
 
-    def analyze(self, J: Any) -> Factoring:
+    def analyze(self, J: MatrixLike) -> Factoring:
         matrix = checked_symmetric(J)
         return self if matrix.n <= DENSE_LIMIT else self._sparse.analyze(matrix)
 
-    def factor(self, J: Any) -> Factor:
+    def factor(self, J: MatrixLike) -> Factor:
         matrix = checked_symmetric(J)
         return DenseFactor(matrix) if matrix.n <= DENSE_LIMIT else self._sparse.factor(matrix)
 
     def _arguments(self) -> dict[str, Any]:
         return {"uses": self._sparse.uses}
-
-    def _receive(self, matrix: Symmetric) -> Symmetric:
-        return matrix
 
 
 SOLVERS: dict[str, type[Solver]] = {

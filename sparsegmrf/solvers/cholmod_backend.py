@@ -34,6 +34,9 @@ _LEAST_RCOND_PER_NODE = 2 * np.finfo(float).eps
 class Cholmod(Solver):
     """CHOLMOD as a field's solver, with its settings. `cholmod` describes them."""
 
+    is_direct_method = True
+    _takes_symmetric = True
+
     def __init__(self, ordering: str = "auto") -> None:
         if not isinstance(ordering, str) or ordering not in _ORDERINGS:
             raise InvalidInputError(f"CHOLMOD's ordering must be one of {_ORDERINGS}, not {ordering!r}.")
@@ -52,9 +55,6 @@ class Cholmod(Solver):
 
     def _arguments(self) -> dict[str, Any]:
         return {"ordering": self.ordering}
-
-    def _receive(self, matrix: Symmetric) -> Symmetric:
-        return matrix
 
 
 def cholmod(J: Any, ordering: str = "auto") -> CholeskyFactor:
@@ -107,6 +107,8 @@ class _Decomposition(Sweeping, Invertible):
         # A failure may leave CHOLMOD's factor in any state, so only a sound one is used again.
         reusable, self._numeric.value = self._numeric.value, None
         with self._native() as native:
+            if not native.refactors_in_place:
+                reusable = None
             self._numeric.value, failed = native.factor(values, reusable)
         return failed
 
@@ -153,6 +155,8 @@ class _Decomposition(Sweeping, Invertible):
 class _Native:
     """A symbolic factor, and the calls on its numeric copies, in scikit-sparse 0.4."""
 
+    refactors_in_place = True
+
     def __init__(self, pattern: Symmetric, ordering: str) -> None:
         # With 32-bit indices CHOLMOD could not hold a factor of 2³¹ entries.
         self._arrays = pattern.indices.astype(np.int64), pattern.indptr.astype(np.int64)
@@ -198,12 +202,14 @@ class _Native:
 class _Native5(_Native):
     """The same in scikit-sparse 0.5."""
 
+    # `factorize` leaves a factor simplicial, which makes a second call on it several times slower.
+    refactors_in_place = False
+
     def _analyze(self, matrix: sp.csc_array, ordering: str) -> Any:
         self._symbolic = _library().CholeskyFactor(matrix, order=ordering, supernodal_mode="supernodal")
         return self._symbolic.perm
 
     def factor(self, values: Any, reusable: Any) -> tuple[Any, int]:
-        # `factorize` leaves a factor simplicial, which makes a second call on it several times slower.
         numeric = self._symbolic.copy()
         try:
             numeric.factorize(self._matrix(values), ldl=False)

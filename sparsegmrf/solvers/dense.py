@@ -1,15 +1,16 @@
 """LAPACK's Cholesky for matrices so small that a first answer shouldn't wait for a compiler."""
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.linalg import lapack, solve_triangular
 
 from .._base.arrays import EPSILON, Floats, as_columns, inner
-from .._base.matrix import Symmetric
+from .._base.matrix import Symmetric, adopt
 from .._runtime.accuracy import warn_if_inaccurate
 from .diagnostics.decomposition import Sweeping
 from .diagnostics.witness import decompose_definite
-from .interface import Factor
+from .interface import Factor, require_pattern
 
 
 class DenseDecomposition(Sweeping):
@@ -51,5 +52,6 @@ class DenseFactor(Factor):
     def color(self, z: ArrayLike) -> Floats:
         return self._decomposition.apply(as_columns(z, self.shape[0], "z"), lower=False)
 
-    def _covariances(self, pattern: Symmetric) -> Floats:
-        return (self._root.T @ self._root)[pattern.rows(), pattern.indices]
+    def covariances_on_pattern(self, pattern: sp.csr_array) -> Floats:
+        require_pattern(pattern, self.shape[0])
+        return (self._root.T @ self._root)[adopt(pattern).rows(), pattern.indices]

@@ -27,6 +27,7 @@ from ..._native.patterns import add_outer
 from ...errors import ConvergenceError
 from ...gmrf.history import LOG_TWO_PI
 from ...models.hyperparameter import Values
+from ...solvers.workspace import Workspace
 from ..latent import LatentModel
 from .newton import Mode, Newton
 
@@ -42,7 +43,7 @@ class MarginalLikelihood:
     def __call__(self, values: Values) -> "Conditional":
         prior = self.model.prior_precision(values)
         if self._newton is None:
-            self._newton = Newton(prior, self.model.design_matrix(values)[self.model.seen])
+            self._newton = Newton(prior, self.model.design_matrix(values)[self.model.seen], Workspace())
         elif self.model.scales:
             self._newton = self._newton.with_design(self.model.design_matrix(values)[self.model.seen])
         found = Conditional(self.model, values, prior.matrix, self._newton, self._last)

@@ -11,6 +11,7 @@ from ..._base.matrix import Symmetric
 from ...errors import ConvergenceError, NotPositiveDefiniteError
 from ...gmrf.history import Observations
 from ...gmrf.precision import Precision
+from ...solvers.workspace import Workspace
 from ..likelihoods.evaluation import JointLogLikelihood
 from .gram import Gram
 
@@ -36,9 +37,13 @@ class Mode(NamedTuple):
 
 
 class Newton:
-    """For one A, and priors that have the pattern, the constraints and the solver of this one."""
+    """For one A, and priors that have the pattern, the constraints and the solver of this one.
 
-    def __init__(self, prior: Precision, A: sp.csr_array) -> None:
+    Each factor is made in `workspace`, over the one before. So only the latest mode has its factor at hand.
+    """
+
+    def __init__(self, prior: Precision, A: sp.csr_array, workspace: Workspace) -> None:
+        self._workspace = workspace
         self.gram = Gram(prior.matrix, A)
         self._template = prior.with_matrix(self.gram.pattern)
 
@@ -132,7 +137,7 @@ class Newton:
         matrix = self.gram.added_to(J.data, weights)
         if not np.isfinite(matrix.data).all():
             raise ConvergenceError("The posterior's precision overflows. Put the data on a smaller scale.")
-        return self._template.with_matrix(matrix)
+        return self._template.with_matrix(matrix).factoring_in(self._workspace)
 
 
 def _require_finite(arrays: list[Floats], decrements: list[float]) -> None:

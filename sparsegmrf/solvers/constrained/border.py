@@ -13,12 +13,12 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from ..._base.arrays import Floats, Integers, as_columns, as_floats
-from ..._base.matrix import Symmetric
+from ..._base.matrix import Symmetric, adopt
 from ..._native.blas import single_threaded_blas
 from ..._native.patterns import add_outer
 from ..._runtime.accuracy import warn_if_inaccurate
 from ..._runtime.memory import require_memory
-from ..interface import Core, Factor
+from ..interface import Factor, Unconstrained, checked_covariances
 from .judgement import DOUBTFUL, judge
 
 
@@ -34,7 +34,9 @@ class Bordered(Factor):
 
     def __init__(self, interior: Factor, J: Symmetric, border: Integers) -> None:
         super().__init__(J.n)
-        self._interior, self._border = interior, border
+        self.solves_exactly = interior.solves_exactly
+        self._interior = interior
+        self._border = border
         self._inside = np.ones(J.n)
         self._inside[border] = 0.0
         require_memory(40 * J.n * len(border), f"Setting apart {len(border):,} nodes that join all the others")
@@ -82,16 +84,18 @@ class Bordered(Factor):
         with single_threaded_blas():
             return self._masked(x) + self._F @ x[self._border]
 
-    def _covariances(self, pattern: Symmetric) -> Floats:
-        values = self._interior._covariances(pattern)
-        values[pattern.find(self._border, self._border)] = 0.0
-        return add_outer(pattern, values, self._F, self._F)
+    def covariances_on_pattern(self, pattern: sp.csr_array) -> Floats:
+        """`pattern` must be J's."""
+        values = checked_covariances(self._interior, pattern).copy()
+        entries = adopt(pattern)
+        values[entries.find(self._border, self._border)] = 0.0
+        return add_outer(entries, values, self._F, self._F)
 
-    def _core(self, matrix: Symmetric) -> Core:
-        core = self._interior._core(decoupled(matrix, self._border))
-        variances = self._inside * core.variances + np.einsum("ij,ij->i", self._F, self._F)
-        return core._replace(
-            logdet=core.logdet + self._log_volume, share=self._inside * core.share, variances=variances
+    def _unconstrained(self, matrix: Symmetric) -> Unconstrained:
+        inner = self._interior._unconstrained(decoupled(matrix, self._border))
+        variances = self._inside * inner.variances + np.einsum("ij,ij->i", self._F, self._F)
+        return inner._replace(
+            logdet=inner.logdet + self._log_volume, share=self._inside * inner.share, variances=variances
         )
 
     def _masked(self, x: Floats) -> Floats:

@@ -24,13 +24,13 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike, NDArray
 
 from ..._base.arrays import EPSILON, Floats, Integers, as_columns, as_floats
-from ..._base.matrix import Symmetric
+from ..._base.matrix import Symmetric, adopt
 from ..._native.blas import single_threaded_blas
 from ..._native.patterns import add_outer
 from ..._runtime.accuracy import warn_if_inaccurate
 from ..._runtime.memory import require_memory
 from ...errors import InvalidInputError
-from ..interface import Core, Factor, batches
+from ..interface import Factor, Unconstrained, batches, checked_covariances
 from .clusters import padding, ranks_within, stacks
 from .judgement import DOUBTFUL, judge
 from .subspace import overlaps
@@ -55,6 +55,7 @@ class Corrected(Factor):
         every: sp.csr_array | None = None,
     ) -> None:
         super().__init__(J.n)
+        self.solves_exactly = base.solves_exactly
         self._every = Q if every is None else every
         self._base, self._anchored, self._Q, self._Qt = base, J.plus_diagonal(weights), Q, Q.T
         anchors = np.flatnonzero(weights)
@@ -167,14 +168,19 @@ class Corrected(Factor):
         shares[self._noise_slots] = own
         return self._projected(x, shares)
 
-    def _covariances(self, pattern: Symmetric) -> Floats:
+    def covariances_on_pattern(self, pattern: sp.csr_array) -> Floats:
+        """`pattern` must be J's."""
+        values = checked_covariances(self._base, pattern).copy()
         # No edge joins two groups, so the columns that they share don't mix.
-        return add_outer(pattern, self._base._covariances(pattern), self._packed * self._signs, self._packed)
+        return add_outer(adopt(pattern), values, self._packed * self._signs, self._packed)
 
-    def _core(self, matrix: Symmetric) -> Core:
-        core, free = self._base._core(self._anchored), ~self._fixed
-        variances = free * (core.variances + self._change())
-        return core._replace(logdet=core.logdet + float(self._log_volume), share=free * core.share, variances=variances)
+    def _unconstrained(self, matrix: Symmetric) -> Unconstrained:
+        inner = self._base._unconstrained(self._anchored)
+        free = ~self._fixed
+        variances = free * (inner.variances + self._change())
+        return inner._replace(
+            logdet=inner.logdet + float(self._log_volume), share=free * inner.share, variances=variances
+        )
 
     def _change(self) -> Floats:
         return np.einsum("ij,ij,j->i", self._packed, self._packed, self._signs)

@@ -42,6 +42,8 @@ def dominant_root(rows: sp.csr_array, sizes: Floats, first: int = 0) -> sp.csr_a
 class Drawing(Factor):
     """`terms` are rows whose Gram matrix is a part of J. A subclass says how to solve."""
 
+    solves_exactly = False
+
     def __init__(self, matrix: Symmetric, terms: sp.csr_array | None, tol: float, most_steps: int) -> None:
         super().__init__(matrix.n)
         self._matrix, self._terms, self._tol, self._most_steps = matrix, terms, tol, most_steps

@@ -49,22 +49,24 @@ def quadrature(scaled: Scaled, samples: int, generator: np.random.Generator) -> 
 
 
 def estimate_variances(factor: Factor, matrix: Symmetric, samples: int, generator: np.random.Generator) -> Estimate:
-    core = factor._core(matrix)
-    drawing = _able_to_draw(core.factor, core.matrix)
+    unconstrained = factor._unconstrained(matrix)
+    drawing = _able_to_draw(unconstrained.factor, unconstrained.matrix)
     length = matrix.n + drawing._extra_noise
     noise = (generator.standard_normal((length, batch.stop - batch.start)) for batch in noise_batches(samples, length))
-    value, error = rao_blackwellised(core.matrix.csr(), core.matrix.diagonal(), map(drawing.color, noise))
-    return Estimate(np.maximum(core.share * value + core.variances, 0.0), core.share * error)
+    value, error = rao_blackwellised(
+        unconstrained.matrix.csr(), unconstrained.matrix.diagonal(), map(drawing.color, noise)
+    )
+    return Estimate(np.maximum(unconstrained.share * value + unconstrained.variances, 0.0), unconstrained.share * error)
 
 
 def estimate_logdet(factor: Factor, matrix: Symmetric, samples: int, generator: np.random.Generator) -> Estimate:
-    core = factor._core(matrix)
+    unconstrained = factor._unconstrained(matrix)
     if not matrix.n:
         return Estimate(0.0, 0.0)
-    with explained(core.matrix):
-        steps = getattr(core.factor, "_most_steps", most_steps(matrix.n))
-        value, error = quadrature(scaled_operator(core.matrix, steps), samples, generator)
-    return Estimate(value + core.logdet, error)
+    with explained(unconstrained.matrix):
+        steps = getattr(unconstrained.factor, "_most_steps", most_steps(matrix.n))
+        value, error = quadrature(scaled_operator(unconstrained.matrix, steps), samples, generator)
+    return Estimate(value + unconstrained.logdet, error)
 
 
 def _able_to_draw(factor: Factor, matrix: Symmetric) -> Factor:

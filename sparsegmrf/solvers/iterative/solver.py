@@ -33,6 +33,7 @@ _WIDTH = 8
 class Iterative(Solver):
     """A solver that draws by perturbation, and so wants to know J's terms."""
 
+    _takes_symmetric = True
     _perturbs = True
 
     def __init__(self, tol: float, max_iter: int | None) -> None:
@@ -46,9 +47,6 @@ class Iterative(Solver):
 
     def factor(self, J: Any) -> Factor:
         return self._factor_with(as_symmetric(J), None)
-
-    def _receive(self, matrix: Symmetric) -> Symmetric:
-        return matrix
 
 
 class ConjugateGradient(Iterative):

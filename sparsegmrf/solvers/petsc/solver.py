@@ -83,7 +83,9 @@ class _Alone(Drawing):
 
     def __init__(self, matrix: Symmetric, terms: sp.csr_array | None, settings: Settings) -> None:
         super().__init__(matrix, terms, settings.tol, settings.max_iter)
-        self._settings, self._kept = settings, list[System]()
+        self.solves_exactly = settings.method == "mumps"
+        self._settings = settings
+        self._kept: list[System] = []
         if matrix.n:
             self._system()
 

@@ -176,6 +176,8 @@ class BeliefPropagation(Solver):
     array([7., 7., 7., 7.])
     """
 
+    _takes_symmetric = True
+
     def __init__(
         self,
         tol: float = 1e-8,
@@ -207,14 +209,15 @@ class BeliefPropagation(Solver):
     def _restricted(self, kept: Integers) -> "BeliefPropagation":
         return self._with_positions(lambda nodes, *_, **__: np.flatnonzero(np.isin(kept, nodes)))
 
-    def _receive(self, matrix: Symmetric) -> Symmetric:
-        return matrix
-
 
 class _Propagation(Factor):
+    _name = "Belief propagation"
+
     def __init__(self, method: Method) -> None:
         super().__init__(method.matrix.n)
-        self._method, self._logdet = method, method.logdet()
+        self._method = method
+        self._logdet = method.logdet()
+        self.solves_exactly = self._logdet is not None
 
     def solve(self, b: ArrayLike) -> Floats:
         return self._solve(as_columns(b, self.shape[0], "b"), to_rounding=False)

@@ -10,7 +10,6 @@ import scipy.sparse as sp
 from ..._base.arrays import Floats, Integers, for_kernels, inner, offsets, ranges
 from ..._base.matrix import Symmetric
 from ..._native.graphs import Graph
-from ..._runtime.buffers import buffer_for
 from ..._runtime.memory import require_memory
 from ..diagnostics.decomposition import SAFE, Decomposition
 from .fronts import Entries, fill_panels, lay_out, locate, panel_length
@@ -113,7 +112,7 @@ class Supernodal(Invertible):
 
     def __init__(self, structure: Structure) -> None:
         self.structure, self.nodes = structure, structure.nodes
-        self._panels = buffer_for(self, int(structure.fronts.panel_start[-1]) + OVERRUN)
+        self._panels = np.empty(int(structure.fronts.panel_start[-1]) + OVERRUN)
         self._outcome = Outcome(-1, np.inf, False)
 
     def decompose(self, values: Floats) -> int:

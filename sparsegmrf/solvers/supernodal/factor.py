@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from ..._base.arrays import EPSILON, Floats, Integers, as_columns, as_count, read_only
-from ..._base.matrix import Symmetric, as_finite_csr
+from ..._base.matrix import Symmetric, adopt, as_finite_csr
 from ..._native.graphs import graph_of
 from ..._native.symmetry import checked_symmetric, embedded, mirror_of, plain_values, symmetrised
 from ..._runtime.accuracy import warn_if_inaccurate
@@ -19,7 +19,7 @@ from ..._runtime.memory import available_memory, require_memory
 from ...errors import GMRFError
 from ..diagnostics.dominance import is_safely_dominant
 from ..diagnostics.witness import decompose_definite
-from ..interface import Factor, Solver
+from ..interface import Factor, Solver, require_pattern
 from ..ordering.select import Ordering, check_ordering, order
 from .band import Band, band_width
 from .decomposition import Invertible, Structure, Supernodal, bytes_to_factor
@@ -177,7 +177,7 @@ class CholeskyFactor(Factor):
     def selected_inverse(self) -> sp.csr_array:
         """J⁻¹ on the analysed pattern, in both triangles. It costs about two factorisations."""
         pattern = self.analysis._pattern
-        arrays = self._covariances(pattern), pattern.indices.copy(), pattern.indptr.copy()
+        arrays = self._analysed_covariances(), pattern.indices.copy(), pattern.indptr.copy()
         return sp.csr_array(arrays, shape=self.shape)
 
     def linear_var(self, A: Any) -> Floats:
@@ -190,7 +190,31 @@ class CholeskyFactor(Factor):
         with self._reading() as matrix:
             return linear_variances(self._decomposition.supernodal(), matrix, rows, self.analysis.flops)
 
-    def _covariances(self, pattern: Symmetric) -> Floats:
+    def covariances_on_pattern(self, pattern: sp.csr_array) -> Floats:
+        """Compute J⁻¹ at the stored entries of a sparse matrix.
+
+        Within the analysed pattern it costs about two factorisations. With any entry outside that, it costs n solves.
+
+        Parameters
+        ----------
+        pattern : scipy.sparse.csr_array, shape (n, n)
+            Only the places of its stored entries matter.
+
+        Returns
+        -------
+        ndarray, shape (pattern.nnz,)
+            J⁻¹ at each stored entry, in the order of ``pattern.data``.
+        """
+        require_pattern(pattern, self.shape[0])
+        analysed = self.analysis._pattern
+        if analysed.has_pattern_of(pattern):
+            return self._analysed_covariances()
+        slots = analysed.find(adopt(pattern).rows(), pattern.indices)
+        if (slots < 0).any():
+            return super().covariances_on_pattern(pattern)
+        return self._analysed_covariances()[slots]
+
+    def _analysed_covariances(self) -> Floats:
         with self._reading() as matrix:
             diagonal, values = self._decomposition.covariances(matrix, lambda: self.analysis._mirror)
             self._judge(matrix, diagonal)
@@ -239,6 +263,9 @@ class Cholesky(Solver):
     array([2., 1.])
     """
 
+    is_direct_method = True
+    _takes_symmetric = True
+
     def __init__(self, ordering: Ordering = "auto", *, uses: int = 1) -> None:
         self.ordering, self.uses = check_ordering(ordering), as_count(uses, "uses", least=1)
 
@@ -260,9 +287,6 @@ class Cholesky(Solver):
             return self
         turn = np.argsort(check_ordering(self.ordering, max(len(self.ordering), kept.max(initial=-1) + 1)))
         return Cholesky(np.argsort(turn[kept]))
-
-    def _receive(self, matrix: Symmetric) -> Symmetric:
-        return matrix
 
 
 def analyze(J: Any, ordering: Ordering = "auto", *, uses: int = 1) -> Analysis:
