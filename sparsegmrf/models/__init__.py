@@ -3,6 +3,7 @@
 from .ar import AR
 from .bym2 import BYM2
 from .car import CAR
+from .domains.domain import Domain
 from .domains.grid import Grid
 from .domains.mesh import Mesh
 from .hyperparameter import Hyperparameter
@@ -28,6 +29,7 @@ __all__ = [
     "IID",
     "SAR",
     "Basis",
+    "Domain",
     "Grid",
     "Hyperparameter",
     "Kronecker",

@@ -18,6 +18,7 @@ from ..._tables.table import Table, complete, rows_named
 from ...errors import InvalidInputError
 from ...models import Model
 from ...models.composite import Composite
+from ...models.domains.domain import coordinate_count
 from ...models.domains.points import OutsideDomainError
 from ...models.spde.on_domain import OnDomain
 from ..likelihoods.column import Column
@@ -94,10 +95,10 @@ def _places(model: Model, on: Any, table: Table, role: str) -> Any:
     columns = [complete(table.column(name, role)) for name in (on if isinstance(on, list | tuple) else [on])]
     if len(columns) == 1:
         return _ids(columns[0], model)
-    are_coordinates = isinstance(model, OnDomain) and len(columns) == model.domain.dimension
+    are_coordinates = isinstance(model, OnDomain) and len(columns) == coordinate_count(model.domain)
     if columns and (are_coordinates or model._overrides("projector")):
         return np.column_stack([_numbers(column, "A coordinate") for column in columns])
-    wanted = f"{model.domain.dimension} coordinates" if isinstance(model, OnDomain) else "one column of ids"
+    wanted = f"{coordinate_count(model.domain)} coordinates" if isinstance(model, OnDomain) else "one column of ids"
     raise InvalidInputError(f"{role} needs {wanted}, not the columns {list(on)}.")
 
 

@@ -15,13 +15,17 @@ from ..._base.labels import as_labels
 from ..._base.matrix import MAX_ENTRIES
 from ..._runtime.memory import require_memory
 from ...errors import InvalidInputError
+from .coefficients import as_coefficient
+from .domain import Domain
+from .finite_volumes import weighted_stiffness
 from .points import ROUNDING, as_points, check_outside, refuse_outside, weight_rows
+from .slab import planes_around
 
 # Ranks can share more cells than one process can number.
 _MOST_CELLS = 2**40
 
 
-class Grid:
+class Grid(Domain):
     """A regular grid, whose nodes are the centres of its kept cells, in C order.
 
     Cell (i, j, …) has its centre at origin + (i, j, …) · spacing. So coordinate a runs along array axis a, and a
@@ -111,8 +115,18 @@ class Grid:
         """The nodes' places, shape (n, dimension)."""
         return read_only(self._coordinates)
 
-    def mass(self) -> Floats:
-        """The diagonal of the lumped mass matrix, shape (n,): every node has the volume of a cell.
+    def mass(self, *, coefficient: ArrayLike | None = None) -> Floats:
+        """Give each node the volume of its cell, which makes the diagonal of the lumped mass matrix.
+
+        Parameters
+        ----------
+        coefficient : float or array_like of shape (n,), optional
+            A weight for each kept cell, in node order. The default is 1.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n,)
+            Each cell's volume times its coefficient.
 
         Examples
         --------
@@ -121,14 +135,31 @@ class Grid:
         array([10., 10., 10.])
         """
         self._require_size()
-        return np.full(self.n, self._spacing.prod())
+        if coefficient is None:
+            return np.full(self.n, self._spacing.prod())
+        return self._spacing.prod() * as_coefficient(coefficient, self.n, "kept cell")
 
-    def stiffness(self) -> sp.csr_array:
-        """The (n, n) matrix G for which xᵀGx = Σ (volume / spacingₐ²) (xᵢ − xⱼ)², which approximates ∫ |∇x|².
+    def stiffness(self, *, coefficient: ArrayLike | None = None) -> sp.csr_array:
+        """Assemble the stiffness matrix G, for which xᵀGx approximates ∫ ∇xᵀ H ∇x.
 
-        The sum is over the faces between kept cells, and a is the axis that crosses the face. Nothing flows through
-        the grid's edge or into a masked cell. On a periodic axis of length 2 the cells share two faces. Every
-        diagonal entry is stored. It costs O(cells).
+        Without a coefficient, xᵀGx = Σ (volume / spacingₐ²) (xᵢ − xⱼ)². The sum is over the faces between kept cells,
+        and a is the axis that crosses the face. Nothing flows through the grid's edge or into a masked cell. On a
+        periodic axis of length 2 the cells share two faces. It costs O(cells).
+
+        With a coefficient, each face is weighted by the mean of its two cells' Hₐₐ. Each Hₐᵦ off the diagonal
+        multiplies the cell's central differences along axes a and b, which links cells that touch at a corner.
+
+        Parameters
+        ----------
+        coefficient : float or array_like of shape (n,), (d, d) or (n, d, d), optional
+            H, as a number or a symmetric tensor in the d coordinates, for all kept cells or for each in node order.
+            The default is 1.
+
+        Returns
+        -------
+        scipy.sparse.csr_array of shape (n, n)
+            G, which is linear in H, and positive semidefinite if H is. It stores every diagonal entry, and has one
+            pattern for all scalar coefficients and one for all tensors.
 
         Examples
         --------
@@ -140,6 +171,8 @@ class Grid:
         """
         d = self.dimension
         self._require_size()
+        if coefficient is not None:
+            return self._weighted_stiffness(as_coefficient(coefficient, self.n, "kept cell", d))
         require_memory(24 * (2 * d + 1) * self._mask.size, f"The stiffness matrix of {self._mask.size:,} cells")
         numbers = self._numbers()
         # In this order a row's columns rise, unless it wraps around.
@@ -241,6 +274,38 @@ class Grid:
     @cached_property
     def _coordinates(self) -> Floats:
         return np.ascontiguousarray(self._origin + np.argwhere(self._mask) * self._spacing)
+
+    @property
+    def _coordinate_count(self) -> int:
+        # Counting the columns of `coordinates` would build them.
+        return self.dimension
+
+    def _checked_projector(self, at: ArrayLike) -> sp.csr_array:
+        # This projector checks its own points, and a subclass's may read a table's columns by name.
+        return self.projector(at)
+
+    def _slab(self, start: int, stop: int, reach: int) -> tuple["Grid", Integers, int]:
+        if type(self).mass is not Grid.mass or type(self).stiffness is not Grid.stiffness:
+            # A plain grid can't stand in for a part of a subclass that has its own matrices.
+            return self, np.arange(self.n), start
+        planes, nodes, first = planes_around(self.mask, self.n, self.periodic[0], start, stop, reach)
+        mask = None if self.n == self.mask.size else self.mask[planes]
+        slab = Grid((len(planes), *self.shape[1:]), mask, self.spacing, periodic=(False, *self.periodic[1:]))
+        return slab, nodes, first
+
+    def _weighted_stiffness(self, coefficient: Floats) -> sp.csr_array:
+        d = self.dimension
+        stencil = 2 * d * d + 1 if coefficient.ndim == 3 else 2 * d + 1
+        require_memory(64 * stencil * self._mask.size, f"The stiffness matrix of {self._mask.size:,} cells")
+        numbers = self._numbers()
+        nodes = np.arange(self.n, dtype=np.int32)
+
+        def neighbour_or_self(axis: int, step: int) -> Integers:
+            neighbours = self._neighbours(numbers, axis, step)
+            return np.where(neighbours >= 0, neighbours, nodes)
+
+        neighbours = [{step: neighbour_or_self(axis, step) for step in (-1, 1)} for axis in range(d)]
+        return weighted_stiffness(coefficient, self._spacing, neighbours)
 
     def _require_size(self) -> None:
         if self._mask.size > (most := MAX_ENTRIES // (2 * self.dimension + 1)):

@@ -1,7 +1,7 @@
 """A planar mesh of triangles, with linear finite elements."""
 
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal, overload
 
 import numpy as np
 import scipy.sparse as sp
@@ -10,12 +10,14 @@ from numpy.typing import ArrayLike
 from ..._base.arrays import Floats, Integers, as_floats, read_only, require
 from ..._base.labels import describe
 from ...errors import InvalidInputError
+from .coefficients import as_coefficient
+from .domain import Domain
 from .locating import BoxTree, box_tree, locate
 from .meshing import mesh_around
 from .points import ROUNDING, as_points, check_outside, refuse_outside, weight_rows
 
 
-class Mesh:
+class Mesh(Domain):
     """A planar triangulation. Its nodes are its vertices, and a field is linear on each triangle.
 
     The domain may have bays, holes and separate pieces. `Mesh.around` makes a mesh for scattered points.
@@ -109,7 +111,7 @@ class Mesh:
 
     @property
     def dimension(self) -> int:
-        """The number of coordinates, which is 2."""
+        """The dimension of the plane, which is 2."""
         return 2
 
     @property
@@ -117,11 +119,29 @@ class Mesh:
         """The vertices, by the name that a `Grid` has for its nodes' places."""
         return self.vertices
 
-    def mass(self, consistent: bool = False) -> Any:
-        """The lumped masses ∫ φᵢ, shape (n,), or the sparse (n, n) consistent mass matrix ∫ φᵢφⱼ. It costs O(t).
+    @overload
+    def mass(self, consistent: Literal[False] = False, *, coefficient: ArrayLike | None = None) -> Floats: ...
 
-        φᵢ is 1 at vertex i and 0 at the others. A triangle gives each of its vertices a third of its area, or adds
-        area · (1 + [i = j]) / 12 to the matrix.
+    @overload
+    def mass(self, consistent: bool, *, coefficient: ArrayLike | None = None) -> Floats | sp.csr_array: ...
+
+    def mass(self, consistent: bool = False, *, coefficient: ArrayLike | None = None) -> Floats | sp.csr_array:
+        """Integrate the basis functions, or their products, over the mesh.
+
+        The basis function φᵢ is 1 at vertex i and 0 at the others. A triangle gives each of its vertices a third of
+        its area, or adds area · (1 + [i = j]) / 12 to the consistent mass matrix. It costs O(t) for t triangles.
+
+        Parameters
+        ----------
+        consistent : bool, default False
+            Whether to return the consistent mass matrix in place of the lumped masses.
+        coefficient : float or array_like of shape (t,), optional
+            A weight c for each row of `triangles`. The default is 1.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n,), or scipy.sparse.csr_array of shape (n, n)
+            The lumped masses ∫ c φᵢ, or the consistent mass matrix ∫ c φᵢφⱼ.
 
         Examples
         --------
@@ -129,15 +149,30 @@ class Mesh:
         >>> sg.models.Mesh([[0, 0], [3, 0], [3, 2], [0, 2]], [[0, 1, 2], [0, 2, 3]]).mass()
         array([2., 1., 2., 1.])
         """
+        areas = self._areas
+        if coefficient is not None:
+            areas = areas * as_coefficient(coefficient, len(areas), "triangle")
         if consistent:
-            return self._assemble(self._areas[:, None, None] * (1 + np.eye(3)) / 12)
-        return np.bincount(self._triangles.ravel(), np.repeat(self._areas / 3, 3), self.n)
+            return self._assemble(areas[:, None, None] * (1 + np.eye(3)) / 12)
+        return np.bincount(self._triangles.ravel(), np.repeat(areas / 3, 3), self.n)
 
-    def stiffness(self) -> sp.csr_array:
-        """The (n, n) matrix Gᵢⱼ = ∫ ∇φᵢ · ∇φⱼ, for which xᵀGx = ∫ |∇x|². It costs O(t).
+    def stiffness(self, *, coefficient: ArrayLike | None = None) -> sp.csr_array:
+        """Assemble the stiffness matrix G, for which xᵀGx = ∫ ∇xᵀ H ∇x.
 
-        A triangle adds eᵢ · eⱼ / (4 · area), where eᵢ is its edge opposite vertex i. Every edge of the mesh is
-        stored, also where right angles make its value zero.
+        A triangle adds nᵢᵀ H nⱼ / (4 · area) to Gᵢⱼ, where nᵢ is its edge opposite vertex i, turned by a right angle.
+        It costs O(t) for t triangles.
+
+        Parameters
+        ----------
+        coefficient : float or array_like of shape (t,), (2, 2) or (t, 2, 2), optional
+            H, as a number or a symmetric tensor in the two coordinates, for all triangles or for each row of
+            `triangles`. The default is 1.
+
+        Returns
+        -------
+        scipy.sparse.csr_array of shape (n, n)
+            G, which is linear in H, and positive semidefinite if H is. It stores every edge of the mesh, also where
+            the value is zero.
 
         Examples
         --------
@@ -148,7 +183,16 @@ class Mesh:
                [-0.5,  0. ,  0.5]])
         """
         x, y = _opposite_edges(self._vertices, self._oriented)
-        products = x[:, :, None] * x[:, None, :] + y[:, :, None] * y[:, None, :]
+        H = None if coefficient is None else as_coefficient(coefficient, len(x), "triangle", 2)[..., None, None]
+        if H is None:
+            products = _outer(x, x) + _outer(y, y)
+        elif H.ndim == 3:
+            products = H * (_outer(x, x) + _outer(y, y))
+        else:
+            # The edge (x, y), turned by a right angle, is (−y, x).
+            products = (
+                H[:, 0, 0] * _outer(y, y) + H[:, 1, 1] * _outer(x, x) - H[:, 0, 1] * (_outer(x, y) + _outer(y, x))
+            )
         return self._assemble(products / (4 * self._areas[:, None, None]))
 
     def projector(self, points: ArrayLike, outside: Literal["raise", "zero"] = "raise") -> sp.csr_array:
@@ -183,6 +227,10 @@ class Mesh:
     def _tree(self) -> BoxTree:
         return box_tree(self._vertices, self._oriented)
 
+    def _checked_projector(self, at: ArrayLike) -> sp.csr_array:
+        # This projector checks its own points, and a subclass's may read a table's columns by name.
+        return self.projector(at)
+
     def _assemble(self, elements: Floats) -> sp.csr_array:
         """The sum of one 3 × 3 matrix for each triangle."""
         rows, columns = np.repeat(self._oriented, 3, axis=1), np.tile(self._oriented, 3)
@@ -207,6 +255,11 @@ def _opposite_edges(vertices: Floats, triangles: Integers) -> tuple[Floats, Floa
     """The x and the y, each (t, 3), of the edge opposite each corner. They run round the triangle."""
     x, y = vertices[:, 0][triangles], vertices[:, 1][triangles]
     return x[:, [2, 0, 1]] - x[:, [1, 2, 0]], y[:, [2, 0, 1]] - y[:, [1, 2, 0]]
+
+
+def _outer(first: Floats, second: Floats) -> Floats:
+    """The outer product of each pair of rows."""
+    return first[:, :, None] * second[:, None, :]
 
 
 def _signed_areas(vertices: Floats, triangles: Integers) -> Floats:

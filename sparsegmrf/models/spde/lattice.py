@@ -10,8 +10,8 @@ from ..._base.arrays import Integers
 from ..._base.matrix import as_symmetric
 from ..._native.components import component_numbers
 from ...errors import InvalidInputError, UnsupportedQueryError
+from ..domains.domain import Domain
 from ..domains.grid import Grid
-from ..domains.mesh import Mesh
 from ..hyperparameter import PRECISION, Values
 from ..linear import Scaled, as_choice, as_flag, indicators
 from .on_domain import OnDomain
@@ -42,8 +42,10 @@ class Lattice(OnDomain, Scaled):
     _domain: Grid
 
     def __init__(self, grid_or_shape: Any, order: int = 1, constrained: bool = False) -> None:
-        if isinstance(grid_or_shape, Mesh):
-            raise InvalidInputError("Lattice needs a Grid or a shape. On a Mesh, use sparsegmrf.models.Matern.")
+        if isinstance(grid_or_shape, Domain) and not isinstance(grid_or_shape, Grid):
+            raise InvalidInputError(
+                f"Lattice needs a Grid or a shape. On a {type(grid_or_shape).__name__}, use sparsegmrf.models.Matern."
+            )
         self._domain = grid_or_shape if isinstance(grid_or_shape, Grid) else Grid(grid_or_shape)
         self._order, self._constrained = as_choice(order, "order", range(1, 3)), as_flag(constrained, "constrained")
         super().__init__(self._domain.n, {"precision": PRECISION})

@@ -9,11 +9,18 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._base.arrays import Floats, Integers
+from ..._base.matrix import Symmetric
 from ...errors import InvalidInputError
 from ...gmrf.normalisation import PseudoDeterminant
 from ..differences import by_complex_step
-from ..domains.grid import Grid
-from ..domains.mesh import Mesh
+from ..domains.domain import (
+    Domain,
+    checked_dimension,
+    checked_distance_across,
+    checked_mass,
+    checked_size,
+    checked_stiffness,
+)
 from ..hyperparameter import Hyperparameter, Values
 from ..linear import Linear, Pencil, as_choice
 from ..model import Measured
@@ -33,7 +40,8 @@ class Matern(OnDomain, Linear):
 
     Parameters
     ----------
-    mesh_or_grid : Mesh or Grid
+    mesh_or_grid : Domain
+        A `Mesh`, a `Grid` or a domain of your own, whose `dimension` is d.
     alpha : {1, 2, 3, 4}
         It must exceed d / 2.
 
@@ -48,43 +56,49 @@ class Matern(OnDomain, Linear):
     _scale = "sigma"
     _knows_measure = True
 
-    def __init__(self, mesh_or_grid: Mesh | Grid, alpha: int = 2) -> None:
-        if not isinstance(mesh_or_grid, Mesh | Grid):
+    def __init__(self, mesh_or_grid: Domain, alpha: int = 2) -> None:
+        if not isinstance(mesh_or_grid, Domain):
             raise InvalidInputError(
-                f"Matern needs a Mesh or a Grid, not a {type(mesh_or_grid).__name__}. Mesh.around(points) makes one."
+                f"Matern needs a Mesh, a Grid or another Domain, not a {type(mesh_or_grid).__name__}. "
+                "Mesh.around(points) makes one."
             )
-        self._domain, dimension = mesh_or_grid, mesh_or_grid.dimension
+        self._domain = mesh_or_grid
+        dimension = checked_dimension(mesh_or_grid)
         self._alpha = as_choice(alpha, f"In {dimension}-D, alpha", range(dimension // 2 + 1, 5))
-        super().__init__(mesh_or_grid.n, {"range": Hyperparameter(0), "sigma": Hyperparameter(0)})
+        super().__init__(checked_size(mesh_or_grid), {"range": Hyperparameter(0), "sigma": Hyperparameter(0)})
 
     # They wait until they are needed, which on a grid that is spread over ranks is never.
     @cached_property
     def _mass(self) -> Floats:
-        return self._domain.mass()
+        return checked_mass(self._domain)
 
     @cached_property
-    def _stiffness(self) -> sp.csr_array:
-        return self._domain.stiffness()
+    def _stiffness(self) -> Symmetric:
+        return checked_stiffness(self._domain)
 
     @cached_property
     def _operator(self) -> Pencil:
-        return Pencil(self._stiffness, sp.diags_array(self._mass))
+        return Pencil(self._stiffness.csr(), sp.diags_array(self._mass))
 
-    def _on(self, grid: Grid) -> "Matern":
-        return Matern(grid, self._alpha)
+    def _on(self, slab: Domain) -> "Matern":
+        return Matern(slab, self._alpha)
 
     def _root(self, values: Values) -> sp.csr_array | None:
         if self._alpha % 2:
             return None
         kappa2, tau2 = self._constants(values)
-        step = kappa2 * sp.eye_array(self.n) + sp.diags_array(1 / self._mass) @ self._stiffness
+        step = kappa2 * sp.eye_array(self.n) + sp.diags_array(1 / self._mass) @ self._stiffness.csr()
         return sp.csr_array(sp.diags_array(np.sqrt(tau2 * self._mass)) @ (step if self._alpha == 2 else step @ step))
 
     def _terms(self) -> Sequence[sp.sparray]:
         """C (C⁻¹G)ᵏ for k up to alpha."""
-        terms, step = [sp.diags_array(self._mass), self._stiffness], sp.diags_array(1 / self._mass) @ self._stiffness
+        # G goes in as it was checked, which spares it a second check.
+        terms = [sp.diags_array(self._mass), self._stiffness]
+        term = self._stiffness.csr()
+        step = sp.diags_array(1 / self._mass) @ term
         while len(terms) <= self._alpha:
-            terms.append(terms[-1] @ step)
+            term = term @ step
+            terms.append(term)
         return terms
 
     def _constants(self, values: Values) -> tuple[Any, Any]:
@@ -130,5 +144,5 @@ class Matern(OnDomain, Linear):
     def _shape_start(self, nodes: Integers) -> Values:
         """A range midway, on a log scale, between a few cells and the extent of the data."""
         cell = np.median(self._mass[nodes]) ** (1 / self._domain.dimension)
-        extent = np.linalg.norm(np.ptp(self._domain.coordinates[nodes], axis=0))
+        extent = checked_distance_across(self._domain, nodes)
         return {"range": np.sqrt(2 * cell * max(extent, 2 * cell)), "sigma": np.float64(1)}

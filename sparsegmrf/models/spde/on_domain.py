@@ -12,10 +12,8 @@ from ...gmrf import GMRF
 from ...gmrf.distributed import communicator
 from ...solvers.interface import Solver
 from ...solvers.petsc.ranks import together
-from ..domains.grid import Grid
-from ..domains.mesh import Mesh
+from ..domains.domain import Domain, coordinate_count
 from ..domains.points import OutsideDomainError
-from ..domains.slab import slab_around
 from ..linear import BuiltIn
 
 # No model's stencil reaches more cells than this along an axis.
@@ -23,24 +21,22 @@ _REACH = 4
 
 
 class OnDomain(BuiltIn):
-    _domain: Grid | Mesh
+    _domain: Domain
     _constrained = False
 
     @property
-    def domain(self) -> Grid | Mesh:
-        """The grid or mesh whose nodes these are."""
+    def domain(self) -> Domain:
+        """The grid, mesh or other domain whose nodes these are."""
         return self._domain
 
     def precision_rows(self, start: int, stop: int, /, **hyperparameters: Any) -> sp.csr_array:
         """J[start:stop] on a grid, in time and memory for those rows and a few planes of cells around them."""
-        grid, values = self._domain, self._checked(hyperparameters)
-        if not isinstance(grid, Grid):
-            raise UnsupportedQueryError("Only a grid's rows can be built alone. On a mesh, slice precision().")
+        values = self._checked(hyperparameters)
         if not as_count(start, "start") <= as_count(stop, "stop") <= self.n:
             raise InvalidInputError(f"The rows {start} to {stop} must lie in order within the {self.n} nodes.")
         if start == stop:
             return sp.csr_array((0, self.n))
-        slab, nodes, first = slab_around(grid, start, stop, _REACH)
+        slab, nodes, first = self._domain._slab(start, stop, _REACH)
         rows = self._on(slab).precision(**values)[first : first + stop - start]
         result = sp.csr_array((rows.data, nodes[rows.indices], rows.indptr), shape=(stop - start, self.n))
         result.sum_duplicates()
@@ -60,15 +56,15 @@ class OnDomain(BuiltIn):
         return GMRF.from_local_rows(rows, comm=comm, start=start, solver=solver)
 
     @abstractmethod
-    def _on(self, grid: Grid) -> "OnDomain":
-        """The same model on another grid."""
+    def _on(self, slab: Any) -> "OnDomain":
+        """The same model on a part of its domain."""
 
     def _projector(self, at: Any, what: str) -> sp.csr_array:
-        """Points are interpolated. In two or more dimensions, a single column holds nodes."""
-        if self._domain.dimension > 1 and np.ndim(at) == 1:
+        """Points are interpolated. Where they have several coordinates, a single column holds nodes."""
+        if coordinate_count(self._domain) > 1 and np.ndim(at) == 1:
             return super()._projector(at, what)
         try:
-            return self.domain.projector(at)
+            return self.domain._checked_projector(at)
         except OutsideDomainError as error:
             advice = "Leave such points out, or build the model on a domain that covers them."
             raise OutsideDomainError.advising(advice, error.fault, error.outside) from None
