@@ -18,7 +18,7 @@ from tests.runtime.test_resources import running_threads
 def test_a_thousand_refactorisations_leak_no_memory_and_no_threads():
     J = grid(140, 140)
     factor = sg.solvers.cholesky(J)
-    assert factor._decomposition.structure.schedule.most_threads > 1
+    assert factor._decomposition.symbolic.schedule.most_threads > 1
     threads, blas, held = running_threads(), threadpool_info(), []
     with sg.threads(2):
         for count in 20, 980:

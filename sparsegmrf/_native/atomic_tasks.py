@@ -1,6 +1,6 @@
-"""A graph of jobs that threads work through inside one kernel, for jobs too short to start from Python.
+"""A graph of tasks that threads work through inside one kernel, for tasks too short to start from Python.
 
-No thread waits while it holds a job, so any one of them can finish the graph alone.
+No thread waits while it holds a task, so any one of them can finish the graph alone.
 """
 
 import time
@@ -15,63 +15,66 @@ from numba.extending import intrinsic
 from .._base.arrays import Integers, offsets
 from .jit import routine
 
-ALL_TAKEN, NONE_READY = -1, -2
-_LONGEST_NAP = 2e-3  # seconds
+ALL_TAKEN = -1
+NONE_READY = -2
+_LONGEST_SLEEP = 2e-3  # seconds
 
 
-class Board(NamedTuple):
-    """One run uses up `waits`, so each needs a copy."""
+class TaskCounters(NamedTuple):
+    """The atomic counters of a graph of tasks. One run uses up `waits`, so each needs a copy."""
 
-    waits: Integers  # for how many others each job still waits; negative once it is taken
+    waits: Integers  # for how many others each task still waits; negative once it is taken
     start: Integers  # into `followers`
     followers: Integers
 
 
-def board_of(followers: Sequence[Sequence[int]]) -> Board:
+def counters_of(followers: Sequence[Sequence[int]]) -> TaskCounters:
     flat = np.fromiter(chain.from_iterable(followers), np.int64)
     start = offsets(np.fromiter(map(len, followers), np.int64))
-    return Board(np.bincount(flat, minlength=len(followers)).astype(np.int64), start, flat)
+    return TaskCounters(np.bincount(flat, minlength=len(followers)).astype(np.int64), start, flat)
 
 
-def attend(board: Board, shift: Callable[[], int]) -> None:
-    """Call a kernel until it answers ALL_TAKEN, with ever longer naps while it answers NONE_READY.
+def run_until_done(counters: TaskCounters, run_tasks: Callable[[], int]) -> None:
+    """Call a kernel until it answers ALL_TAKEN, with ever longer sleeps while it answers NONE_READY.
 
-    If this thread is interrupted, the others get no further job.
+    If this thread is interrupted, the others get no further task.
     """
     try:
         idle_since = time.perf_counter()
-        while (answer := shift()) != ALL_TAKEN:
+        while (answer := run_tasks()) != ALL_TAKEN:
             if answer == NONE_READY:
-                time.sleep(min((time.perf_counter() - idle_since) / 4, _LONGEST_NAP))
+                time.sleep(min((time.perf_counter() - idle_since) / 4, _LONGEST_SLEEP))
             else:
                 idle_since = time.perf_counter()
     finally:
-        board.waits.fill(-1)
+        counters.waits.fill(-1)
 
 
 @routine
-def take(board: Board, patience: int) -> int:
-    """The first job that is ready, which no other thread will get. All that its forerunners wrote can be read.
+def take(counters: TaskCounters, spins: int) -> int:
+    """The first task that is ready, which no other thread will get. All that its predecessors wrote can be read.
 
-    If none is, it goes on for `patience` looks at a job, of about a nanosecond each.
+    If none is, it goes on for `spins` looks at a task, of about a nanosecond each.
     """
-    count, first, looks = len(board.waits), 0, 0
-    while looks <= patience:
-        while first < count and _peek(board.waits, first) < 0:
+    count = len(counters.waits)
+    first = 0
+    looks = 0
+    while looks <= spins:
+        while first < count and _peek(counters.waits, first) < 0:
             first += 1
         if first == count:
             return ALL_TAKEN
-        for job in range(first, count):
-            if _peek(board.waits, job) == 0 and _count_down(board.waits, job) == 0:
-                return job
+        for task in range(first, count):
+            if _peek(counters.waits, task) == 0 and _count_down(counters.waits, task) == 0:
+                return task
         looks += count - first + 1
     return NONE_READY
 
 
 @routine
-def finish(board: Board, job: int) -> None:
-    for k in range(board.start[job], board.start[job + 1]):
-        _count_down(board.waits, board.followers[k])
+def finish(counters: TaskCounters, task: int) -> None:
+    for k in range(counters.start[task], counters.start[task + 1]):
+        _count_down(counters.waits, counters.followers[k])
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:

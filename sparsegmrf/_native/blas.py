@@ -10,7 +10,8 @@ from numba.extending import get_cython_function_address, intrinsic
 from .._runtime.blas_threads import single_threaded_blas as single_threaded_blas
 from .block import BLOCK, call_llvm
 
-PLAIN, TRANSPOSED = ord("N"), ord("T")
+PLAIN = ord("N")
+TRANSPOSED = ord("T")
 
 # SciPy may be built for 32-bit or 64-bit integers. BLAS takes each by its address, and Numba's platforms are
 # little-endian, so a 64-bit cell reads the same in both builds. That holds only for integers that BLAS doesn't write.

@@ -42,7 +42,8 @@ def call_llvm(builder: Any, name: str, result: Any, args: list[Any]) -> Any:
 
 
 def element_pointer(builder: Any, x: Any, row: Any, column: Any) -> Any:
-    data, stride = builder.extract_value(x, 0), builder.extract_value(x, 1)
+    data = builder.extract_value(x, 0)
+    stride = builder.extract_value(x, 1)
     return builder.gep(data, [builder.add(row, builder.mul(column, stride))])
 
 

@@ -10,7 +10,7 @@ from .block import prefetch
 from .jit import kernel, routine, signed
 
 # About half a millisecond's work.
-_ENTRIES_PER_JOB = 400_000
+_ENTRIES_PER_TASK = 400_000
 
 
 class Graph(NamedTuple):
@@ -26,9 +26,9 @@ def graph_of(matrix: Symmetric) -> Graph:
 
 
 def row_spans(count: int, entries: int) -> list[tuple[int, int]]:
-    """Cut range(count) into jobs for threads, for one pass over this many entries."""
-    jobs = entries // _ENTRIES_PER_JOB + 1
-    return [(count * job // jobs, count * (job + 1) // jobs) for job in range(jobs)]
+    """Cut range(count) into tasks for threads, for one pass over this many entries."""
+    tasks = entries // _ENTRIES_PER_TASK + 1
+    return [(count * task // tasks, count * (task + 1) // tasks) for task in range(tasks)]
 
 
 def numbering(graph: Graph, *groups: Integers) -> Integers:

@@ -12,6 +12,7 @@ import numpy as np
 from numba.extending import register_jitable
 
 from .cache import KernelCache
+from .registry import register
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,6 +32,7 @@ def kernel(function: Function) -> Function:
     # Numba raises where it finds no folder to write to. Each process then compiles for itself.
     with suppress(RuntimeError, OSError):
         compiled._cache = KernelCache(function)
+    register(f"{function.__module__}.{function.__name__}", compiled)
     return cast(Function, compiled)
 
 
@@ -47,7 +49,8 @@ def routine(function: Function) -> Function:
 def _fingerprint(module_name: str) -> str:
     """A digest of the modules of ours from which this one imports, directly or not."""
     package = __name__.partition(".")[0] + "."
-    found, unread = {module_name}, [module_name]
+    found = {module_name}
+    unread = [module_name]
     while unread:
         homes = {str(getattr(value, "__module__", "")) for value in vars(sys.modules[unread.pop()]).values()}
         unread += (new := {home for home in homes if home.startswith(package)} - found)

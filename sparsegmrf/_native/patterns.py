@@ -25,7 +25,8 @@ def add_outer(pattern: Symmetric, values: Floats, left: Floats, right: Floats) -
 def _add_outer(graph: Graph, values: Floats, left: Floats, right: Floats) -> None:
     for row in range(np.uint64(len(left))):
         for entry in range(graph.start[row], graph.start[row + np.uint64(1)]):
-            column, total = graph.neighbours[entry], 0.0
+            column = graph.neighbours[entry]
+            total = 0.0
             for k in range(np.uint64(left.shape[1])):
                 total += left[row, k] * right[column, k]
             values[entry] += total

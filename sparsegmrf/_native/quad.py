@@ -9,7 +9,8 @@ from numba.extending import intrinsic, models, register_model
 
 from .block import BLOCK, element_pointer
 
-_REGISTER, _INT32 = ir.VectorType(ir.DoubleType(), 4), ir.IntType(32)
+_REGISTER = ir.VectorType(ir.DoubleType(), 4)
+_INT32 = ir.IntType(32)
 
 
 class QuadType(types.Type):

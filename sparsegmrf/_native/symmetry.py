@@ -62,7 +62,8 @@ def _is_compressed(J: Any) -> bool:
 
 def symmetrised(values: Floats, mirror: Integers) -> Floats | None:
     """A symmetric copy of the values, or None if they aren't plainly finite and symmetric."""
-    given, result = for_kernels(values), np.empty(len(values))
+    given = for_kernels(values)
+    result = np.empty(len(values))
     spans = row_spans(len(values), len(values))
 
     def holds(test: Callable[..., bool]) -> bool:
@@ -95,12 +96,14 @@ def embedded(J: Any, pattern: Symmetric) -> Symmetric:
 @kernel
 def _is_sound(graph: Graph, values: Floats, unmatched: Integers) -> bool:
     """Each entry above the diagonal must meet its twin as the first `unmatched` entry of the twin's row."""
-    n, count = len(graph.start) - 1, len(values)
+    n = len(graph.start) - 1
+    count = len(values)
     sound = graph.start[0] == 0 and graph.start[n] == count
     for row in range(n):
         sound &= graph.start[row] < graph.start[row + 1]
     for row in range(n):
-        first, end = signed(unmatched[row]), signed(graph.start[row + 1])
+        first = signed(unmatched[row])
+        end = signed(graph.start[row + 1])
         if not sound or first >= end or graph.neighbours[first] != row:
             return False
         previous = row - 1
@@ -111,7 +114,8 @@ def _is_sound(graph: Graph, values: Floats, unmatched: Integers) -> bool:
             column = signed(graph.neighbours[k])
             if not previous < column < n or unmatched[column] >= graph.start[column + 1]:
                 return False
-            twin, previous = unmatched[column], column
+            twin = unmatched[column]
+            previous = column
             sound &= (graph.neighbours[twin] == row) & (values[twin] - values[k] == 0.0)
             unmatched[column] += 1
     return sound
@@ -130,7 +134,8 @@ def _arrange(graph: Graph, slots: Integers, values: Floats, indptr: Integers, in
             column = indices[k]
             if not 0 <= column < len(slots) or slots[column] < first:
                 return False
-            values[slots[column]], slots[column] = data[k], -1
+            values[slots[column]] = data[k]
+            slots[column] = -1
     return True
 
 
@@ -150,7 +155,8 @@ def _copy(given: Floats, mirror: Integers, result: Floats, low: int, high: int) 
 def _average(given: Floats, mirror: Integers, result: Floats, low: int, high: int) -> bool:
     sound = True
     for k in range(np.uint64(low), np.uint64(high)):
-        value, other = given[k], given[mirror[k]]
+        value = given[k]
+        other = given[mirror[k]]
         # An infinity or a NaN on either side fails this in one of the two directions.
         sound &= abs(value - other) <= ASYMMETRY_TOLERANCE * abs(value)
         result[k] = 0.5 * value + 0.5 * other

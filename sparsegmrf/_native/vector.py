@@ -108,7 +108,8 @@ def _store_part(builder: Any, register: Any, place: Any, count: Any) -> None:
             builder.store(register, place, align=8)
         with short:
             # From the top down, a lane that isn't wanted goes where a wanted one then overwrites it.
-            first, last = builder.bitcast(place, ir.DoubleType().as_pointer()), builder.sub(count, count.type(1))
+            first = builder.bitcast(place, ir.DoubleType().as_pointer())
+            last = builder.sub(count, count.type(1))
             for lane in reversed(range(LANES - 1)):
                 offset = builder.select(builder.icmp_signed("<", last, count.type(lane)), last, count.type(lane))
                 builder.store(builder.extract_element(register, _INT32(lane)), builder.gep(first, [offset]))
@@ -155,7 +156,8 @@ def transpose(_: Any, target: Any, source: Any) -> Any:
             pointer = element_pointer(builder, x, *map(ir.IntType(64), (0, column)))
             return builder.bitcast(pointer, REGISTER.as_pointer())
 
-        values, half = [builder.load(place(args[1], column), align=8) for column in range(LANES)], LANES // 2
+        values = [builder.load(place(args[1], column), align=8) for column in range(LANES)]
+        half = LANES // 2
         halves = ([start + i // 2 + i % 2 * LANES for i in range(LANES)] for start in (0, half))
         masks = [ir.Constant(ir.VectorType(_INT32, LANES), lanes) for lanes in halves]
         # Each perfect shuffle turns the bits of (column, row) by one place.
@@ -193,7 +195,8 @@ def _define(operation: Any, instruction: str) -> None:
     @lower_builtin(operation, VectorType, VectorType)
     @lower_builtin(operation, VectorType, types.Float)
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        left, scalar = cgutils.unpack_tuple(builder, args[0]), signature.args[1] == types.float64
+        left = cgutils.unpack_tuple(builder, args[0])
+        scalar = signature.args[1] == types.float64
         right = [repeat(builder, args[1])] * len(left) if scalar else cgutils.unpack_tuple(builder, args[1])
         # Fusing a multiply with an add is the only liberty: NaN and the order of sums are respected.
         apply = partial(getattr(builder, instruction), flags=["contract"])

@@ -18,7 +18,7 @@ class SharedLock:
         _all_locks.add(self)
 
     def _reset(self) -> None:
-        self._turn = threading.Lock()
+        self._entry = threading.Lock()
         # Enter the lock itself: a Condition's `with` is Python code, where Ctrl-C could leave the lock held.
         self._guard = threading.RLock()
         self._idle = threading.Condition(self._guard)
@@ -31,7 +31,7 @@ class SharedLock:
     def reading(self) -> Iterator[None]:
         reader = object()
         try:
-            with self._turn:
+            with self._entry:
                 self._readers.add(reader)
             yield
         finally:
@@ -41,7 +41,7 @@ class SharedLock:
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        with self._turn:
+        with self._entry:
             with self._guard:
                 self._idle.wait_for(lambda: not self._readers)
             yield

@@ -1,7 +1,7 @@
-"""Threads that work through a graph of jobs together.
+"""Threads that work through a graph of tasks together.
 
-A team's threads live for one call. So there is no pool to outlive a `fork`, leak or be shared by callers.
-Jobs are short calls of compiled code that release the GIL, and the calling thread works too, so Ctrl-C is
+The threads live for one call. So there is no pool to outlive a `fork`, leak or be shared by callers.
+Tasks are short calls of compiled code that release the GIL, and the calling thread works too, so Ctrl-C is
 seen between two of them.
 """
 
@@ -33,20 +33,21 @@ class _Batch:
     finished: int = 0
 
 
-class Team:
-    """One run of jobs 0, 1, …, where each job's `followers` wait for it. Low numbers go first."""
+class TaskGraph:
+    """One run of tasks 0, 1, …, where each task's `followers` wait for it. Low numbers go first."""
 
     def __init__(self, followers: Sequence[Sequence[int]], most_threads: int) -> None:
         self._followers = followers
-        self._size = team_size(most_threads)
+        self._thread_count = usable_threads(most_threads)
         self._waits = [0] * len(followers)
         for later in followers:
-            for job in later:
-                self._waits[job] += 1
-        self._ready = [job for job, waits in enumerate(self._waits) if not waits]
+            for task in later:
+                self._waits[task] += 1
+        self._ready = [task for task, waits in enumerate(self._waits) if not waits]
         self._unfinished = len(followers)
         self._batches: list[_Batch] = []
-        self._come = self._gone = 0  # helpers
+        self._helpers_begun = 0
+        self._helpers_ended = 0
         self._stopped = False
         self._error: BaseException | None = None
         # Enter the lock itself: a Condition's `with` is Python code, where Ctrl-C could leave the lock held.
@@ -54,20 +55,20 @@ class Team:
         self._changed = threading.Condition(self._lock)
 
     def run(self, work: Callable[[int], object]) -> None:
-        """Call `work` on every job. Followers must have higher numbers than the jobs they wait for."""
-        if self._size == 1:
-            for job in range(len(self._followers)):
-                work(job)
+        """Call `work` on every task. Followers must have higher numbers than the tasks they wait for."""
+        if self._thread_count == 1:
+            for task in range(len(self._followers)):
+                work(task)
             return
         started = 0
         try:
             # Where the system allows no more threads, fewer give the same result.
             with suppress(RuntimeError):
-                while started < self._size - 1:
+                while started < self._thread_count - 1:
                     # `Thread.start` would wait until the thread runs, which can take 0.4 ms each time.
-                    start_new_thread(self._help, (work, holds_blas()))
+                    start_new_thread(self._run_helper, (work, holds_blas()))
                     started += 1
-            self._serve(work)
+            self._take_tasks(work)
         except BaseException as error:
             self._fail(error)
         self._await_helpers(started)
@@ -78,11 +79,11 @@ class Team:
                 self._error = None
 
     def share(self, work: Callable[[int], object], count: int) -> None:
-        """From inside a job, call `work` on range(count) with the help of any idle threads.
+        """From inside a task, call `work` on range(count) with the help of any idle threads.
 
         If it raises, other threads may still be at their pieces until `run` returns.
         """
-        if self._size == 1 or count < 2:
+        if self._thread_count == 1 or count < 2:
             for piece in range(count):
                 work(piece)
             return
@@ -101,30 +102,30 @@ class Team:
                 piece = self._claim(batch)
             self._do_piece(batch, piece)
 
-    def _help(self, work: Callable[[int], object], hold_blas: bool) -> None:
+    def _run_helper(self, work: Callable[[int], object], hold_blas: bool) -> None:
         with self._lock:
-            self._come += 1
+            self._helpers_begun += 1
         try:
             # MKL and OpenMP have a count for each thread, which the caller's hold doesn't reach.
             with single_threaded_blas() if hold_blas else nullcontext():
-                self._serve(work)
+                self._take_tasks(work)
         finally:
             with self._lock:
-                self._gone += 1
+                self._helpers_ended += 1
                 self._changed.notify_all()
 
     def _await_helpers(self, started: int) -> None:
-        """Even through Ctrl-C, since nothing else would keep the interpreter from ending under a running job."""
+        """Even through Ctrl-C, since nothing else would keep the interpreter from ending under a running task."""
         while True:
             try:
                 with self._lock:
-                    # One that Ctrl-C kept from being counted has either come, or will find the team stopped.
-                    self._changed.wait_for(lambda: self._gone >= max(started, self._come))
+                    # One that Ctrl-C kept from being counted has either come, or will find the run stopped.
+                    self._changed.wait_for(lambda: self._helpers_ended >= max(started, self._helpers_begun))
                 return
             except KeyboardInterrupt as error:
                 self._fail(error)
 
-    def _serve(self, work: Callable[[int], object]) -> None:
+    def _take_tasks(self, work: Callable[[int], object]) -> None:
         try:
             while True:
                 with self._lock:
@@ -155,10 +156,10 @@ class Team:
             if batch.finished == batch.count:
                 self._changed.notify_all()
 
-    def _finish(self, job: int) -> None:
+    def _finish(self, task: int) -> None:
         with self._lock:
             self._unfinished -= 1
-            for follower in self._followers[job]:
+            for follower in self._followers[task]:
                 self._waits[follower] -= 1
                 if not self._waits[follower]:
                     heapq.heappush(self._ready, follower)
@@ -168,7 +169,8 @@ class Team:
     def _fail(self, error: BaseException) -> None:
         with self._lock:
             if not self._stopped:
-                self._stopped, self._error = True, error
+                self._error = error
+                self._stopped = True
             self._changed.notify_all()
 
 
@@ -176,9 +178,9 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     if len(items) < 2:
         return [function(item) for item in items]
     results: dict[int, Result] = {}
-    Team([()] * len(items), len(items)).run(lambda job: results.__setitem__(job, function(items[job])))
-    return [results[job] for job in range(len(items))]
+    TaskGraph([()] * len(items), len(items)).run(lambda task: results.__setitem__(task, function(items[task])))
+    return [results[task] for task in range(len(items))]
 
 
-def team_size(most_threads: int) -> int:
+def usable_threads(most_threads: int) -> int:
     return min(most_threads, thread_count(), threads_that_fit()) if most_threads > 1 else 1

@@ -13,11 +13,11 @@ from ..errors import InvalidInputError, UnsupportedQueryError
 from ..solvers.choice import as_solver
 from ..solvers.interface import Solver
 from ..solvers.iterative.estimates import Estimate, quadrature, rao_blackwellised
-from ..solvers.petsc.matrix import Spread
+from ..solvers.petsc.matrix import DistributedMatrix
 from ..solvers.petsc.ranks import abort_on_uncaught_errors, libraries, own_generator, together
 from ..solvers.petsc.solver import Petsc
 from ..solvers.petsc.system import System
-from .history import LOG_TWO_PI
+from .observations import LOG_TWO_PI
 
 
 def communicator(comm: Any) -> Any:
@@ -30,12 +30,14 @@ def communicator(comm: Any) -> Any:
     return comm
 
 
-def spread_rows(J_rows: Any, comm: Any, start: int | None, solver: str | Solver) -> tuple[Spread, Petsc]:
+def spread_rows(J_rows: Any, comm: Any, start: int | None, solver: str | Solver) -> tuple[DistributedMatrix, Petsc]:
     with together(comm):
         if not isinstance(method := as_solver(solver), Petsc):
             raise InvalidInputError(f'A distributed field needs solver="petsc" or a solvers.Petsc, not {solver!r}.')
-        rows, start = as_csr(J_rows, "J_rows"), None if start is None else as_count(start, "start")
-    claims, end = comm.allgather((start, *rows.shape)), 0
+        rows = as_csr(J_rows, "J_rows")
+        start = None if start is None else as_count(start, "start")
+    claims = comm.allgather((start, *rows.shape))
+    end = 0
     for rank, (claimed, count, n) in enumerate(claims):
         if n != claims[0][2]:
             raise InvalidInputError(f"J_rows has {claims[0][2]} columns on rank 0, but {n} on rank {rank}.")
@@ -53,14 +55,16 @@ def spread_rows(J_rows: Any, comm: Any, start: int | None, solver: str | Solver)
             raise InvalidInputError("J is too large for this PETSc's 32-bit indices.")
         first = sum(claim[1] for claim in claims[: comm.rank])
         require_finite(rows, "J", str, first)
-    return Spread(rows, comm).symmetric(), method
+    return DistributedMatrix(rows, comm).symmetric(), method
 
 
 class Distributed:
     """Every method is collective, and takes and gives this rank's rows."""
 
-    def _spread(self, J: Spread, solver: Petsc, h: ArrayLike, system: list[System] | None = None) -> Any:
-        self._J, self._solver, self._made = J, solver, [] if system is None else system
+    def _spread(self, J: DistributedMatrix, solver: Petsc, h: ArrayLike, system: list[System] | None = None) -> Any:
+        self._J = J
+        self._solver = solver
+        self._made = [] if system is None else system
         self._labels = as_labels(np.arange(J.first, J.first + len(J.diagonal)))
         with together(J.comm):
             self._h = self._labels.vector(h, "h")
@@ -109,23 +113,27 @@ class Distributed:
             points = self._own(x)
             require(np.isfinite(points), points, "x", "finite")
         self._agreed(points.shape[:-1], "The number of points")
-        constant, residuals = self.logdet() - self.n * LOG_TWO_PI, np.atleast_2d(points) - self.mean()
+        constant = self.logdet() - self.n * LOG_TWO_PI
+        residuals = np.atleast_2d(points) - self.mean()
         result = np.array([0.5 * (constant - self._J.dot(r, self._J @ r)) for r in residuals])
         return result.item() if points.ndim == 1 else result
 
     def sample(self, size: int | None = None, rng: Seed = None) -> Floats:
         count, generator = self._random(1 if size is None else size, "size", 0, rng)
-        mean, draws = self.mean(), np.empty((count, len(self._h)))
+        mean = self.mean()
+        draws = np.empty((count, len(self._h)))
         for draw in draws:
             draw[:] = mean + self._system().draw(generator)
         return draws[0] if size is None else draws
 
     def estimate_var(self, samples: int = 100, rng: Seed = None) -> Estimate:
-        (count, generator), system = self._random(samples, "samples", 2, rng), self._system()
+        count, generator = self._random(samples, "samples", 2, rng)
+        system = self._system()
         return rao_blackwellised(self._J, self._J.diagonal, (system.draw(generator)[:, None] for _ in range(count)))
 
     def estimate_logdet(self, samples: int = 100, rng: Seed = None) -> Estimate:
-        (count, generator), system = self._random(samples, "samples", 2, rng), self._system()
+        count, generator = self._random(samples, "samples", 2, rng)
+        system = self._system()
         with system.explained():
             return quadrature(self._J.scaled(system.settings.max_iter), count, generator)
 
@@ -136,20 +144,25 @@ class Distributed:
                 raise UnsupportedQueryError("A distributed field observes nodes only. Add AᵀA / variance to J's rows.")
             nodes = np.arange(m) if at is None else self._labels.positions(at, "at")
             values = self._labels.vector(y, "y", nodes, missing=True, beside={"at": at})
-            variance, seen = (
-                self._labels.vector(noise_variance, "noise_variance", nodes, missing=True, beside={"at": at, "y": y}),
-                ~np.isnan(values),
+            variance = self._labels.vector(
+                noise_variance, "noise_variance", nodes, missing=True, beside={"at": at, "y": y}
             )
+            seen = ~np.isnan(values)
             require((variance > 0) | ~seen, variance, "noise_variance", "positive")
-        nodes, values, variance = nodes[seen], values[seen], variance[seen]
+        nodes = nodes[seen]
+        values = values[seen]
+        variance = variance[seen]
         added = sp.csr_array((1 / variance, (nodes, nodes + self._J.first)), shape=self._J.rows.shape)
-        J, h = Spread(self._J.rows + added, self._J.comm), self._h + np.bincount(nodes, values / variance, m)
+        J = DistributedMatrix(self._J.rows + added, self._J.comm)
+        h = self._h + np.bincount(nodes, values / variance, m)
         posterior = self._like(J, self._solver, h)
         posterior._told = self, nodes, values, variance
         return posterior
 
     def log_evidence(self) -> float:
-        x, field, total = self.mean(), self, 0.0
+        x = self.mean()
+        field = self
+        total = 0.0
         while field._told:
             field, nodes, values, variance = field._told
             total -= 0.5 * self._J.dot(
@@ -187,10 +200,11 @@ class Distributed:
         )
 
     cov = linear_var = condition = constrain = marginal = expand = save = __reduce__ = _needs_it_whole
-    _precision = property(_needs_it_whole)
+    _precision = _history = property(_needs_it_whole)
 
     def _own(self, x: ArrayLike) -> Floats:
-        array, m = as_floats(x, "x"), len(self._h)
+        array = as_floats(x, "x")
+        m = len(self._h)
         if array.ndim not in (1, 2) or array.shape[-1] != m:
             raise InvalidInputError(f"x must have shape ({m},) or (k, {m}), for this rank's rows, not {array.shape}.")
         self._labels.require_order(x, "x", axis=-1)
@@ -202,6 +216,7 @@ class Distributed:
 
     def _random(self, count: int, name: str, least: int, rng: Seed) -> tuple[int, np.random.Generator]:
         with together(self._J.comm):
-            count, generator = as_count(count, name, least), as_generator(rng)
+            count = as_count(count, name, least)
+            generator = as_generator(rng)
         self._agreed(count, name)
         return count, own_generator(self._J.comm, generator)

@@ -21,7 +21,7 @@ from .._runtime.blas_threads import blas_threads, find_libraries_again, single_t
 from .._runtime.locks import Once, SharedLock
 from .._runtime.threads import thread_count
 from ..errors import GMRFError, InvalidInputError
-from .diagnostics.decomposition import Sweeping
+from .diagnostics.decomposition import InPlaceDecomposition
 from .interface import Solver
 from .supernodal.decomposition import Invertible, Supernodal
 from .supernodal.factor import Analysis, CholeskyFactor
@@ -91,11 +91,13 @@ class _Analysis(Analysis):
         return native
 
 
-class _Decomposition(Sweeping, Invertible):
+class _Decomposition(InPlaceDecomposition, Invertible):
     """It pickles as J's values, which are factored again when first needed."""
 
     def __init__(self, analysis: _Analysis, values: Floats | None = None) -> None:
-        self._analysis, self._values, self.nodes = analysis, values, analysis.permutation
+        self._analysis = analysis
+        self._values = values
+        self.nodes = analysis.permutation
         self._numeric: Once[Any] = Once()
         self._copy: Once[Supernodal] = Once()
 
@@ -103,9 +105,11 @@ class _Decomposition(Sweeping, Invertible):
         return _Decomposition(self._analysis, self._values)
 
     def decompose(self, values: Floats) -> int:
-        self._values, self._copy = values, Once()
+        self._values = values
+        self._copy = Once()
         # A failure may leave CHOLMOD's factor in any state, so only a sound one is used again.
-        reusable, self._numeric.value = self._numeric.value, None
+        reusable = self._numeric.value
+        self._numeric.value = None
         with self._native() as native:
             if not native.refactors_in_place:
                 reusable = None
@@ -118,17 +122,19 @@ class _Decomposition(Sweeping, Invertible):
 
     def apply(self, b: Floats, *, lower: bool = True, upper: bool = True) -> Floats:
         with self._factored() as (native, numeric):
-            objects = native.objects_to(numeric)
-        if objects:
-            # Its test of near-singularity depends on the nodes' units, and ours has judged J already. A filter can't
+            would_warn = native.would_warn(numeric)
+        if would_warn:
+            # Its test of near-singularity depends on the nodes' units, and ours has checked J already. A filter can't
             # silence it safely, since all threads share the filters, so our copy of its factor solves instead.
             return self.supernodal().apply(b, lower=lower, upper=upper)
         return super().apply(b, lower=lower, upper=upper)
 
     def sweep(self, x: Floats, *, lower: bool, upper: bool) -> None:
         with self._factored() as (native, numeric):
-            for transposed in [False] * lower + [True] * upper:
-                x[:] = native.solve(numeric, x, transposed)
+            if lower:
+                x[:] = native.solve(numeric, x, transposed=False)
+            if upper:
+                x[:] = native.solve(numeric, x, transposed=True)
 
     def supernodal(self) -> Supernodal:
         def convert() -> Supernodal:
@@ -194,7 +200,7 @@ class _Native:
     def solve(self, numeric: Any, b: Floats, transposed: bool) -> Floats:
         return (numeric.solve_Lt if transposed else numeric.solve_L)(b, use_LDLt_decomposition=False)
 
-    def objects_to(self, numeric: Any) -> bool:
+    def would_warn(self, numeric: Any) -> bool:
         """Whether `solve` would warn or raise because the pivots are far apart."""
         return False
 
@@ -228,7 +234,7 @@ class _Native5(_Native):
     def solve(self, numeric: Any, b: Floats, transposed: bool) -> Floats:
         return numeric.solve(b, system="Lt" if transposed else "L")
 
-    def objects_to(self, numeric: Any) -> bool:
+    def would_warn(self, numeric: Any) -> bool:
         return bool(numeric.rcond < _LEAST_RCOND_PER_NODE * len(self.permutation))
 
 

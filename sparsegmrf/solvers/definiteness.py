@@ -20,17 +20,21 @@ PROBE_STEPS = 40
 
 def decide(matrix: Symmetric) -> tuple[str, NotPositiveDefiniteError | None]:
     """The means that settled it, and the error if J isn't definite. Only undecided components are factored."""
-    witness, undecided = np.zeros(matrix.n), np.arange(matrix.n)
+    witness = np.zeros(matrix.n)
+    undecided = np.arange(matrix.n)
     if matrix.n > DENSE_LIMIT:
         certificate = certify(matrix)
-        witness, undecided = certificate.null_vector, np.flatnonzero(certificate.undecided)
+        witness = certificate.null_vector
+        undecided = np.flatnonzero(certificate.undecided)
     kind = "semidefinite"
     if len(undecided):
         part = matrix if len(undecided) == matrix.n else matrix.principal(undecided)
         try:
             decompose_definite(part, DenseDecomposition(part) if part.n <= DENSE_LIMIT else Analysis(part)._allocate())
         except NotPositiveDefiniteError as error:
-            kind, witness = error.kind, witness * (error.kind == kind)
+            # The null vector that dominance found is no part of an indefinite witness.
+            witness = witness * (error.kind == kind)
+            kind = error.kind
             witness[undecided] = error.witness
     means = "a Cholesky factorisation" if len(undecided) else "diagonal dominance"
     return means, not_positive_definite(matrix, kind, witness) if witness.any() else None
@@ -42,14 +46,14 @@ def probe(matrix: Symmetric) -> None:
     if certificate.undecided.any():
         (scaled, root), start = unit_diagonal(matrix), fixed_noise(matrix.n) * certificate.undecided
         if lowest_pair(scaled.csr(), start, PROBE_STEPS)[0] < 1e-6:
-            error = judge(matrix, lowest_direction(scaled.csr(), start, PROBE_STEPS) / root)
+            error = definiteness_error_along(matrix, lowest_direction(scaled.csr(), start, PROBE_STEPS) / root)
             if error:
                 raise error
     if certificate.null_vector.any():
         raise not_positive_definite(matrix, "semidefinite", certificate.null_vector)
 
 
-def judge(matrix: Symmetric, direction: Floats) -> NotPositiveDefiniteError | None:
+def definiteness_error_along(matrix: Symmetric, direction: Floats) -> NotPositiveDefiniteError | None:
     """The error, if a search that starts along this suspicious direction finds J not to be definite."""
     scaled, root = unit_diagonal(matrix)
     found = lowest_direction(scaled.csr(), direction * root, PROBE_STEPS)

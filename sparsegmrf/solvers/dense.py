@@ -8,14 +8,15 @@ from scipy.linalg import lapack, solve_triangular
 from .._base.arrays import EPSILON, Floats, as_columns, inner
 from .._base.matrix import Symmetric, adopt
 from .._runtime.accuracy import warn_if_inaccurate
-from .diagnostics.decomposition import Sweeping
+from .diagnostics.decomposition import InPlaceDecomposition
 from .diagnostics.witness import decompose_definite
 from .interface import Factor, require_pattern
 
 
-class DenseDecomposition(Sweeping):
+class DenseDecomposition(InPlaceDecomposition):
     def __init__(self, pattern: Symmetric) -> None:
-        self.nodes, self._pattern = np.arange(pattern.n), pattern
+        self.nodes = np.arange(pattern.n)
+        self._pattern = pattern
 
     def decompose(self, values: Floats) -> int:
         self._lower, status = lapack.dpotrf(self._pattern.with_data(values).csr().toarray(), lower=True)
@@ -27,8 +28,10 @@ class DenseDecomposition(Sweeping):
         return self._lower.diagonal()
 
     def sweep(self, x: Floats, *, lower: bool, upper: bool) -> None:
-        for form in "N" * lower + "T" * upper:
-            x[:] = solve_triangular(self._lower, x, trans=form, lower=True, check_finite=False)
+        if lower:
+            x[:] = solve_triangular(self._lower, x, trans="N", lower=True, check_finite=False)
+        if upper:
+            x[:] = solve_triangular(self._lower, x, trans="T", lower=True, check_finite=False)
 
 
 class DenseFactor(Factor):

@@ -15,7 +15,9 @@ Dot = Callable[[Floats, Floats], float]
 
 def recurrence(matrix: Any, start: Floats, dot: Dot = inner) -> Iterator[tuple[Floats, float, float]]:
     """Each basis vector with its diagonal and next off-diagonal coefficient, until the Krylov space is spent."""
-    vector, previous, beside = start / np.sqrt(dot(start, start)), np.zeros(len(start)), 0.0
+    vector = start / np.sqrt(dot(start, start))
+    previous = np.zeros(len(start))
+    beside = 0.0
     while True:
         image = matrix @ vector
         image -= beside * previous

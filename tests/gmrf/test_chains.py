@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import sparsegmrf as sg
 from tests.matrices import random_definite, seeds
-from tests.solvers.supernodal.test_factor import ORDERINGS, tiny_jobs
+from tests.solvers.supernodal.test_factor import ORDERINGS, tiny_tasks
 
 STEPS = st.lists(st.sampled_from(["observe", "condition", "constrain", "marginal"]), min_size=1, max_size=5)
 
@@ -21,7 +21,7 @@ def test_any_chain_in_any_units_agrees_with_dense_algebra(n, ordering, threads, 
     mean, unit = cov @ h, 10 ** (rng.uniform(-12, 12) + rng.uniform(-2, 2, n))
     # The field is of unit · x, and the oracle of x.
     solver, inverse = sg.solvers.Cholesky(rng.permutation(n) if ordering == "given" else ordering), sp.diags(1 / unit)
-    with tiny_jobs(), sg.threads(threads):
+    with tiny_tasks(), sg.threads(threads):
         field = sg.GMRF(inverse @ J @ inverse, h / unit, solver=solver)
         for step in steps:
             nodes = np.array(field.labels)

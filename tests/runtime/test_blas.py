@@ -90,7 +90,7 @@ def test_the_users_limits_still_work_after_a_workers_hold(two_threads):
             assert counts() == {1}
 
 
-def test_a_teams_helpers_share_the_callers_hold(two_threads):
+def test_helper_threads_share_the_callers_hold(two_threads):
     meeting = threading.Barrier(3, timeout=60)
 
     def look(_):

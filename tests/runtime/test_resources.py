@@ -15,12 +15,12 @@ import pytest
 
 import sparsegmrf as sg
 from sparsegmrf._runtime import memory, task_graph, threads
-from sparsegmrf._runtime.task_graph import Team, parallel_map
+from sparsegmrf._runtime.task_graph import TaskGraph, parallel_map
 from sparsegmrf.solvers.supernodal.schedule import Schedule
 
 
 def running_threads():
-    """`threading` doesn't know of a team's helpers. Those that have said goodbye get a moment to leave."""
+    """`threading` doesn't know of a task graph's helper threads. Those that have said goodbye get a moment to leave."""
     time.sleep(0.1)
     return len(sys._current_frames())
 
@@ -40,25 +40,25 @@ def test_a_bad_thread_count_is_refused(count):
         pass
 
 
-def test_idle_threads_help_with_a_jobs_pieces():
+def test_idle_threads_help_with_a_tasks_pieces():
     together, met = threading.Barrier(3, timeout=30), []
     with sg.threads(3):
-        team = Team([[]], most_threads=3)
-    team.run(lambda job: team.share(lambda piece: met.append(together.wait()), 3))
+        task_graph = TaskGraph([[]], most_threads=3)
+    task_graph.run(lambda task: task_graph.share(lambda piece: met.append(together.wait()), 3))
     assert sorted(met) == [0, 1, 2]
 
 
 def test_an_error_in_any_thread_reaches_the_caller_and_stops_the_followers():
     started = []
 
-    def work(job):
-        started.append(job)
-        team.share(lambda piece: 1 / (piece - 5), 9)
+    def work(task):
+        started.append(task)
+        task_graph.share(lambda piece: 1 / (piece - 5), 9)
 
     with sg.threads(4):
-        team = Team([[2], [2], []], most_threads=4)
+        task_graph = TaskGraph([[2], [2], []], most_threads=4)
     with pytest.raises(ZeroDivisionError):
-        team.run(work)
+        task_graph.run(work)
     assert 2 not in started
 
 
@@ -87,7 +87,7 @@ def test_helpers_work_beside_the_caller_and_leave_with_the_call():
 
 @pytest.mark.skipif(not hasattr(signal, "pthread_kill"), reason="this system can't signal a thread")
 @pytest.mark.parametrize("again", [False, True])
-def test_ctrl_c_waits_for_the_job_that_a_helper_is_at(again):
+def test_ctrl_c_waits_for_the_task_that_a_helper_is_at(again):
     caller, meeting, finished = threading.get_ident(), threading.Barrier(2, timeout=30), []
 
     def work(_):
@@ -112,16 +112,16 @@ def test_ctrl_c_waits_for_the_job_that_a_helper_is_at(again):
 def test_large_fronts_of_two_branches_wait_for_neither():
     # Front 1 tops one branch. The slight leaf after it hangs under front 4, which tops the other.
     parent, times = np.array([1, 5, 4, 4, 5, -1]), np.array([9e6, 8e6, 1e3, 9e6, 8e6, 8e6])
-    schedule = Schedule(parent, times, share=np.inf, jobs=4)
-    job = next(k for k, (low, high, _) in enumerate(schedule.jobs) if low <= 1 < high)
-    assert schedule.above[job] == [len(schedule.jobs) - 1]
+    schedule = Schedule(parent, times, share=np.inf, tasks=4)
+    task = next(k for k, (low, high, _) in enumerate(schedule.tasks) if low <= 1 < high)
+    assert schedule.above[task] == [len(schedule.tasks) - 1]
 
 
 def order_of_fronts(schedule, count, upward):
     fronts = []
 
-    def note(job, memory, team):
-        fronts.extend(range(job.low, job.high)[:: 1 if upward else -1])
+    def note(task, memory, task_graph):
+        fronts.extend(range(task.low, task.high)[:: 1 if upward else -1])
 
     with sg.threads(1):
         schedule.run(schedule.plan(np.full(count, 8)), note, upward=upward)
@@ -147,11 +147,11 @@ def test_every_front_has_one_turn_on_the_right_side_of_its_parents(seed, upward)
     schedule = Schedule(parent, 10 ** rng.uniform(3, 7, count), share=2e6)
     fronts = order_of_fronts(schedule, count, upward)
     assert sorted(fronts) == list(range(count))
-    turn, children = np.argsort(fronts), np.flatnonzero(parent >= 0)
-    assert ((turn[children] < turn[parent[children]]) == upward).all()
+    position, children = np.argsort(fronts), np.flatnonzero(parent >= 0)
+    assert ((position[children] < position[parent[children]]) == upward).all()
 
 
-def test_a_thread_whose_start_was_interrupted_takes_no_job(monkeypatch):
+def test_a_thread_whose_start_was_interrupted_takes_no_task(monkeypatch):
     late, done = [], []
 
     def interrupt(function, arguments):
@@ -165,10 +165,10 @@ def test_a_thread_whose_start_was_interrupted_takes_no_job(monkeypatch):
     assert not done
 
 
-def test_a_failed_jobs_stack_outlives_the_threads_that_help_with_it(monkeypatch):
+def test_a_failed_tasks_stack_outlives_the_threads_that_help_with_it(monkeypatch):
     schedule = Schedule(np.array([-1, -1]), np.array([1e9, 1e9]), share=1.0)
     both, arrays, alive, empty = threading.Barrier(2, timeout=30), [], [], np.empty
-    slots, serve = schedule.plan(np.array([8, 8])), Team._serve
+    slots, take_tasks = schedule.plan(np.array([8, 8])), TaskGraph._take_tasks
 
     def allocate(size):
         array = empty(size)
@@ -176,17 +176,17 @@ def test_a_failed_jobs_stack_outlives_the_threads_that_help_with_it(monkeypatch)
             arrays.append(weakref.ref(array))
         return array
 
-    def work(job, memory, team):
+    def work(task, memory, task_graph):
         both.wait()
         raise ZeroDivisionError
 
-    def serve_and_look(team, run_job):
-        serve(team, run_job)
+    def take_tasks_and_look(task_graph, run_task):
+        take_tasks(task_graph, run_task)
         both.wait()
         alive.extend(array() is not None for array in arrays)
 
     monkeypatch.setattr(np, "empty", allocate)
-    monkeypatch.setattr(Team, "_serve", serve_and_look)
+    monkeypatch.setattr(TaskGraph, "_take_tasks", take_tasks_and_look)
     with sg.threads(2), pytest.raises(ZeroDivisionError):
         schedule.run(slots, work, upward=True)
     assert alive == [True] * 4

@@ -1,4 +1,4 @@
-"""CHOLMOD's factor, beyond the conformance suite and the verdicts that it shares with ours."""
+"""CHOLMOD's factor, beyond the conformance suite and the diagnoses that it shares with ours."""
 
 import multiprocessing
 import os

@@ -136,7 +136,7 @@ def test_sweeps_visit_every_node_once_and_the_lower_end_of_every_edge_first(J):
     assert (np.argsort(order)[pairs[0]] < np.argsort(order)[pairs[1]]).all()
 
 
-def test_the_rows_of_a_raster_take_turns_in_a_sweep():
+def test_the_rows_of_a_raster_are_interleaved_in_a_sweep():
     order = sweep_order(edges_of(checked_symmetric(grid(6, 6))))
     assert_array_equal(order[:8], [0, 6, 12, 18, 1, 7, 13, 19])
 

@@ -19,17 +19,18 @@ from ..._native.patterns import add_outer
 from ..._runtime.accuracy import warn_if_inaccurate
 from ..._runtime.memory import require_memory
 from ..interface import Factor, Unconstrained, checked_covariances
-from .judgement import DOUBTFUL, judge
+from .properness import NEARLY_SINGULAR, require_proper
 
 
 def decoupled(J: Symmetric, border: Integers) -> Symmetric:
     """J with the identity in the border's rows and columns. Its pattern stays, and with that its analysis."""
-    apart, rows = np.zeros(J.n, bool), J.rows()
+    apart = np.zeros(J.n, bool)
+    rows = J.rows()
     apart[border] = True
     return J.with_data(np.where(apart[rows] | apart[J.indices], rows == J.indices, J.data))
 
 
-class Bordered(Factor):
+class BorderedFactor(Factor):
     """`interior` is the factor of `decoupled(J, border)`, under constraints that don't touch the border."""
 
     def __init__(self, interior: Factor, J: Symmetric, border: Integers) -> None:
@@ -49,8 +50,8 @@ class Bordered(Factor):
         with single_threaded_blas():
             values, vectors = np.linalg.eigh(responses.T @ (J.csr() @ responses))
             responses = responses @ vectors
-        if values[0] < DOUBTFUL:
-            warn_if_inaccurate(judge(J, J, responses[:, 0], np.zeros(J.n, np.int64), values[:1]))
+        if values[0] < NEARLY_SINGULAR:
+            warn_if_inaccurate(require_proper(J, J, responses[:, 0], np.zeros(J.n, np.int64), values[:1]))
         self._F = responses / np.sqrt(values)
         self._log_volume = float(np.log(values * root**2).sum())
 

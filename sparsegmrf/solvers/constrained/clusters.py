@@ -25,7 +25,8 @@ def clusters_of(matrix: sp.csr_array) -> tuple[Integers, Integers]:
 
 def ranks_within(group: Integers) -> Integers:
     """How many earlier items are in each item's group."""
-    order, ranks = np.argsort(group, kind="stable"), np.empty(len(group), np.int64)
+    order = np.argsort(group, kind="stable")
+    ranks = np.empty(len(group), np.int64)
     ranks[order] = np.arange(len(group)) - offsets(np.bincount(group))[group[order]]
     return ranks
 
@@ -38,10 +39,12 @@ def stacks(*groupings: Integers) -> Iterator[list[Integers]]:
     count = max(int(grouping.max(initial=-1)) for grouping in groupings) + 1
     sizes = [np.bincount(grouping, minlength=count) for grouping in groupings]
     orders = [np.append(np.argsort(grouping, kind="stable"), -1) for grouping in groupings]
-    starts, used = [offsets(size) for size in sizes], np.flatnonzero(sizes[0])
+    starts = [offsets(size) for size in sizes]
+    used = np.flatnonzero(sizes[0])
     classes = np.ravel_multi_index([np.frexp(size[used])[1] for size in sizes], (64,) * len(sizes))
     for number in np.unique(classes):
-        chosen, members = used[classes == number, None], []
+        chosen = used[classes == number, None]
+        members = []
         for size, order, start in zip(sizes, orders, starts, strict=True):
             places = np.arange(size[chosen].max())
             members.append(order[np.where(places < size[chosen], start[chosen] + places, -1)])
@@ -52,16 +55,19 @@ def gathered(matrix: sp.csr_array, rows: Integers, columns: Integers) -> Floats:
     """The stack of blocks on these rows and columns. The rows must have no entries elsewhere."""
     (count, height), width = rows.shape, columns.shape[1]
     require_memory(56 * rows.size * width, f"Working on {height:,} overlapping constraints over {width:,} nodes")
-    place, real = np.empty(matrix.shape[1] + 1, np.int64), np.flatnonzero(rows >= 0)
+    place = np.empty(matrix.shape[1] + 1, np.int64)
+    real = np.flatnonzero(rows >= 0)
     place[columns] = np.arange(width)
-    entries, blocks = matrix[rows.ravel()[real]].tocoo(), np.zeros((count * height, width))
+    entries = matrix[rows.ravel()[real]].tocoo()
+    blocks = np.zeros((count * height, width))
     blocks[real[entries.row], place[entries.col]] = entries.data
     return blocks.reshape(count, height, width)
 
 
 def scattered(parts: list[tuple[Floats, Integers, Integers]], shape: tuple[int, int]) -> sp.csr_array:
     """The inverse of `gathered`, for several stacks with their rows and columns."""
-    values, places = [np.empty(0)], [np.empty((2, 0), np.int64)]
+    values = [np.empty(0)]
+    places = [np.empty((2, 0), np.int64)]
     for blocks, rows, columns in parts:
         block, row, column = np.nonzero((blocks != 0) & (rows >= 0)[:, :, None] & (columns >= 0)[:, None, :])
         values.append(blocks[block, row, column])
@@ -76,7 +82,8 @@ def padding(members: Integers) -> Floats:
 
 def left_singular(matrix: sp.csr_array) -> tuple[sp.csr_array, Floats]:
     """An orthogonal U and lengths σ such that U @ matrix has orthogonal rows of those lengths, all at most 1."""
-    k, parts = matrix.shape[0], []
+    k = matrix.shape[0]
+    parts = []
     lengths = np.zeros(k + 1)
     for rows, columns in stacks(*clusters_of(matrix)):
         # Padding gets the length 2, which keeps it from mixing with the real rows and sorts it before them.

@@ -32,14 +32,14 @@ from ..._runtime.memory import require_memory
 from ...errors import InvalidInputError
 from ..interface import Factor, Unconstrained, batches, checked_covariances
 from .clusters import padding, ranks_within, stacks
-from .judgement import DOUBTFUL, judge
+from .properness import NEARLY_SINGULAR, require_proper
 from .subspace import overlaps
 
 # A node is fixed if the constraints leave it less than this share of its variance.
 _UNFREE = 16 * EPSILON
 
 
-class Corrected(Factor):
+class CorrectedFactor(Factor):
     """`base` is the factor of J + diag(weights). Each group that has a weight must have a row of Q.
 
     Where `base` is itself under constraints, `every` has its rows together with Q's.
@@ -57,7 +57,10 @@ class Corrected(Factor):
         super().__init__(J.n)
         self.solves_exactly = base.solves_exactly
         self._every = Q if every is None else every
-        self._base, self._anchored, self._Q, self._Qt = base, J.plus_diagonal(weights), Q, Q.T
+        self._base = base
+        self._anchored = J.plus_diagonal(weights)
+        self._Q = Q
+        self._Qt = Q.T
         anchors = np.flatnonzero(weights)
         # Groups with constraints are numbered from 0, and all others share the next number.
         active, row_group = np.unique(group[Q.indices[Q.indptr[:-1]]], return_inverse=True)
@@ -74,7 +77,8 @@ class Corrected(Factor):
         what = f"Imposing {self._split:,} constraints on one connected part of {J.n:,} nodes"
         require_memory(32 * J.n * width + 48 * Q.shape[0] * width, what)
         # A last row of zeros is there for padding to index.
-        packed, roots = np.zeros((J.n + 1, width)), np.sqrt(weights[anchors])
+        packed = np.zeros((J.n + 1, width))
+        roots = np.sqrt(weights[anchors])
         packed[Q.indices, np.repeat(row_column, np.diff(Q.indptr))] = Q.data
         packed[anchors, anchor_column] = roots
         for batch in batches(width, J.n):
@@ -99,11 +103,14 @@ class Corrected(Factor):
     ) -> float:
         """Turn S[Qᵀ U] into V, in place. Returns an estimate of the relative error."""
         QS, US = (np.vstack([products, packed[-1]]) for products in (QS, US))
-        self._log_volume, error = 0.0, 0.0
+        self._log_volume = 0.0
+        error = 0.0
         inverses = []
-        weakest, claimed = np.zeros(J.n + 1), np.full(row_group.max() + 2, np.nan)
+        weakest = np.zeros(J.n + 1)
+        claimed = np.full(row_group.max() + 2, np.nan)
         for rows, anchors, nodes in stacks(row_group, anchor_group, self._group):
-            first, second = slice(rows.shape[1]), slice(self._split, self._split + anchors.shape[1])
+            first = slice(rows.shape[1])
+            second = slice(self._split, self._split + anchors.shape[1])
             G = QS[rows, first] + padding(rows)
             lower = _cholesky(G)
             pivots = lower.diagonal(axis1=1, axis2=2) ** 2
@@ -117,8 +124,9 @@ class Corrected(Factor):
             cross = inverse @ QS[rows, second]
             values, vectors = np.linalg.eigh(np.eye(anchors.shape[1]) - US[anchors, second] + cross.mT @ cross)
             released = (packed[nodes, second] - imposed @ cross) @ vectors
-            least, weakest[nodes] = values[:, 0], released[:, :, 0]
-            claimed[row_group[rows[:, 0]]] = np.where(least < DOUBTFUL, least * (1 - least), np.nan)
+            least = values[:, 0]
+            weakest[nodes] = released[:, :, 0]
+            claimed[row_group[rows[:, 0]]] = np.where(least < NEARLY_SINGULAR, least * (1 - least), np.nan)
             if least.min() > 0:
                 packed[nodes, second] = released / np.sqrt(values)[:, None]
                 self._log_volume += np.log(values).sum()
@@ -128,7 +136,7 @@ class Corrected(Factor):
         self._whitener = sp.csr_array((entries, (slots, columns)), shape=shape)
         if np.isnan(claimed).all():
             return error
-        return max(error, judge(J, self._anchored, weakest[:-1], self._group, claimed))
+        return max(error, require_proper(J, self._anchored, weakest[:-1], self._group, claimed))
 
     def solve(self, b: ArrayLike) -> Floats:
         return self._solve_with(self._base.solve, as_columns(b, self.shape[0], "b"))
@@ -147,7 +155,8 @@ class Corrected(Factor):
 
     def inverse_diagonal(self) -> Floats:
         before = self._base.inverse_diagonal()
-        after, fixed = before + self._change(), self._fixed
+        after = before + self._change()
+        fixed = self._fixed
         # A constraint that all but fixes a node leaves it a variance that is a difference of large numbers.
         warn_if_inaccurate((EPSILON * before[~fixed] / np.maximum(after, EPSILON * before)[~fixed]).max(initial=0))
         return np.where(fixed, 0.0, np.maximum(after, 0.0))

@@ -11,10 +11,10 @@ from ..._native.components import component_numbers
 from ...errors import NotPositiveDefiniteError
 from ..diagnostics.messages import not_positive_definite
 from ..interface import Factor
-from .border import Bordered, decoupled
-from .correction import Corrected
-from .judgement import without_noise
+from .border import BorderedFactor, decoupled
+from .correction import CorrectedFactor
 from .partition import Partition, plain_partition
+from .properness import without_noise
 
 Factorer = Callable[[Symmetric], Factor]
 
@@ -23,8 +23,10 @@ def factor_on_subspace(J: Symmetric, Q: sp.csr_array, plan: Partition, factor: F
     """A factor whose inverse is J's covariance under Qx = 0. `factor` gets matrices with J's pattern."""
     if not plan.outer.any():
         return _with_border(J, Q, plan, factor)
-    inner, outer = Q[np.flatnonzero(~plan.outer)], Q[np.flatnonzero(plan.outer)]
-    everything, weights = np.zeros(J.n, np.int64), np.zeros(J.n)
+    inner = Q[np.flatnonzero(~plan.outer)]
+    outer = Q[np.flatnonzero(plan.outer)]
+    everything = np.zeros(J.n, np.int64)
+    weights = np.zeros(J.n)
     weights[plan.border] = _weights(J, everything)[plan.border]
     try:
         base = _with_border(J.plus_diagonal(weights), inner, plan, factor)
@@ -33,13 +35,13 @@ def factor_on_subspace(J: Symmetric, Q: sp.csr_array, plan: Partition, factor: F
             raise
         # The outer rows are needed to make the interior proper, so they can't wait.
         return _with_border(J, Q, plain_partition(J, Q), factor)
-    return Corrected(base, J, weights, outer, everything, Q)
+    return CorrectedFactor(base, J, weights, outer, everything, Q)
 
 
 def _with_border(J: Symmetric, Q: sp.csr_array, plan: Partition, factor: Factorer) -> Factor:
     if not len(plan.border):
         return _by_group(J, Q, plan.group, factor)
-    return Bordered(_by_group(decoupled(J, plan.border), Q, plan.group, factor), J, plan.border)
+    return BorderedFactor(_by_group(decoupled(J, plan.border), Q, plan.group, factor), J, plan.border)
 
 
 def _by_group(J: Symmetric, Q: sp.csr_array, group: Integers, factor: Factorer) -> Factor:
@@ -48,7 +50,8 @@ def _by_group(J: Symmetric, Q: sp.csr_array, group: Integers, factor: Factorer) 
     # A constraint is mostly there to remove a flat or nearly flat direction, which an anchor on it removes too.
     row = np.repeat(np.arange(Q.shape[0]), np.diff(Q.indptr))
     anchors = Q.indices[_largest(np.abs(Q.data), row)]
-    available, weights = _weights(J, group), np.zeros(J.n)
+    available = _weights(J, group)
+    weights = np.zeros(J.n)
     flat = sp.csr_array((0, J.n))
     while True:
         weights[anchors] = available[anchors]
@@ -63,7 +66,7 @@ def _by_group(J: Symmetric, Q: sp.csr_array, group: Integers, factor: Factorer) 
             flat = sp.vstack([flat, pieces], format="csr")
             _require_enough_constraints(J, Q, group, flat)
         else:
-            return Corrected(base, J, weights, Q, group)
+            return CorrectedFactor(base, J, weights, Q, group)
 
 
 def _weights(J: Symmetric, group: Integers) -> Floats:

@@ -20,7 +20,8 @@ _FEW_ROWS = 64
 
 class Contradiction(Exception):
     def __init__(self, row: int, gap: float) -> None:
-        self.row, self.gap = row, gap
+        self.row = row
+        self.gap = gap
 
 
 class Orthonormal(NamedTuple):
@@ -29,22 +30,24 @@ class Orthonormal(NamedTuple):
     log_volume: float  # ½ ln det(AAᵀ), over the independent rows
 
 
-class _Ledger(NamedTuple):
+class _RowRecords(NamedTuple):
     """What goes with each row through the elimination. Errors are taken to add in squares."""
 
     e: Floats
     size: Floats  # squared, of the numbers that went into e
-    doubt: Floats  # squared, of the row's own rounding error
+    rounding: Floats  # squared, of the row's own rounding error
     length: Floats  # what was left of the row, or 0 if it depends on the others
 
-    def take(self, rows: Integers) -> "_Ledger":
-        return _Ledger(*(np.where(rows >= 0, column[rows], 0.0) for column in self))
+    def take(self, rows: Integers) -> "_RowRecords":
+        return _RowRecords(*(np.where(rows >= 0, column[rows], 0.0) for column in self))
 
 
 def orthonormal_rows(A: sp.csr_array, e: Floats | None = None, size: Floats | None = None) -> Orthonormal:
     """Raises `Contradiction`. `size` bounds the numbers that each entry of e was computed from."""
-    k, counts = A.shape[0], np.diff(A.indptr)
-    owner, largest = np.repeat(np.arange(k), counts), np.full(k, np.finfo(float).tiny)
+    k = A.shape[0]
+    counts = np.diff(A.indptr)
+    owner = np.repeat(np.arange(k), counts)
+    largest = np.full(k, np.finfo(float).tiny)
     np.maximum.at(largest, owner, np.abs(A.data))
     norms = np.where(counts > 0, largest * np.sqrt(np.bincount(owner, (A.data / largest[owner]) ** 2, k)), 1.0)
     # Short rows go first, so that few rows fill in.
@@ -52,22 +55,22 @@ def orthonormal_rows(A: sp.csr_array, e: Floats | None = None, size: Floats | No
     unit = sp.csr_array((A.data / norms[owner], A.indices, A.indptr), shape=A.shape)[order]
     e = np.zeros(k) if e is None else (e / norms)[order]
     size = np.abs(e) if size is None else (size / norms)[order]
-    ledger = _Ledger(e, size**2, np.full(k, EPSILON**2), np.ones(k))
+    records = _RowRecords(e, size**2, np.full(k, EPSILON**2), np.ones(k))
     try:
         with single_threaded_blas():
-            Q = _eliminate_all(unit, ledger)
+            Q = _eliminate_all(unit, records)
     except Contradiction as error:
         raise Contradiction(int(order[error.row]), error.gap * norms[order[error.row]]) from None
-    kept = np.flatnonzero(ledger.length)
-    return Orthonormal(Q[kept], ledger.e[kept], float(np.log(ledger.length[kept] * norms[order[kept]]).sum()))
+    kept = np.flatnonzero(records.length)
+    return Orthonormal(Q[kept], records.e[kept], float(np.log(records.length[kept] * norms[order[kept]]).sum()))
 
 
-def _eliminate_all(unit: sp.csr_array, ledger: _Ledger) -> sp.csr_array:
+def _eliminate_all(unit: sp.csr_array, records: _RowRecords) -> sp.csr_array:
     k, n = unit.shape
     if np.bincount(unit.indices, minlength=1).max() <= 1 and unit.data.all() and np.diff(unit.indptr).all():
         return unit  # rows that share no node are orthogonal already
     split, clusters = _split(unit)
-    parts = [_eliminate(gathered(unit, rows, columns), rows, columns, ledger) for rows, columns in stacks(*clusters)]
+    parts = [_eliminate(gathered(unit, rows, columns), rows, columns, records) for rows, columns in stacks(*clusters)]
     Q = scattered(parts, (k, n))
     if split == k:
         return Q
@@ -76,10 +79,10 @@ def _eliminate_all(unit: sp.csr_array, ledger: _Ledger) -> sp.csr_array:
     for _ in range(2):
         shares = (Q @ late.T).T
         late -= shares @ Q
-        ledger.e[split:] -= shares @ ledger.e
-        for column in (ledger.size, ledger.doubt):
+        records.e[split:] -= shares @ records.e
+        for column in (records.size, records.rounding):
             column[split:] += shares**2 @ column
-    return Q + scattered([_eliminate(late[None], np.arange(split, k)[None], np.arange(n)[None], ledger)], (k, n))
+    return Q + scattered([_eliminate(late[None], np.arange(split, k)[None], np.arange(n)[None], records)], (k, n))
 
 
 def _split(unit: sp.csr_array) -> tuple[int, tuple[Integers, Integers]]:
@@ -92,49 +95,56 @@ def _split(unit: sp.csr_array) -> tuple[int, tuple[Integers, Integers]]:
 
     k, n = unit.shape
     best = attempt(0)
-    late, most = 1, np.bincount(best[2][0], minlength=1).max()
+    late = 1
+    most = np.bincount(best[2][0], minlength=1).max()
     while most > _FEW_ROWS and 2 * late < most and late * n < best[0]:
-        best, late = min(best, attempt(late), key=lambda found: found[0]), 2 * late
+        best = min(best, attempt(late), key=lambda found: found[0])
+        late = 2 * late
     return best[1:]
 
 
-def _eliminate(blocks: Floats, rows: Integers, columns: Integers, whole: _Ledger) -> tuple[Floats, Integers, Integers]:
-    ledger, real = whole.take(rows), rows >= 0
-    _sweep(blocks, rows, ledger, 0, rows.shape[1])
+def _eliminate(
+    blocks: Floats, rows: Integers, columns: Integers, whole: _RowRecords
+) -> tuple[Floats, Integers, Integers]:
+    records = whole.take(rows)
+    real = rows >= 0
+    _sweep(blocks, rows, records, 0, rows.shape[1])
     # Scaling up what little is left of a row also scales up its rounding errors along the earlier rows.
-    if ((ledger.length > 0) & (ledger.length < 0.1)).any():
-        _sweep(blocks, rows, ledger._replace(doubt=np.zeros(rows.shape)), 0, rows.shape[1])
-    for column, part in zip(whole, ledger, strict=True):
+    if ((records.length > 0) & (records.length < 0.1)).any():
+        _sweep(blocks, rows, records._replace(rounding=np.zeros(rows.shape)), 0, rows.shape[1])
+    for column, part in zip(whole, records, strict=True):
         column[rows[real]] = part[real]
     return blocks, rows, columns
 
 
-def _sweep(blocks: Floats, rows: Integers, ledger: _Ledger, low: int, high: int) -> None:
+def _sweep(blocks: Floats, rows: Integers, records: _RowRecords, low: int, high: int) -> None:
     """Make the rows from low to high orthonormal, by halves so that the work is in matrix products."""
     if high - low == 1:
-        _normalise(blocks[:, low], rows[:, low], _Ledger(*(column[:, low] for column in ledger)))
+        _normalise(blocks[:, low], rows[:, low], _RowRecords(*(column[:, low] for column in records)))
         return
     middle = (low + high) // 2
-    done, rest = slice(low, middle), slice(middle, high)
-    _sweep(blocks, rows, ledger, low, middle)
+    done = slice(low, middle)
+    rest = slice(middle, high)
+    _sweep(blocks, rows, records, low, middle)
     for _ in range(2):
         shares = blocks[:, rest] @ blocks[:, done].mT
         blocks[:, rest] -= shares @ blocks[:, done]
-        ledger.e[:, rest] -= np.einsum("gij,gj->gi", shares, ledger.e[:, done])
-        for column in (ledger.size, ledger.doubt):
+        records.e[:, rest] -= np.einsum("gij,gj->gi", shares, records.e[:, done])
+        for column in (records.size, records.rounding):
             column[:, rest] += np.einsum("gij,gj->gi", shares**2, column[:, done])
-    _sweep(blocks, rows, ledger, middle, high)
+    _sweep(blocks, rows, records, middle, high)
 
 
-def _normalise(vectors: Floats, rows: Integers, ledger: _Ledger) -> None:
-    length, noise = np.linalg.norm(vectors, axis=1), 16 * np.sqrt(ledger.doubt)
+def _normalise(vectors: Floats, rows: Integers, records: _RowRecords) -> None:
+    length = np.linalg.norm(vectors, axis=1)
+    noise = 16 * np.sqrt(records.rounding)
     independent = length > _INDEPENDENCE + noise
-    wrong = ~independent & (np.abs(ledger.e) > (_AGREEMENT + noise) * np.sqrt(ledger.size))
+    wrong = ~independent & (np.abs(records.e) > (_AGREEMENT + noise) * np.sqrt(records.size))
     if wrong.any():
-        raise Contradiction(int(rows[wrong][0]), float(ledger.e[wrong][0]))
+        raise Contradiction(int(rows[wrong][0]), float(records.e[wrong][0]))
     scale = np.divide(1.0, length, out=np.zeros(len(length)), where=independent)
     vectors *= scale[:, None]
-    ledger.e[:] *= scale
-    ledger.size[:] *= scale**2
-    ledger.doubt[:] *= scale**2
-    ledger.length[:] *= length * independent
+    records.e[:] *= scale
+    records.size[:] *= scale**2
+    records.rounding[:] *= scale**2
+    records.length[:] *= length * independent

@@ -25,7 +25,9 @@ class Subspace:
     """
 
     def __init__(self, A: sp.csr_array, e: Floats, size: Floats | None = None) -> None:
-        self.A, self.e, self.size = A.copy(), e, np.abs(e) if size is None else size
+        self.A = A.copy()
+        self.e = e
+        self.size = np.abs(e) if size is None else size
         self.A.eliminate_zeros()
         self.Q, self.offset, _ = orthonormal_rows(self.A, e, self.size)
         self.count: int = self.Q.shape[0]

@@ -47,7 +47,7 @@ class Decomposition(ABC):
         return result
 
 
-class Sweeping(Decomposition):
+class InPlaceDecomposition(Decomposition):
     """A decomposition that solves in place, in the order of L's columns."""
 
     @abstractmethod

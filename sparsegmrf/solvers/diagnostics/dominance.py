@@ -29,7 +29,8 @@ class Certificate(NamedTuple):
 
 def is_safely_dominant(matrix: Symmetric) -> bool:
     """Whether Gershgorin's discs alone prove that Ĵ has no eigenvalue below SAFE."""
-    graph, spans = graph_of(matrix), row_spans(matrix.n, len(matrix.data))
+    graph = graph_of(matrix)
+    spans = row_spans(matrix.n, len(matrix.data))
     return all(parallel_map(lambda span: _dominates(graph, matrix.data, *span), spans))
 
 
@@ -70,11 +71,18 @@ def _certify(graph: Graph, values: Floats, work: _Work, result: Certificate) -> 
         if signs[root] != 0.0:
             continue
         # The first search finds the component, with its slacks and signs, and queues its anchored nodes.
-        component[0], signs[root] = root, 1.0
-        size, head, anchors, balanced, least, most = 1, 0, 0, True, np.inf, -np.inf
+        component[0] = root
+        signs[root] = 1.0
+        size = 1
+        head = 0
+        anchors = 0
+        balanced = True
+        least = np.inf
+        most = -np.inf
         while head < size:
             look_ahead(graph, component, head, size)
-            node, total = component[head], 0.0
+            node = component[head]
+            total = 0.0
             head += 1
             for k in range(graph.start[node], graph.start[node + 1]):
                 other = graph.neighbours[k]
@@ -89,13 +97,16 @@ def _certify(graph: Graph, values: Floats, work: _Work, result: Certificate) -> 
                     balanced &= signs[other] == wanted
             slack[node] = diagonal[node] - total
             share = slack[node] / max(abs(diagonal[node]), total) if slack[node] != 0.0 else 0.0
-            least, most = min(least, share), max(most, share)
+            least = min(least, share)
+            most = max(most, share)
             if share > 2 * INDEFINITE:
                 resistance[node], queue[anchors] = 1.0 / slack[node], node
                 anchors += 1
 
         # The second goes out from the anchors. Each bounds its own nodes, so only the others add up.
-        head, reached, weight = 0, anchors, 0.0
+        head = 0
+        reached = anchors
+        weight = 0.0
         while head < reached:
             node = queue[head]
             head += 1

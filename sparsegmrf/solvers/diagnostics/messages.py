@@ -42,7 +42,7 @@ class _Groups(NamedTuple):
 def not_positive_definite(
     matrix: Symmetric, kind: str, witness: Floats, labels_at: Namer = np.ndarray.tolist
 ) -> NotPositiveDefiniteError:
-    """The error for this verdict. `labels_at` turns positions into the names that the user knows."""
+    """The error for this kind and witness. `labels_at` turns positions into the names that the user knows."""
     if kind == "indefinite":
         witness = _normalised(witness)
         text = _explain_indefinite(matrix, witness, labels_at)

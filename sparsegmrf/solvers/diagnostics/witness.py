@@ -1,6 +1,6 @@
 """Whether a Cholesky factorisation shows J to be definite, and a witness where it doesn't.
 
-Positive pivots prove little, since rounding lets singular matrices through. Every verdict here refers to the
+Positive pivots prove little, since rounding lets singular matrices through. Every test here refers to the
 least eigenvalue λ of Ĵ, which is J scaled to a unit diagonal, and so doesn't depend on the nodes' units.
 """
 
@@ -40,7 +40,8 @@ def decompose_definite(
 
 def unit_diagonal(matrix: Symmetric) -> tuple[Symmetric, Floats]:
     """Ĵ, and the roots of J's diagonal. It raises if one node or one edge shows J to be indefinite."""
-    rows, diagonal = matrix.rows(), matrix.diagonal()
+    rows = matrix.rows()
+    diagonal = matrix.diagonal()
     if (witness := _small_witness(matrix, rows, diagonal)) is not None:
         raise not_positive_definite(matrix, "indefinite", witness)
     root = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
@@ -66,8 +67,10 @@ def diagnose(matrix: Symmetric, decomposition: Decomposition) -> NotPositiveDefi
 
 def concentrate(scaled: Symmetric, direction: Floats) -> Floats:
     """Keep only a direction's largest entries, but enough of them for most of its negative curvature."""
-    matrix, ranking = scaled.csr(), np.argsort(-np.abs(direction), kind="stable")
-    goal, count = 0.9 * inner(direction, matrix @ direction), 2
+    matrix = scaled.csr()
+    ranking = np.argsort(-np.abs(direction), kind="stable")
+    goal = 0.9 * inner(direction, matrix @ direction)
+    count = 2
     while True:
         trimmed = direction.copy()
         trimmed[ranking[count:]] = 0.0
@@ -90,15 +93,18 @@ def _small_witness(matrix: Symmetric, rows: Integers, diagonal: Floats) -> Float
     weak, strong = sorted((rows[entry], matrix.indices[entry]), key=lambda node: diagonal[node])
     coupling = matrix.data[entry]
     if diagonal[weak] > 0:
-        witness[weak], witness[strong] = 1 / root[weak], -np.sign(coupling) / root[strong]
+        witness[weak] = 1 / root[weak]
+        witness[strong] = -np.sign(coupling) / root[strong]
     else:
-        witness[weak], witness[strong] = 1.0, -coupling / (diagonal[strong] or abs(coupling))
+        witness[weak] = 1.0
+        witness[strong] = -coupling / (diagonal[strong] or abs(coupling))
     return witness
 
 
 def _direction_of_pivot(matrix: Symmetric, rows: Integers, decomposition: Decomposition, column: int) -> Floats:
     """The v whose curvature is this column's pivot: 1 at its node, and the best response on the earlier ones."""
-    earlier, node = np.zeros(matrix.n, bool), decomposition.nodes[column]
+    earlier = np.zeros(matrix.n, bool)
+    node = decomposition.nodes[column]
     earlier[decomposition.nodes[:column]] = True
     # With the identity in the later rows the earlier ones factor as they just did.
     leading = np.where(earlier[rows] & earlier[matrix.indices], matrix.data, rows == matrix.indices)
@@ -119,5 +125,6 @@ def _inverse_iteration(decomposition: Decomposition, root: Floats, steps: int) -
 
 def curvature_of(matrix: Symmetric, direction: Floats) -> tuple[float, float]:
     """vᵀJv, and how much of it rounding could explain."""
-    J, size = matrix.csr(), np.abs(direction)
+    J = matrix.csr()
+    size = np.abs(direction)
     return inner(direction, J @ direction), SINGULAR * inner(size, abs(J) @ size)

@@ -1,7 +1,7 @@
 """The choice between Jacobi's preconditioner and multigrid. It counts work, and so never depends on timing.
 
 Neither cost is known beforehand: Jacobi's grows with the condition number, and multigrid's with the fill of its levels,
-which on a social graph become dense. So the two take turns. Before each level is made, Jacobi gets steps in proportion
+which on a social graph become dense. So the two alternate. Before each level is made, Jacobi gets steps in proportion
 to what that level will cost, to solve for noise. If it gets there first it wins, and has learnt the spectrum as well.
 """
 

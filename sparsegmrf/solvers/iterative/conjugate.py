@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from ..._base.arrays import Floats
 from ...errors import ConvergenceError
-from .functions import Curved
+from .functions import NonpositiveCurvature
 from .multigrid import Preconditioner
-from .products import Operator, advance, turn
+from .products import Operator, advance, update_direction
 from .refinement import SPENT, Refinement, Unsolved
 
 # No definite J in double precision lets rᵀMr grow this much.
@@ -37,17 +37,17 @@ def recurrences(
     before = np.full(len(active), np.inf)
     first = product = precondition(r, z)
     while active.any():
-        turn(np.where(active, product / before, 0.0), z, p)
+        update_direction(np.where(active, product / before, 0.0), z, p)
         curvature = J.multiply_and_dot(p, q)
         if (bad := active & ~((curvature > 0) & (product > 0) & np.isfinite(curvature))).any():
-            raise Curved(p[:, np.argmax(bad)].copy(), [])
+            raise NonpositiveCurvature(p[:, np.argmax(bad)].copy(), [])
         before = np.where(active, product, np.inf)
         yield np.sqrt(advance(np.where(active, product, 0.0) / np.where(active, curvature, 1.0), p, q, x, r))
         if not active.any():
             return
         product = precondition(r, z)
         if (bad := active & (product > _DIVERGED * first)).any():
-            raise Curved(x[:, np.argmax(bad)].copy(), [])
+            raise NonpositiveCurvature(x[:, np.argmax(bad)].copy(), [])
         active &= ~(np.abs(product) <= SPENT * first)
 
 
@@ -64,8 +64,8 @@ def conjugate_gradients(J: Operator, precondition: Preconditioner, columns: list
         while not all(column.over for column in columns):
             _run_pass(J, precondition, columns, limits, history)
         return np.array([column.solution() for column in columns])
-    except Curved as error:
-        raise Curved(error.direction, history) from None
+    except NonpositiveCurvature as error:
+        raise NonpositiveCurvature(error.direction, history) from None
     except Unsolved as error:
         remedy = "Rounding allows no less for this J. Raise tol"
         if error.exhausted:

@@ -16,9 +16,9 @@ from ..._base.arrays import Floats, as_columns
 from ..._base.matrix import Symmetric
 from ..._runtime.memory import require_memory
 from ...errors import ConvergenceError
-from ..definiteness import judge
+from ..definiteness import definiteness_error_along
 from ..interface import Factor
-from .functions import Curved, Scaled, inverse_root
+from .functions import NonpositiveCurvature, Scaled, inverse_root
 from .products import Operator
 
 # What subtracting the terms may leave of a zero, as a share of the diagonal.
@@ -31,7 +31,8 @@ def dominant_root(rows: sp.csr_array, sizes: Floats, first: int = 0) -> sp.csr_a
     if (slack < -_ROUNDING * sizes).any():
         return None
     require_memory(40 * rows.nnz, "The square root of J that draws need")
-    edges, loose = sp.triu(rows, first + 1, format="coo"), np.flatnonzero(slack > 0)
+    edges = sp.triu(rows, first + 1, format="coo")
+    loose = np.flatnonzero(slack > 0)
     root = np.sqrt(np.abs(edges.data))
     values = np.append(np.column_stack([root, np.copysign(root, edges.data)]), np.sqrt(slack[loose]))
     columns = np.append(np.column_stack([edges.row + first, edges.col]), (loose + first).astype(edges.col.dtype))
@@ -39,18 +40,22 @@ def dominant_root(rows: sp.csr_array, sizes: Floats, first: int = 0) -> sp.csr_a
     return sp.csr_array((values, columns, starts.astype(columns.dtype)), shape=(len(starts) - 1, rows.shape[1]))
 
 
-class Drawing(Factor):
+class PerturbationFactor(Factor):
     """`terms` are rows whose Gram matrix is a part of J. A subclass says how to solve."""
 
     solves_exactly = False
 
     def __init__(self, matrix: Symmetric, terms: sp.csr_array | None, tol: float, most_steps: int) -> None:
         super().__init__(matrix.n)
-        self._matrix, self._terms, self._tol, self._most_steps = matrix, terms, tol, most_steps
+        self._matrix = matrix
+        self._terms = terms
+        self._tol = tol
+        self._most_steps = most_steps
 
     @cached_property
     def _root(self) -> sp.csr_array | None:
-        J, terms = self._matrix.csr(), self._terms
+        J = self._matrix.csr()
+        terms = self._terms
         if (root := dominant_root(J, J.diagonal())) is not None or terms is None:
             return root
         rest = dominant_root(sp.csr_array(J - terms.T @ terms), J.diagonal())
@@ -77,7 +82,7 @@ class Drawing(Factor):
         raise self._unsupported("all variances", ", estimate_var(), which has standard errors, or cov(nodes) for a few")
 
 
-class Perturbed(Drawing):
+class Perturbed(PerturbationFactor):
     """Draws on top of any factor's solves."""
 
     def __init__(self, matrix: Symmetric, solve: Callable[[ArrayLike], Floats]) -> None:
@@ -101,9 +106,9 @@ def scaled_operator(matrix: Symmetric, steps: int) -> Scaled:
 def explained(matrix: Symmetric) -> Iterator[None]:
     try:
         yield
-    except Curved as error:
-        verdict = judge(matrix, error.direction) if np.isfinite(error.direction).all() else None
-        raise verdict or ConvergenceError(
+    except NonpositiveCurvature as error:
+        not_definite = definiteness_error_along(matrix, error.direction) if np.isfinite(error.direction).all() else None
+        raise not_definite or ConvergenceError(
             "The iteration broke down, as J is at best barely definite. sparsegmrf.graph.definiteness can tell.",
             error.history,
         ) from None

@@ -30,7 +30,8 @@ def rao_blackwellised(J: Any, diagonal: Floats, draws: Any) -> Estimate:
 
     The second term's estimate is that term times χ² / samples, which gives its error.
     """
-    squares, count = np.zeros(len(diagonal)), 0
+    squares = np.zeros(len(diagonal))
+    count = 0
     for x in draws:
         x -= J @ x / diagonal[:, None]
         squares += np.einsum("ij,ij->i", x, x)

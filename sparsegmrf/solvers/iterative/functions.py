@@ -21,7 +21,7 @@ _SHIFTS = np.exp(np.arange(-100, 75, _STEP))
 _QUADRATURE_RESIDUAL = 1e-4
 
 
-class Curved(Exception):
+class NonpositiveCurvature(Exception):
     """J, or else the preconditioner, doesn't curve upwards along this direction."""
 
     def __init__(self, direction: Floats, history: list[float]) -> None:
@@ -43,7 +43,8 @@ class Scaled(NamedTuple):
 
 def inverse_root(scaled: Scaled, z: Floats, tol: float) -> Floats:
     """A vector with the covariance J⁻¹, for white noise z. The recurrence runs twice, to need no basis."""
-    result, length = np.zeros(len(z)), np.sqrt(scaled.dot(z, z))
+    result = np.zeros(len(z))
+    length = np.sqrt(scaled.dot(z, z))
     if not length:
         return result
     weights = sum(np.sqrt(t) * column for t, column in _resolvents(_coefficients(scaled, z, tol)))
@@ -60,11 +61,13 @@ def log_form(scaled: Scaled, z: Floats) -> float:
 
 
 def _coefficients(scaled: Scaled, z: Floats, tol: float) -> Floats:
-    steps, history, eliminated = list[tuple[float, float]](), [1.0], 0.0
+    steps = list[tuple[float, float]]()
+    history = [1.0]
+    eliminated = 0.0
     for _, diagonal, beside in recurrence(scaled, z, scaled.dot):
         steps.append((diagonal, beside))
         if not (pivot := diagonal - eliminated) > 0:
-            raise Curved(lowest_direction(scaled, z, len(steps), scaled.dot) / scaled.root, history)
+            raise NonpositiveCurvature(lowest_direction(scaled, z, len(steps), scaled.dot) / scaled.root, history)
         eliminated = beside**2 / pivot
         history.append(history[-1] * beside / pivot)
         if history[-1] <= tol:
@@ -80,6 +83,8 @@ def _coefficients(scaled: Scaled, z: Floats, tol: float) -> Floats:
 
 
 def _resolvents(steps: Floats) -> Iterator[tuple[float, Floats]]:
-    diagonal, beside, first = steps[:, 0], steps[:-1, 1], np.eye(len(steps), 1)
+    diagonal = steps[:, 0]
+    beside = steps[:-1, 1]
+    first = np.eye(len(steps), 1)
     for t in _SHIFTS:
         yield t, lapack.dptsv(diagonal + t, beside, first)[2][:, 0] if len(beside) else 1 / (diagonal + t)

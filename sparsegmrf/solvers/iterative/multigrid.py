@@ -13,7 +13,7 @@ from ..._base.matrix import Symmetric
 from ..._runtime.accuracy import collect_accuracy_warnings
 from ..._runtime.memory import require_memory
 from ...errors import ConvergenceError, NotPositiveDefiniteError
-from ..definiteness import judge
+from ..definiteness import definiteness_error_along
 from ..supernodal.factor import CholeskyFactor, cholesky
 from .products import Operator
 
@@ -24,7 +24,8 @@ _COARSENING = {
     "CF": ("RS", {"second_pass": True}),
     "interpolation": "direct",
 }
-_COARSEST, _MOST_FACTORED = 300, 5000
+_COARSEST = 300
+_MOST_FACTORED = 5000
 _MOST_LEVELS = 40
 # Scaled by its rows' absolute sums a level has no eigenvalue above 1. These are the reciprocals of the roots of
 # Chebyshev's quadratic on [1/5, 1].
@@ -97,7 +98,7 @@ class Multigrid:
                 direction = direction if level.up is None else level.up @ direction
             if self._units is not None:
                 direction = direction / self._units
-            raise judge(matrix, direction) or ConvergenceError(
+            raise definiteness_error_along(matrix, direction) or ConvergenceError(
                 'Multigrid\'s coarsest level is singular to working precision. Use preconditioner="jacobi".'
             ) from None
 

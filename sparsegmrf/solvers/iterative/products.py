@@ -16,8 +16,9 @@ from ..._native.jit import kernel
 from ..._native.vector import LANES, load, store, zeros
 from ..._runtime.task_graph import parallel_map
 
-# A span should outlast the start of its job, and there should be enough of them to balance the threads.
-_LEAST_WORK, _MOST_SPANS = 300_000, 32
+# A span should outlast the start of its task, and there should be enough of them to balance the threads.
+_LEAST_WORK = 300_000
+_MOST_SPANS = 32
 # What a pass leaves in `out`, with s = scale: Ax; b − Ax; x + weight · s · (b − Ax); out + Ax.
 _PRODUCT, _RESIDUAL, _RELAXED, _ADDED = range(4)
 
@@ -74,9 +75,9 @@ def advance(step: Floats, p: Floats, q: Floats, x: Floats, r: Floats) -> Floats:
     return _by_spans(lambda *span: _advance(step, p, q, x, r, *span), x)
 
 
-def turn(share: Floats, z: Floats, p: Floats) -> None:
+def update_direction(share: Floats, z: Floats, p: Floats) -> None:
     """p = z + share · p."""
-    _by_spans(lambda low, high, _: _turn(share, z, p, low, high), p)
+    _by_spans(lambda low, high, _: _update_direction(share, z, p, low, high), p)
 
 
 def _by_spans(work: Callable[[int, int, Floats], None], like: Floats, entries: int = 0) -> Floats:
@@ -86,7 +87,7 @@ def _by_spans(work: Callable[[int, int, Floats], None], like: Floats, entries: i
     if count < 2:
         work(0, n, sums[0])
     else:
-        parallel_map(lambda job: work(n * job // count, n * (job + 1) // count, sums[job]), range(count))
+        parallel_map(lambda task: work(n * task // count, n * (task + 1) // count, sums[task]), range(count))
     return sums[:, :k].sum(axis=0)
 
 
@@ -94,7 +95,8 @@ def _by_spans(work: Callable[[int, int, Floats], None], like: Floats, entries: i
 def _sweep_one(
     A: _Rows, mode: int, x: Floats, b: Floats, weight: float, out: Floats, low: int, high: int, sums: Floats
 ) -> None:
-    source, total = block(x, 0, 1), 0.0
+    source = block(x, 0, 1)
+    total = 0.0
     for row in range(np.uint64(low), np.uint64(high)):
         value = 0.0
         for entry in range(A.start[row], A.start[row + np.uint64(1)]):
@@ -115,11 +117,16 @@ def _sweep_one(
 def _sweep_many(
     A: _Rows, mode: int, x: Floats, b: Floats, weight: float, out: Floats, low: int, high: int, sums: Floats
 ) -> None:
-    k, zero = x.shape[1], zeros(LANES)
-    source, others, target, totals = block(x, 0, k), block(b, 0, k), block(out, 0, k), block(sums, 0, k)
+    k = x.shape[1]
+    zero = zeros(LANES)
+    source = block(x, 0, k)
+    others = block(b, 0, k)
+    target = block(out, 0, k)
+    totals = block(sums, 0, k)
     for row in range(low, high):
         for j in range(0, k, LANES):
-            value, count = zero, k - j
+            value = zero
+            count = k - j
             for entry in range(A.start[row], A.start[row + 1]):
                 value += load(zero, source, j, A.column[entry], count) * A.value[entry]
             given = load(zero, others, j, row, count)
@@ -135,8 +142,11 @@ def _sweep_many(
 
 @kernel
 def _scaled(scale: Floats, weight: float, b: Floats, out: Floats, low: int, high: int, sums: Floats) -> None:
-    k, zero = b.shape[1], zeros(LANES)
-    source, target, totals = block(b, 0, k), block(out, 0, k), block(sums, 0, k)
+    k = b.shape[1]
+    zero = zeros(LANES)
+    source = block(b, 0, k)
+    target = block(out, 0, k)
+    totals = block(sums, 0, k)
     if k == 1:
         total = 0.0
         for row in range(low, high):
@@ -153,17 +163,23 @@ def _scaled(scale: Floats, weight: float, b: Floats, out: Floats, low: int, high
 
 @kernel
 def _advance(step: Floats, p: Floats, q: Floats, x: Floats, r: Floats, low: int, high: int, sums: Floats) -> None:
-    k, zero = x.shape[1], zeros(LANES)
-    along, image, place, rest = block(p, 0, k), block(q, 0, k), block(x, 0, k), block(r, 0, k)
+    k = x.shape[1]
+    zero = zeros(LANES)
+    along = block(p, 0, k)
+    image = block(q, 0, k)
+    place = block(x, 0, k)
+    rest = block(r, 0, k)
     if k == 1:
-        length, total = step[0], 0.0
+        length = step[0]
+        total = 0.0
         for row in range(low, high):
             place[row, 0] += length * along[row, 0]
             rest[row, 0] = value = rest[row, 0] - length * image[row, 0]
             total += value * value
         sums[0] = total
         return
-    steps, totals = block(step, 0, k), block(sums, 0, k)
+    steps = block(step, 0, k)
+    totals = block(sums, 0, k)
     for row in range(low, high):
         for j in range(0, k, LANES):
             count = k - j
@@ -175,9 +191,12 @@ def _advance(step: Floats, p: Floats, q: Floats, x: Floats, r: Floats, low: int,
 
 
 @kernel
-def _turn(share: Floats, z: Floats, p: Floats, low: int, high: int) -> None:
-    k, zero = p.shape[1], zeros(LANES)
-    shares, new, old = block(share, 0, k), block(z, 0, k), block(p, 0, k)
+def _update_direction(share: Floats, z: Floats, p: Floats, low: int, high: int) -> None:
+    k = p.shape[1]
+    zero = zeros(LANES)
+    shares = block(share, 0, k)
+    new = block(z, 0, k)
+    old = block(p, 0, k)
     if k == 1:
         kept = share[0]
         for row in range(low, high):

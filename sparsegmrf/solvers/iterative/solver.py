@@ -17,7 +17,7 @@ from ..definiteness import probe
 from ..interface import Factor, Solver
 from .automatic import multigrid_if_it_pays
 from .conjugate import Limits, conjugate_gradients, improve
-from .drawing import Drawing, explained, most_steps
+from .drawing import PerturbationFactor, explained, most_steps
 from .multigrid import Coarsening, Multigrid, Preconditioner
 from .products import Operator
 from .refinement import Refinement
@@ -88,7 +88,8 @@ class ConjugateGradient(Iterative):
             raise InvalidInputError(f"preconditioner must be one of {_PRECONDITIONERS}, not {preconditioner!r}.")
         if callback is not None and not callable(callback):
             raise InvalidInputError(f"callback must be a function of the iteration and the residual, not {callback!r}.")
-        self._preconditioner, self._callback = preconditioner, callback
+        self._preconditioner = preconditioner
+        self._callback = callback
 
     def _factor_with(self, matrix: Symmetric, terms: sp.csr_array | None) -> Factor:
         probe(matrix)
@@ -99,7 +100,7 @@ class ConjugateGradient(Iterative):
         return {"tol": self._tol, "max_iter": self._max_iter, "preconditioner": self._preconditioner}
 
 
-class _Iteration(Drawing):
+class _Iteration(PerturbationFactor):
     _name = "Conjugate gradients"
 
     def __init__(self, matrix: Symmetric, terms: sp.csr_array | None, limits: Limits, preconditioner: str) -> None:

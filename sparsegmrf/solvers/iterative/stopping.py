@@ -48,7 +48,7 @@ class _Limits(NamedTuple):
 
 
 class StoppingRule:
-    """For one J. `exact` says that each pass is a direct solve, whose conditioning has been judged already.
+    """For one J. `exact` says that each pass is a direct solve, whose conditioning has been checked already.
 
     `stationary` says that the iteration repeats one fixed step, as the textbook's belief propagation does.
     """

@@ -111,10 +111,12 @@ def _count_columns(
         counts[column] = 0
         latest[column] = -1
         shortcut[column] = column
-    nnz, flops = 0, 0.0
+    nnz = 0
+    flops = 0.0
     for column in range(len(nodes)):
         look_ahead(graph, nodes, column, len(nodes))
-        node, entries = nodes[column], 0
+        node = nodes[column]
+        entries = 0
         for entry in range(graph.start[node], graph.start[node + np.uint32(1)]):
             row = position[graph.neighbours[entry]]
             if row >= column:

@@ -15,7 +15,7 @@ from ..._native.jit import kernel, routine, signed
 from ..._runtime.task_graph import parallel_map
 
 _LEAF = 12  # regions this small become one dense front anyway
-_ONE_JOB = 40_000  # a region this small fits the cache, and one thread finishes it
+_ONE_TASK = 40_000  # a region this small fits the cache, and one thread finishes it
 _THOROUGH = 10_000  # regions this large get more searches, as their separators hold most of the flops
 _MAX_DEPTH = 64  # only a graph without good separators gets this deep; it bounds the time
 _CUT = 2**30  # the mark of a separator's nodes, above that of every search
@@ -60,7 +60,7 @@ def _cut(graph: Graph, order: Integers, depth: int, postpone: int) -> list[_Regi
         Search(np.zeros(n, np.int32), np.empty(n, np.uint32), np.empty(n + 2, np.uint32)),
         np.empty((n // _LEAF + 2, 4), np.int64),
     )
-    count = _dissect(graph, work, depth, postpone if n > _ONE_JOB else 0)
+    count = _dissect(graph, work, depth, postpone if n > _ONE_TASK else 0)
     order[:] = order.take(work.order)
     if not count:
         return []
@@ -80,17 +80,23 @@ def _dissect(graph: Graph, work: _Work, first_depth: int, postpone: int) -> int:
     postponed = 0
     while waiting:
         waiting -= 1
-        low, high, mark, depth = (regions[waiting, 0], regions[waiting, 1], regions[waiting, 2], regions[waiting, 3])
+        low = regions[waiting, 0]
+        high = regions[waiting, 1]
+        mark = regions[waiting, 2]
+        depth = regions[waiting, 3]
         size = high - low
-        if _ONE_JOB // 8 <= size <= postpone and depth > first_depth:
+        if _ONE_TASK // 8 <= size <= postpone and depth > first_depth:
             postponed += 1
             _push(regions, len(regions) - postponed, low, high, mark, depth)
             continue
 
         # A search from anywhere ends at a far side of the region, and the levels of a search from that
         # whole side run straight across. Large regions try again from other places.
-        best, start, stop = np.inf, 0, 0
-        queue[0], sources = order[high - 1], 1
+        best = np.inf
+        start = 0
+        stop = 0
+        queue[0] = order[high - 1]
+        sources = 1
         for attempt in range(4 if size >= _THOROUGH else 2):
             mark += 1
             count = search(graph, work.found, 0, sources, mark)
@@ -99,7 +105,9 @@ def _dissect(graph: Graph, work: _Work, first_depth: int, postpone: int) -> int:
                 break
             score, level = _best_level(levels, count)
             if score < best:
-                best, start, stop = score, low + levels[level], low + levels[level + 1]
+                best = score
+                start = low + levels[level]
+                stop = low + levels[level + 1]
                 beyond = low + levels[level + 2]
                 for k in range(size):
                     order[low + k] = queue[k]
@@ -108,7 +116,8 @@ def _dissect(graph: Graph, work: _Work, first_depth: int, postpone: int) -> int:
                 for k in range(sources):
                     queue[k] = queue[size - sources + k]
             else:
-                queue[0], sources = queue[levels[level]], 1
+                queue[0] = queue[levels[level]]
+                sources = 1
         if stop:
             middle = _separate(graph, work, start, stop, beyond, high, mark + 1)
             waiting = _push(regions, waiting, low, middle, mark + 1, depth + 1)
@@ -127,12 +136,15 @@ def _push(regions: Integers, row: int, low: int, high: int, mark: int, depth: in
 @routine
 def _best_level(levels: Integers, count: int) -> tuple[float, int]:
     """The level with the least size for the balance that it gives."""
-    best, chosen = np.inf, 0
+    best = np.inf
+    chosen = 0
     for level in range(1, count - 1):
-        near, far = float(levels[level]), float(levels[count] - levels[level + 1])
+        near = float(levels[level])
+        far = float(levels[count] - levels[level + 1])
         score = (float(levels[level + 1]) - near) / (near * far)
         if score < best:
-            best, chosen = score, level
+            best = score
+            chosen = level
     return best, chosen
 
 
@@ -145,9 +157,11 @@ def _separate(graph: Graph, work: _Work, start: int, stop: int, beyond: int, hig
     order, (marks, queue, _), _ = work
     for slot in range(stop, beyond):
         marks[order[slot]] = mark
-    middle, cut = start, 0
+    middle = start
+    cut = 0
     for slot in range(start, stop):
-        node, touches = order[slot], False
+        node = order[slot]
+        touches = False
         for entry in range(graph.start[node], graph.start[node + 1]):
             touches |= marks[graph.neighbours[entry]] == mark
         if touches:

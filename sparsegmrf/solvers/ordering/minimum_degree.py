@@ -42,9 +42,11 @@ class _Work(NamedTuple):
 
 def minimum_degree(graph: Graph) -> Integers:
     """The order of elimination for a graph without loops."""
-    n, entries = len(graph.start) - 1, len(graph.neighbours)
+    n = len(graph.start) - 1
+    entries = len(graph.neighbours)
     nodes = np.zeros(n, _NODE)
-    nodes["start"], nodes["weight"] = graph.start[:-1], 1
+    nodes["start"] = graph.start[:-1]
+    nodes["weight"] = 1
     nodes["length"] = nodes["degree"] = np.diff(graph.start)
     work = _Work(
         nodes,
@@ -64,7 +66,9 @@ def minimum_degree(graph: Graph) -> Integers:
 
 @kernel
 def _eliminate_all(work: _Work, order: Integers) -> None:
-    nodes, members, n = work.nodes, work.members, len(order)
+    nodes = work.nodes
+    members = work.members
+    n = len(order)
     for v in range(n):
         _enqueue(work, v)
     done = step = lowest = used = comparisons = 0
@@ -103,14 +107,16 @@ def _eliminate_all(work: _Work, order: Integers) -> None:
                 node.degree = min(node.degree + clique.degree, n - done) - node.weight
                 lowest = min(lowest, node.degree)
                 _enqueue(work, v)
-        clique.length, clique.seen = used - clique.start, 0
+        clique.length = used - clique.start
+        clique.seen = 0
 
 
 @routine
 def _enqueue(work: _Work, v: int) -> None:
     node = work.nodes[v]
     first = work.queue[node.degree]
-    node.before, node.after = -1, first
+    node.before = -1
+    node.after = first
     if first >= 0:
         work.nodes[first].before = v
     work.queue[node.degree] = v
@@ -131,12 +137,17 @@ def _form_clique(work: _Work, pivot: int, end: int, step: int) -> int:
     """List the pivot's live neighbours from members[end] on, and absorb its cliques."""
     own = work.nodes[pivot]
     _dequeue(work, own)
-    own.seen, weight = step, 0
+    own.seen = step
+    weight = 0
     for k in range(own.cliques + 1):
-        source, start, stop = work.lists, own.start + own.cliques, own.start + own.length
+        source = work.lists
+        start = own.start + own.cliques
+        stop = own.start + own.length
         if k < own.cliques:
             absorbed = work.nodes[work.lists[own.start + k]]
-            source, start, stop = (work.members, absorbed.start + np.uint32(0), absorbed.start + absorbed.length)
+            source = work.members
+            start = absorbed.start + np.uint32(0)
+            stop = absorbed.start + absorbed.length
             absorbed.weight = 0
         for slot in range(start, stop):
             node = work.nodes[source[slot]]
@@ -153,7 +164,8 @@ def _form_clique(work: _Work, pivot: int, end: int, step: int) -> int:
 @routine
 def _update_members(work: _Work, pivot: int, start: int, end: int, step: int, mask: int) -> None:
     """Prune each member's list, bound its degree outside the new clique, and hash it."""
-    nodes, lists = work.nodes, work.lists
+    nodes = work.nodes
+    lists = work.lists
     for slot in range(start, end):
         node = nodes[work.members[slot]]
         weight = node.weight
@@ -195,7 +207,8 @@ def _update_members(work: _Work, pivot: int, start: int, end: int, step: int, ma
         # The pivot or one of its cliques has left the list, so there is room for the new clique.
         lists[kept] = lists[boundary]
         lists[boundary] = pivot
-        node.cliques, node.length = boundary - first + 1, kept - first + 1
+        node.cliques = boundary - first + 1
+        node.length = kept - first + 1
         node.degree = min(node.degree, outside)
         node.before = digest & mask
         node.after = work.chain[node.before]
@@ -205,22 +218,26 @@ def _update_members(work: _Work, pivot: int, start: int, end: int, step: int, ma
 @routine
 def _merge_alike(work: _Work, start: int, end: int, comparisons: int) -> int:
     """Merge the members whose lists are equal, and empty the hash table."""
-    nodes, lists = work.nodes, work.lists
+    nodes = work.nodes
+    lists = work.lists
     for slot in range(start, end):
         v = work.members[slot]
         node = nodes[v]
         if node.weight == 0:
             continue
         work.chain[node.before] = -1
-        other, flagged = node.after, False
+        other = node.after
+        flagged = False
         while other >= 0:
             twin = nodes[other]
             if (twin.weight > 0) & (twin.length == node.length) & (twin.cliques == node.cliques):
                 if not flagged:
-                    comparisons, flagged = comparisons + 1, True
+                    comparisons = comparisons + 1
+                    flagged = True
                     for entry in range(node.start, node.start + node.length):
                         work.flag[lists[entry]] = comparisons
-                entry, stop = signed(twin.start), signed(twin.start + twin.length)
+                entry = signed(twin.start)
+                stop = signed(twin.start + twin.length)
                 while entry < stop and work.flag[lists[entry]] == comparisons:
                     entry += 1
                 if entry == stop:

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from ..._base.arrays import Integers
 from ..._base.matrix import Symmetric
 from ..._native.graphs import Graph, breadth_first_order, graph_of, is_scattered, numbering, subgraph
-from ..._runtime.task_graph import parallel_map, team_size
+from ..._runtime.task_graph import parallel_map, usable_threads
 from ..._runtime.threads import thread_count, threads
 from ...errors import InvalidInputError, MissingExtraError
 from .etree import EliminationTree, elimination_tree
@@ -66,12 +66,15 @@ def order(matrix: Symmetric, ordering: Ordering, uses: int = 1) -> tuple[str, El
     if choice == "natural" or (choice == "auto" and _is_narrow_band(matrix)):
         return "natural", elimination_tree(graph_of(matrix), np.arange(matrix.n, dtype=np.uint32))
 
-    whole, degree = graph_of(matrix), matrix.indptr[1:] - matrix.indptr[:-1]
+    whole = graph_of(matrix)
+    degree = matrix.indptr[1:] - matrix.indptr[:-1]
     # Dense rows would end up last anyway, after shortening every path and slowing every degree update.
-    most_for_sparse, most_for_plain = 10 * math.sqrt(matrix.n), 20 * len(matrix.indices) / max(matrix.n, 1) + 50
+    most_for_sparse = 10 * math.sqrt(matrix.n)
+    most_for_plain = 20 * len(matrix.indices) / max(matrix.n, 1) + 50
     if degree.max(initial=0) <= min(most_for_sparse, most_for_plain):
         return _with_last(whole, None, choice, uses)
-    dense, hubs = degree > most_for_sparse, degree > most_for_plain
+    dense = degree > most_for_sparse
+    hubs = degree > most_for_plain
     # Each row that goes last may add a row to every front, so many hubs go last only if that is seen to pay.
     if np.count_nonzero(hubs) <= 64:
         return _with_last(whole, dense | hubs, choice, uses)
@@ -87,14 +90,16 @@ def order(matrix: Symmetric, ordering: Ordering, uses: int = 1) -> tuple[str, El
 def _with_last(whole: Graph, dense: NDArray[np.bool_] | None, choice: str, uses: int) -> tuple[str, EliminationTree]:
     """Order the graph without the `dense` rows, and put those at the end."""
     if dense is None:
-        others, last = np.arange(len(whole.start) - 1, dtype=np.uint32), None
+        others = np.arange(len(whole.start) - 1, dtype=np.uint32)
+        last = None
         graph = subgraph(whole, others, others.view(np.int32))
     else:
         others, last = (np.flatnonzero(rows).astype(np.uint32) for rows in (~dense, dense))
         graph = subgraph(whole, others, numbering(whole, others))
     if is_scattered(graph):
         near = breadth_first_order(graph)
-        graph, others = subgraph(graph, near, numbering(graph, near)), others.take(near)
+        graph = subgraph(graph, near, numbering(graph, near))
+        others = others.take(near)
 
     def evaluate(permutation: Integers) -> EliminationTree:
         nodes = others.take(permutation)
@@ -131,7 +136,7 @@ def _side_by_side(
     """Where minimum degree will outlast a dissection, spare threads dissect meanwhile, in case that is wanted."""
     # Nodes of a usual degree don't count: in blocks and bands they merge, however many neighbours they have.
     delay = _hub_seconds(degree[degree > 3 * len(graph.neighbours) // max(len(degree), 1)])
-    if delay < max(2 * _ordering_seconds("dissection", graph), _WORTH_A_THREAD) or team_size(2) < 2:
+    if delay < max(2 * _ordering_seconds("dissection", graph), _WORTH_A_THREAD) or usable_threads(2) < 2:
         return {}
     spare = thread_count() - 1
 

@@ -18,11 +18,13 @@ from ..lanczos import lowest_direction
 from .ranks import dot, libraries, together
 
 
-class Spread:
+class DistributedMatrix:
     """`rows` are canonical, and follow those of the rank before."""
 
     def __init__(self, rows: sp.csr_array, comm: Any) -> None:
-        self.rows, self.comm, self.dot = rows, comm, partial(dot, comm)
+        self.rows = rows
+        self.comm = comm
+        self.dot = partial(dot, comm)
         self.mat = self.shared(rows)
         self.first = int(self.mat.getOwnershipRange()[0])
         self.diagonal = rows.diagonal(self.first)
@@ -47,7 +49,8 @@ class Spread:
         if x.ndim == 2:
             return np.array([self.apply(operation, column) for column in x.T]).reshape(x.shape[1], len(self.diagonal)).T
         result = np.zeros(len(self.diagonal))
-        given, found = self.vector(np.array(x)), self.vector(result)
+        given = self.vector(np.array(x))
+        found = self.vector(result)
         operation(given, found)
         # Left to the garbage collector, they would wait for a time at which all ranks agree.
         given.destroy()
@@ -78,7 +81,7 @@ class Spread:
     def everywhere(self, holds: Any) -> bool:
         return all(self.comm.allgather(bool(holds)))
 
-    def symmetric(self) -> "Spread":
+    def symmetric(self) -> "DistributedMatrix":
         """This, or its average with its transpose where they differ by rounding. Any more is an error."""
         transposed = self.mat.transpose(libraries()[0].Mat())
         mirror = sp.csr_array(transposed.getValuesCSR()[::-1], shape=self.rows.shape)
@@ -87,14 +90,16 @@ class Spread:
         with together(self.comm):
             if (wrong := np.abs(gap.data) > ASYMMETRY_TOLERANCE * np.abs(self.diagonal[gap.row])).any():
                 # One end's diagonal may be far smaller than the entry itself.
-                i, j = gap.row[wrong], gap.col[wrong]
-                ours, theirs = self.rows[i, j], mirror[i, j]
+                i = gap.row[wrong]
+                j = gap.col[wrong]
+                ours = self.rows[i, j]
+                theirs = mirror[i, j]
                 for k in np.flatnonzero(np.abs(ours - theirs) > ASYMMETRY_TOLERANCE * np.abs(ours))[:1]:
                     row = i[k] + self.first
                     raise InvalidInputError(
                         f"J must be symmetric, but J[{row}, {j[k]}] is {ours[k]} and J[{j[k]}, {row}] is {theirs[k]}."
                     )
-        return self if self.everywhere(not gap.nnz) else Spread(0.5 * self.rows + 0.5 * mirror, self.comm)
+        return self if self.everywhere(not gap.nnz) else DistributedMatrix(0.5 * self.rows + 0.5 * mirror, self.comm)
 
     def scaled(self, most_steps: int) -> Scaled:
         return Scaled(self, np.sqrt(self.diagonal), most_steps, self.dot)
@@ -111,7 +116,7 @@ class Spread:
             self._refuse_zero_diagonal()
         if self.everywhere((abs(self.rows) @ np.ones(self.rows.shape[1]) < (2 - SAFE) * self.diagonal).all()):
             return True
-        self.judge(np.ones(len(self.diagonal)))
+        self.require_definite_along(np.ones(len(self.diagonal)))
         self.search(self.noise(), PROBE_STEPS)
         return False
 
@@ -133,11 +138,12 @@ class Spread:
 
     def search(self, start: Floats, steps: int) -> None:
         scaled = self.scaled(steps)
-        self.judge(lowest_direction(scaled, start, steps, self.dot) / scaled.root)
+        self.require_definite_along(lowest_direction(scaled, start, steps, self.dot) / scaled.root)
 
-    def judge(self, direction: Floats) -> None:
+    def require_definite_along(self, direction: Floats) -> None:
         """Raise unless J curves upwards along this direction."""
-        curvature, length = self.dot(direction, self @ direction), self.dot(direction, self.diagonal * direction)
+        curvature = self.dot(direction, self @ direction)
+        length = self.dot(direction, self.diagonal * direction)
         if length and curvature <= 2 * SINGULAR * length:
             raise self._error("indefinite" if curvature < -INDEFINITE * length else "semidefinite", direction)
 

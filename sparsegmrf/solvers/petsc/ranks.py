@@ -38,7 +38,8 @@ def libraries() -> tuple[Any, Any]:
 
 def _options_in(arguments: list[str]) -> list[str]:
     """Only those like -ksp_view, with their values, since PETSc would complain of the program's own."""
-    kept, wanted = arguments[:1], False
+    kept = arguments[:1]
+    wanted = False
     for word in arguments[1:]:
         if is_option := re.match(r"--|-[A-Za-z]", word):
             wanted = bool(re.fullmatch(r"-(\w+_\w+|info|help)", word))
@@ -76,7 +77,8 @@ def own_generator(comm: Any, generator: np.random.Generator) -> np.random.Genera
 @cache
 def abort_on_uncaught_errors() -> None:
     """Otherwise a rank that dies waits in MPI's clean-up, while the others wait for it."""
-    report, process = sys.excepthook, os.getpid()
+    report = sys.excepthook
+    process = os.getpid()
 
     def abort(*error: Any) -> None:
         report(*error)

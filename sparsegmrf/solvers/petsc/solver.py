@@ -12,9 +12,9 @@ from ..._base.matrix import Symmetric
 from ...errors import InvalidInputError
 from ..definiteness import probe
 from ..interface import Factor
-from ..iterative.drawing import Drawing, most_steps
+from ..iterative.drawing import PerturbationFactor, most_steps
 from ..iterative.solver import Iterative
-from .matrix import Spread
+from .matrix import DistributedMatrix
 from .ranks import LOCK, libraries
 from .system import Settings, System
 
@@ -28,7 +28,7 @@ class Petsc(Iterative):
     ----------
     method : {"cg", "mumps"}
         Conjugate gradients give means and draws to `tol`, and the estimates. MUMPS factors J: its solves are exact,
-        it gives the log determinant, and it judges definiteness by the inertia.
+        it gives the log determinant, and it tells definiteness by the inertia.
     preconditioner : {"auto", "hypre", "gamg", "jacobi"}
         For conjugate gradients. "auto" is hypre's multigrid where PETSc has it, and otherwise PETSc's own.
     tol, max_iter
@@ -52,7 +52,8 @@ class Petsc(Iterative):
                 raise InvalidInputError(f"{name} must be one of {_CHOICES[name]}, not {value!r}.")
         if not isinstance(options, Mapping | None):
             raise InvalidInputError(f"options must be a dict from PETSc's names to values, not {options!r}.")
-        self._method, self._preconditioner = method, preconditioner
+        self._method = method
+        self._preconditioner = preconditioner
         self._options = {str(name).lstrip("-"): value for name, value in (options or {}).items()}
 
     def _settings(self, n: int) -> Settings:
@@ -60,7 +61,7 @@ class Petsc(Iterative):
 
     def _factor_with(self, matrix: Symmetric, terms: sp.csr_array | None) -> Factor:
         probe(matrix)
-        return _Alone(matrix, terms, self._settings(matrix.n))
+        return _SingleProcess(matrix, terms, self._settings(matrix.n))
 
     def _arguments(self) -> dict[str, Any]:
         # PETSc's options can name files to write and libraries to load, so a saved field must not carry them.
@@ -76,7 +77,7 @@ class Petsc(Iterative):
         return cls(**settings, options=None)
 
 
-class _Alone(Drawing):
+class _SingleProcess(PerturbationFactor):
     """On one process. It pickles as J, and is set up again when first needed."""
 
     _name = "PETSc"
@@ -107,5 +108,7 @@ class _Alone(Drawing):
     def _system(self) -> System:
         with LOCK:
             if not self._kept:
-                self._kept.append(System(Spread(self._matrix.csr(), libraries()[1].COMM_SELF), self._settings))
+                self._kept.append(
+                    System(DistributedMatrix(self._matrix.csr(), libraries()[1].COMM_SELF), self._settings)
+                )
             return self._kept[0]

@@ -12,12 +12,12 @@ from ..._runtime.accuracy import warn_if_inaccurate
 from ...errors import ConvergenceError, GMRFError, InvalidInputError, NotPositiveDefiniteError, UnsupportedQueryError
 from ..diagnostics.witness import INDEFINITE
 from ..iterative.drawing import dominant_root, most_steps
-from ..iterative.functions import Curved, inverse_root
+from ..iterative.functions import NonpositiveCurvature, inverse_root
 from ..iterative.refinement import Refinement, Unsolved
 from ..iterative.spectrum import NOISE_LEFT, balancing_units
 from ..iterative.stopping import StoppingRule
 from ..lanczos import lowest_direction
-from .matrix import Spread
+from .matrix import DistributedMatrix
 from .ranks import libraries, together
 
 # The Lanczos steps of successive searches for a witness, once it is known that there should be one.
@@ -44,8 +44,10 @@ class Settings(NamedTuple):
 
 
 class System:
-    def __init__(self, J: Spread, settings: Settings) -> None:
-        self.J, self.settings, self._petsc = J, settings, libraries()[0]
+    def __init__(self, J: DistributedMatrix, settings: Settings) -> None:
+        self.J = J
+        self.settings = settings
+        self._petsc = libraries()[0]
         dominant = J.probe()
         self._direct = settings.method == "mumps"
         tol = max(settings.tol, _DIRECT_TOL) if self._direct else settings.tol
@@ -57,7 +59,7 @@ class System:
         with self._translated():
             self._set_up()
         if self._direct:
-            self._logdet = self._judge_factor(dominant)
+            self._logdet = self._checked_logdet(dominant)
 
     def solve(self, b: Floats, *, to_rounding: bool = False) -> Floats:
         if b.ndim == 2:
@@ -128,8 +130,8 @@ class System:
     def explained(self) -> Iterator[None]:
         try:
             yield
-        except Curved as error:
-            self.J.judge(error.direction)
+        except NonpositiveCurvature as error:
+            self.J.require_definite_along(error.direction)
             raise ConvergenceError(
                 "The iteration broke down, as J is at best barely definite.", error.history
             ) from None
@@ -143,8 +145,12 @@ class System:
     def _set_up(self, shift: float = 0.0) -> None:
         """Only MUMPS takes a shift of Ĵ's diagonal. It then expects tiny pivots, and doesn't take them for null."""
         self._ksp = self._petsc.KSP().create(self.J.comm)
-        ksp, pc, settings, mat = self._ksp, self._ksp.getPC(), self.settings, self.J.mat
-        has, kind = self._petsc.Sys.hasExternalPackage, settings.preconditioner
+        ksp = self._ksp
+        pc = self._ksp.getPC()
+        settings = self.settings
+        mat = self.J.mat
+        has = self._petsc.Sys.hasExternalPackage
+        kind = settings.preconditioner
         kind = (
             "mumps" if settings.method == "mumps" else kind if kind != "auto" else "hypre" if has("hypre") else "gamg"
         )
@@ -215,23 +221,25 @@ class System:
             raise GMRFError(f"MUMPS failed with INFOG(1) = {status}. At -9 or -13 it lacks memory.")
         return factor
 
-    def _judge_factor(self, dominant: bool) -> float:
+    def _checked_logdet(self, dominant: bool) -> float:
         """Raise unless the factor shows J to be definite. Returns ln det J."""
-        J, factor = self.J, self._factor()
+        J = self.J
+        factor = self._factor()
         if factor.getMumpsInfog(12) or factor.getMumpsInfog(28):
             self._find_witness(factor)
         if not dominant:
             direction = J.noise()
             for _ in range(3):
                 direction = self @ (direction / np.sqrt(J.dot(direction, direction)))
-            J.judge(found := direction / self._root)
+            J.require_definite_along(found := direction / self._root)
             warn_if_inaccurate(EPSILON * J.dot(direction, direction) / J.dot(found, J @ found))
         scaling = J.dot(np.log(J.diagonal), np.ones(len(self._root)))
         return float(np.log(factor.getMumpsRinfog(12)) + np.log(2) * factor.getMumpsInfog(34) + scaling)
 
     def _find_witness(self, factor: Any) -> None:
         """The inertia shows that there is one. With a shift, the inverse's lowest direction or its largest is it."""
-        J, counts = self.J, (factor.getMumpsInfog(12), factor.getMumpsInfog(28))
+        J = self.J
+        counts = (factor.getMumpsInfog(12), factor.getMumpsInfog(28))
         # On several ranks, a factor that is used again keeps its first count of negative pivots.
         factor.destroy()
         self._ksp.destroy()
@@ -239,11 +247,11 @@ class System:
             self._set_up(INDEFINITE)
         if self._factor().getMumpsInfog(12):
             for steps in _SEARCHES:
-                J.judge(self @ lowest_direction(self, J.noise(), steps, J.dot) / self._root)
+                J.require_definite_along(self @ lowest_direction(self, J.noise(), steps, J.dot) / self._root)
         direction = J.noise()
         for _ in range(5):
             direction = self @ (direction / np.sqrt(J.dot(direction, direction)))
-        J.judge(direction / self._root)
+        J.require_definite_along(direction / self._root)
         message = "J is not positive definite: MUMPS found {} negative and {} null pivots.".format(*counts)
         raise NotPositiveDefiniteError(
             message, "semidefinite", direction / self._root, range(J.first, J.first + len(direction))

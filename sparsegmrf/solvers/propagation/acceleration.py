@@ -27,7 +27,7 @@ from .messages import beliefs
 _AHEAD = 32
 
 
-class Sweeps(NamedTuple):
+class SweepPreconditioner(NamedTuple):
     """Each edge once, in the order in which a sweep reaches its later end.
 
     One flat loop over them is twice as quick on a mesh as a loop for each node, whose length can't be predicted.
@@ -43,11 +43,12 @@ class NegativeCurvature(Exception):
     """Its argument is a direction along which J doesn't curve upward."""
 
 
-def sweeps_of(edges: Edges, diagonal: Floats, precision: Floats) -> Sweeps:
+def sweep_preconditioner(edges: Edges, diagonal: Floats, precision: Floats) -> SweepPreconditioner:
     """For messages that were passed on J with this diagonal, which may be a loaded one."""
-    count, n = len(edges.coupling) // 2, len(diagonal)
+    count = len(edges.coupling) // 2
+    n = len(diagonal)
     later, earlier = np.empty((2, count), np.uint32)
-    sweeps = Sweeps(later, earlier, np.empty(count), np.ones(n))
+    sweeps = SweepPreconditioner(later, earlier, np.empty(count), np.ones(n))
     believed = beliefs(edges, diagonal, precision)
     graph = Graph(edges.start, edges.neighbour)
     if is_scattered(graph):
@@ -59,21 +60,23 @@ def sweeps_of(edges: Edges, diagonal: Floats, precision: Floats) -> Sweeps:
     return sweeps
 
 
-def amplification(J: Operator, sweeps: Sweeps, noise: Floats) -> float:
+def amplification(J: Operator, sweeps: SweepPreconditioner, noise: Floats) -> float:
     """A lower bound on MJ's largest eigenvalue, for noise on the scale of h. It is huge for unstable sweeps."""
     smoothed = noise.copy()
     size = _smooth(sweeps, smoothed)
     return _multiply(J, smoothed, np.empty(len(noise))) / size
 
 
-def conjugate_gradients(J: Operator, sweeps: Sweeps, b: Floats, x: Floats) -> Iterator[float]:
+def conjugate_gradients(J: Operator, sweeps: SweepPreconditioner, b: Floats, x: Floats) -> Iterator[float]:
     """Add to x in place the solution of J x = b, yielding the norm of the updated residual after each step."""
     # The steps wait for memory, so one spare vector is in turn the residual r, M r, and J times the direction.
-    residual, spare, direction = b.copy(), b.copy(), np.zeros(len(b))
+    residual = b.copy()
+    spare = b.copy()
+    direction = np.zeros(len(b))
     previous = np.inf
     first = size = _smooth(sweeps, spare)
     while size > SPENT * first:
-        _turn(spare, size / previous, direction)
+        _update_direction(spare, size / previous, direction)
         curvature = _multiply(J, direction, spare)
         if not curvature > 0:
             raise NegativeCurvature(direction)
@@ -88,7 +91,9 @@ def _multiply(J: Operator, direction: Floats, image: Floats) -> float:
 
 
 @kernel
-def _find_gains(edges: Edges, order: Integers, precision: Floats, believed: Floats, sweeps: Sweeps) -> None:
+def _find_gains(
+    edges: Edges, order: Integers, precision: Floats, believed: Floats, sweeps: SweepPreconditioner
+) -> None:
     k = 0
     for j in order:
         for slot in range(edges.start[j], edges.later[j]):
@@ -98,7 +103,7 @@ def _find_gains(edges: Edges, order: Integers, precision: Floats, believed: Floa
 
 @kernel
 def _find_gains_in_any_order(
-    edges: Edges, order: Integers, precision: Floats, believed: Floats, sweeps: Sweeps, passed: Integers
+    edges: Edges, order: Integers, precision: Floats, believed: Floats, sweeps: SweepPreconditioner, passed: Integers
 ) -> None:
     k = 0
     for place in range(len(order)):
@@ -118,7 +123,9 @@ def _find_gains_in_any_order(
 
 
 @routine
-def _add_edge(edges: Edges, precision: Floats, believed: Floats, sweeps: Sweeps, j: int, slot: int, k: int) -> None:
+def _add_edge(
+    edges: Edges, precision: Floats, believed: Floats, sweeps: SweepPreconditioner, j: int, slot: int, k: int
+) -> None:
     i = edges.neighbour[slot]
     coupling = edges.coupling[slot]
     gain = -coupling / (believed[i] - precision[edges.opposite[slot]])
@@ -129,9 +136,11 @@ def _add_edge(edges: Edges, precision: Floats, believed: Floats, sweeps: Sweeps,
 
 
 @kernel
-def _smooth(sweeps: Sweeps, x: Floats) -> float:
+def _smooth(sweeps: SweepPreconditioner, x: Floats) -> float:
     """x ← M x. Returns xᵀM x, of the x that came in."""
-    later, earlier, gain = sweeps.later, sweeps.earlier, sweeps.gain
+    later = sweeps.later
+    earlier = sweeps.earlier
+    gain = sweeps.gain
     for k in range(len(gain)):
         prefetch(x, earlier[np.uint64(min(k + _AHEAD, len(gain) - 1))])
         x[later[k]] += gain[k] * x[earlier[k]]
@@ -146,7 +155,7 @@ def _smooth(sweeps: Sweeps, x: Floats) -> float:
 
 
 @kernel
-def _turn(smoothed: Floats, memory: float, direction: Floats) -> None:
+def _update_direction(smoothed: Floats, memory: float, direction: Floats) -> None:
     for j in range(len(direction)):
         direction[j] = smoothed[j] + memory * direction[j]
 

@@ -24,7 +24,8 @@ class Edges(NamedTuple):
 
 
 def edges_of(matrix: Symmetric) -> Edges:
-    n, most = matrix.n, len(matrix.data) - matrix.n
+    n = matrix.n
+    most = len(matrix.data) - matrix.n
     start, later, neighbour, opposite = (np.empty(size, np.uint32) for size in (n + 1, n, most, most))
     edges = Edges(start, later, neighbour, opposite, np.empty(most), np.empty(n))
     count = _list_edges(graph_of(matrix), matrix.data, edges, np.empty(n, np.uint32))
@@ -35,7 +36,7 @@ def sweep_order(edges: Edges) -> Integers:
     """The nodes, with the lower end of every edge first.
 
     In a run of nodes that are each joined to the last, such as a raster's row, every step of a sweep waits for the one
-    before. So a few runs take turns here, and the processor overlaps their steps.
+    before. So a few runs are interleaved here, and the processor overlaps their steps.
     """
     order = np.empty(len(edges.diagonal), np.uint32)
     _interleave(edges, order, np.zeros(len(order), np.uint8), np.empty((_RUNS, 3), np.int64))
@@ -58,7 +59,8 @@ def prune(edges: Edges, most_cuts: int = 0) -> tuple[Pruning, Integers, bool]:
     """
     n = len(edges.diagonal)
     state = Pruning(np.diff(edges.start).astype(np.int32), np.empty(n, np.uint32), np.full(n, -1, np.int32))
-    cuts, score = np.empty(min(most_cuts, n), np.int64), np.empty(n if most_cuts else 0)
+    cuts = np.empty(min(most_cuts, n), np.int64)
+    score = np.empty(n if most_cuts else 0)
     removed, count = _prune(edges, state, cuts, score)
     return state, cuts[:count], removed == n
 
@@ -86,7 +88,8 @@ def _list_edges(graph: Graph, values: Floats, edges: Edges, waiting: Integers) -
 @kernel
 def _interleave(edges: Edges, order: Integers, placed: Integers, runs: Integers) -> None:
     """`runs` holds each run's next node, that node's first slot that it may still wait for, and the run's end."""
-    n, count = len(order), 0
+    n = len(order)
+    count = 0
     while count < n:
         end = count
         for r in range(_RUNS):
@@ -96,7 +99,8 @@ def _interleave(edges: Edges, order: Integers, placed: Integers, runs: Integers)
             runs[r, 2] = end
         while count < end:
             for r in range(_RUNS):
-                node, slot = runs[r, 0], runs[r, 1]
+                node = runs[r, 0]
+                slot = runs[r, 1]
                 if node < runs[r, 2]:
                     while slot < edges.later[node] and placed[edges.neighbour[slot]]:
                         slot += 1
@@ -132,7 +136,8 @@ def _prune(edges: Edges, state: Pruning, cuts: Integers, score: Floats) -> tuple
                 if degree[i] >= 0 and (best < 0 or score[i] > score[best]):
                     best = i
             cuts[count] = order[queued] = best
-            count, queued = count + 1, queued + 1
+            count = count + 1
+            queued = queued + 1
         node = order[removed]
         removed += 1
         degree[node] = -1

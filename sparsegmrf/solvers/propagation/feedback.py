@@ -15,7 +15,7 @@ from ..._base.matrix import Symmetric
 from ..._runtime.accuracy import warn_if_inaccurate
 from ..._runtime.memory import require_memory
 from ...errors import ConvergenceError, NotPositiveDefiniteError
-from ..definiteness import judge
+from ..definiteness import definiteness_error_along
 from ..diagnostics.decomposition import SAFE
 from .edges import edges_of
 from .methods import Method, choose
@@ -29,11 +29,13 @@ class Feedback(Method):
     def __init__(self, matrix: Symmetric, settings: Settings, nodes: Integers, warm: Floats | None) -> None:
         super().__init__(matrix, settings)
         require_memory(32 * matrix.n * len(nodes), f"Feedback from {len(nodes):,} nodes", "Choose fewer.")
-        self._nodes, self._rest = nodes, np.setdiff1d(np.arange(matrix.n), nodes, assume_unique=True)
+        self._nodes = nodes
+        self._rest = np.setdiff1d(np.arange(matrix.n), nodes, assume_unique=True)
         # All below is in units that bring the diagonal near 1, or the gains' residual would overlook some nodes.
         self._unit = np.ldexp(1.0, -(np.frexp(matrix.diagonal())[1] // 2))
         scaled = matrix.with_data(matrix.data * self._unit[matrix.rows()] * self._unit[matrix.indices])
-        part, rows = scaled.principal(self._rest), scaled.csr()[nodes]
+        part = scaled.principal(self._rest)
+        rows = scaled.csr()[nodes]
         self._corner = rows[:, nodes].toarray()
         self._coupling = rows[:, self._rest]
         self._gains = np.empty((part.n, len(nodes)))
@@ -54,7 +56,7 @@ class Feedback(Method):
         softest = self._join(vectors[:, 0], -self._gains @ vectors[:, 0])
         least = values[0] / inner(softest * matrix.diagonal(), softest)
         if least < SAFE:
-            if not least > 0 or judge(matrix, softest):
+            if not least > 0 or definiteness_error_along(matrix, softest):
                 raise self._failure(softest)
             warn_if_inaccurate(EPSILON / least)
         self._root = vectors / np.sqrt(values)  # times its transpose, S⁻¹
@@ -65,10 +67,14 @@ class Feedback(Method):
         return self._inner.precision
 
     def improve(self, b: Floats, x: Floats) -> Iterator[float]:
-        origin, total, residual, previous = x.copy(), np.zeros(len(b)), b, np.inf
-        # The gains are inexact, so steps on F and solves on T take turns for as long as that helps.
+        origin = x.copy()
+        total = np.zeros(len(b))
+        residual = b
+        previous = np.inf
+        # The gains are inexact, so steps on F and solves on T alternate for as long as that helps.
         while 0 < (size := np.abs(residual * self._unit).max()) < previous / 2:
-            earlier, previous = total, size
+            earlier = total
+            previous = size
             for change in self._corrections(residual * self._unit / size):
                 total = earlier + size * change
                 residual = b - self.matrix.csr() @ total
@@ -77,10 +83,14 @@ class Feedback(Method):
 
     def _corrections(self, b: Floats) -> Iterator[Floats]:
         """One step on F, with ever better responses on T."""
-        own, others, rest = b[self._nodes], b[self._rest], np.zeros(len(self._rest))
+        own = b[self._nodes]
+        others = b[self._rest]
+        rest = np.zeros(len(self._rest))
         step = self._root @ (self._root.T @ (own - others @ self._gains))
-        own, others = own - self._corner @ step, others - self._coupling.T @ step
-        reach, floor = np.linalg.norm(self._gains), EPSILON * np.linalg.norm(others)
+        own = own - self._corner @ step
+        others = others - self._coupling.T @ step
+        reach = np.linalg.norm(self._gains)
+        floor = EPSILON * np.linalg.norm(others)
         try:
             for estimate in self._inner.improve(others, rest) if others.any() else [0.0]:
                 yield self._join(step, rest)
@@ -110,10 +120,11 @@ class Feedback(Method):
     def _join(self, own: Floats, rest: Floats) -> Floats:
         """Values on F and on T together, in the caller's units."""
         result = np.empty((self.matrix.n, *own.shape[1:]))
-        result[self._nodes], result[self._rest] = own, rest
+        result[self._nodes] = own
+        result[self._rest] = rest
         return (result.T * self._unit).T
 
     def _failure(self, direction: Floats) -> Exception:
-        return judge(self.matrix, direction) or ConvergenceError(
+        return definiteness_error_along(self.matrix, direction) or ConvergenceError(
             'J is too near to singular for feedback message passing. solver="cholesky" can tell whether it is.'
         )

@@ -1,7 +1,7 @@
 """Belief propagation on a forest: one pass from the leaves to the roots, and one back.
 
 That is a Cholesky factorisation without fill, in which a node's pivot is the precision that it sends from. As
-a `Decomposition` it gets the engine's own verdicts and witnesses.
+a `Decomposition` it gets the engine's own test of definiteness and its witnesses.
 """
 
 import numpy as np
@@ -9,11 +9,11 @@ import numpy as np
 from ..._base.arrays import Floats, Integers
 from ..._base.matrix import Symmetric
 from ..._native.jit import kernel
-from ..diagnostics.decomposition import Sweeping
+from ..diagnostics.decomposition import InPlaceDecomposition
 from .edges import Pruning
 
 
-class Forest(Sweeping):
+class Forest(InPlaceDecomposition):
     def __init__(self, matrix: Symmetric, pruning: Pruning) -> None:
         self.nodes = pruning.order.astype(np.intp)
         column_of = np.empty(matrix.n, np.int64)
@@ -24,7 +24,8 @@ class Forest(Sweeping):
         self._coupling_at = matrix.find(self.nodes, np.where(parent >= 0, parent, self.nodes))
 
     def decompose(self, values: Floats) -> int:
-        self._root, self._gain = values[self._diagonal_at], values[self._coupling_at]
+        self._root = values[self._diagonal_at]
+        self._gain = values[self._coupling_at]
         return _send_up(self._parent, self._root, self._gain)
 
     def pivots(self) -> Floats:

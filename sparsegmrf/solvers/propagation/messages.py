@@ -37,7 +37,9 @@ class Rounds:
 
     def __init__(self, edges: Edges, precision: Floats, h: Floats | None, schedule: str, damping: float) -> None:
         n = len(edges.diagonal)
-        self._edges, self._schedule, self._damping = edges, schedule, damping
+        self._edges = edges
+        self._schedule = schedule
+        self._damping = damping
         self._h = np.empty(0) if h is None else h
         self.messages = Messages(precision, np.zeros(0 if h is None else len(precision)))
         self._backward = False
@@ -48,17 +50,23 @@ class Rounds:
 
     def step(self) -> float:
         """One round. Returns the largest relative change of a precision, or infinity if one isn't positive."""
-        edges, old, h, damping, n = self._edges, self.messages, self._h, self._damping, len(self._edges.diagonal)
+        edges = self._edges
+        old = self.messages
+        h = self._h
+        damping = self._damping
+        n = len(self._edges.diagonal)
         if self._schedule == "residual":
             return _send_by_priority(edges, old, h, damping, self._heap)
         if self._schedule == "synchronous":
-            new, spans = self._next, row_spans(n, len(edges.coupling))
-            self.messages, self._next = new, old
-            return max(parallel_map(lambda span: _send_in_turn(edges, old, new, h, damping, *span, 1), spans))
+            new = self._next
+            spans = row_spans(n, len(edges.coupling))
+            self.messages = new
+            self._next = old
+            return max(parallel_map(lambda span: _send_in_order(edges, old, new, h, damping, *span, 1), spans))
         # "auto" alternates the direction, which carries news both ways along a chain.
         first, stop, step = (n - 1, -1, -1) if self._backward else (0, n, 1)
         self._backward = self._schedule == "auto" and not self._backward
-        return _send_in_turn(edges, old, old, h, damping, first, stop, step)
+        return _send_in_order(edges, old, old, h, damping, first, stop, step)
 
 
 def beliefs(edges: Edges, own: Floats, held: Floats) -> Floats:
@@ -79,7 +87,8 @@ def _add_up(edges: Edges, own: Floats, held: Floats, result: Floats) -> None:
 
 @routine
 def _believe(edges: Edges, held: Messages, h: Floats, i: int) -> tuple[float, float]:
-    precision, potential = edges.diagonal[np.uint64(i)], h[np.uint64(i)] if len(h) else 0.0
+    precision = edges.diagonal[np.uint64(i)]
+    potential = h[np.uint64(i)] if len(h) else 0.0
     for slot in range(edges.start[np.uint64(i)], edges.start[np.uint64(i + 1)]):
         precision += held.precision[slot]
         if len(h):
@@ -88,19 +97,22 @@ def _believe(edges: Edges, held: Messages, h: Floats, i: int) -> tuple[float, fl
 
 
 @kernel
-def _send_in_turn(
+def _send_in_order(
     edges: Edges, old: Messages, new: Messages, h: Floats, damping: float, first: int, stop: int, step: int
 ) -> float:
-    largest, last_slot = 0.0, np.uint64(len(edges.opposite) - 1)
+    largest = 0.0
+    last_slot = np.uint64(len(edges.opposite) - 1)
     for i in range(first, stop, step):
         precision, potential = _believe(edges, old, h, i)
         if not precision > 0.0:
             return np.inf
         for slot in range(edges.start[np.uint64(i)], edges.start[np.uint64(i + 1)]):
             prefetch(new.precision, edges.opposite[min(np.uint64(signed(slot) + 48 * step), last_slot)])
-            out, coupling = edges.opposite[slot], edges.coupling[slot]
+            out = edges.opposite[slot]
+            coupling = edges.coupling[slot]
             gain = -coupling / (precision - old.precision[slot])
-            sent, before = gain * coupling, old.precision[out]
+            sent = gain * coupling
+            before = old.precision[out]
             new.precision[out] = sent + damping * (before - sent)
             # Few changes are the largest so far, so the test saves a division.
             if abs(sent - before) > largest * -sent:
@@ -122,7 +134,9 @@ def _send_by_priority(edges: Edges, held: Messages, h: Floats, damping: float, h
             return np.inf
         unsent = 0.0
         for slot in range(edges.start[i], edges.start[i + 1]):
-            j, out, coupling = edges.neighbour[slot], edges.opposite[slot], edges.coupling[slot]
+            j = edges.neighbour[slot]
+            out = edges.opposite[slot]
+            coupling = edges.coupling[slot]
             gain = -coupling / (precision - held.precision[slot])
             difference = gain * coupling - held.precision[out]
             held.precision[out] += (1.0 - damping) * difference
@@ -141,7 +155,8 @@ def _send_by_priority(edges: Edges, held: Messages, h: Floats, damping: float, h
 @routine
 def _reorder(heap: _Heap, node: int, priority: float) -> None:
     heap.priority[node] = priority
-    place, count = heap.place[node], len(heap.nodes)
+    place = heap.place[node]
+    count = len(heap.nodes)
     while True:
         target = (place - 1) // 2
         if place == 0 or not heap.priority[heap.nodes[target]] < priority:

@@ -13,20 +13,26 @@ from ..._base.matrix import Symmetric
 from ..._runtime.accuracy import warn_if_inaccurate
 from ..._runtime.task_graph import parallel_map
 from ...errors import ConvergenceError
-from ..definiteness import judge
+from ..definiteness import definiteness_error_along
 from ..diagnostics.decomposition import fixed_noise
 from ..diagnostics.witness import decompose_definite
 from ..iterative.conjugate import improve as jacobi_steps
-from ..iterative.functions import Curved
+from ..iterative.functions import NonpositiveCurvature
 from ..iterative.products import Operator
 from ..iterative.refinement import Refinement, Unsolved
 from ..iterative.rows import AllRows
 from ..iterative.stopping import StoppingRule
-from .acceleration import NegativeCurvature, Sweeps, amplification, conjugate_gradients, sweeps_of
+from .acceleration import (
+    NegativeCurvature,
+    SweepPreconditioner,
+    amplification,
+    conjugate_gradients,
+    sweep_preconditioner,
+)
 from .edges import Edges, prune
 from .forest import Forest
 from .messages import Rounds, beliefs
-from .settings import Settings, patience
+from .settings import Settings, step_limit
 from .settling import SETTLED, Settling
 
 # Sweeps are as good a preconditioner once the precisions change by less than this.
@@ -57,7 +63,8 @@ class Method(ABC):
     exact: "Method | None" = None
 
     def __init__(self, matrix: Symmetric, settings: Settings) -> None:
-        self.matrix, self.settings = matrix, settings
+        self.matrix = matrix
+        self.settings = settings
 
     @abstractmethod
     def improve(self, b: Floats, x: Floats) -> Iterator[float]:
@@ -105,8 +112,8 @@ class Method(ABC):
             cause = str(error)
         # Where J is singular or indefinite, the iterate tends to run off along a witness.
         largest = np.abs(correction).max()
-        if 0 < largest < np.inf and (verdict := judge(self.matrix, correction / largest)):
-            raise verdict
+        if 0 < largest < np.inf and (error := definiteness_error_along(self.matrix, correction / largest)):
+            raise error
         raise ConvergenceError(
             f"Belief propagation ({self.name}) stopped at residual {history[-1]:.3g}, with tol={self.settings.tol:g}, "
             f"after {len(history) - 1} iterations: {cause}",
@@ -137,7 +144,7 @@ class Method(ABC):
         return self.matrix.diagonal()
 
     def _learn(self) -> None:
-        steps = 2 * max(self.settings.max_iter or 0, 2 * patience(self.matrix.n))
+        steps = 2 * max(self.settings.max_iter or 0, 2 * step_limit(self.matrix.n))
         self._rule.learn_spectrum(self.improve if self.settings.schedule == "auto" else self._unswept, steps)
 
     def _unswept(self, b: Floats, x: Floats) -> Iterator[float]:
@@ -145,11 +152,11 @@ class Method(ABC):
         J = Operator(self.matrix, 1 / self._diagonal())
         try:
             yield from jacobi_steps(J, lambda r, z: J.relax_from_zero(r, 1.0, z), b, x)
-        except Curved as found:
+        except NonpositiveCurvature as found:
             raise self._breakdown(found.direction) from None
 
     def _breakdown(self, direction: Floats) -> Exception:
-        error = judge(self.matrix, direction) if np.isfinite(direction).all() else None
+        error = definiteness_error_along(self.matrix, direction) if np.isfinite(direction).all() else None
         return error or Diverged(_SINGULAR)
 
 
@@ -180,7 +187,9 @@ class TwoPass(Method):
 class Loopy(Method):
     def __init__(self, matrix: Symmetric, settings: Settings, edges: Edges, warm: Floats | None) -> None:
         super().__init__(matrix, settings)
-        self._edges, self._warm, self._tol = edges, warm, min(max(settings.tol, 1e-13), SETTLED)
+        self._edges = edges
+        self._warm = warm
+        self._tol = min(max(settings.tol, 1e-13), SETTLED)
         self._begun: Settling | None = None
 
     def _diagonal(self) -> Floats:
@@ -204,7 +213,8 @@ class Loopy(Method):
         return Settling(self._edges, self.precision.copy(), self.settings.damping, self._tol)
 
     def variances(self) -> Floats | None:
-        rounds, self._begun = self._begun or self._last_rounds(), None
+        rounds = self._begun or self._last_rounds()
+        self._begun = None
         settled = rounds.finish() if rounds else None
         # Another J's messages may lie just beyond those that lead to this J's fixed point.
         if settled is None and self._warm is not None:
@@ -221,21 +231,23 @@ class Accelerated(Loopy):
     def __init__(self, matrix: Symmetric, settings: Settings, edges: Edges, warm: Floats | None) -> None:
         super().__init__(matrix, settings, edges, warm)
         self.precision = self._settle(edges, self._first_precisions(), _ROUGHLY)
-        sweeps = None if self.precision is None else sweeps_of(edges, edges.diagonal, self.precision)
+        sweeps = None if self.precision is None else sweep_preconditioner(edges, edges.diagonal, self.precision)
         self._J = Operator(matrix)
         noise = fixed_noise(matrix.n) * np.sqrt(edges.diagonal)
         if sweeps is None or not amplification(self._J, sweeps, noise) < _UNSTABLE:
-            self.name, sweeps = "loaded", self._loaded_sweeps()
+            self.name = "loaded"
+            sweeps = self._loaded_sweeps()
         self._sweeps = sweeps
 
-    def _loaded_sweeps(self) -> Sweeps:
+    def _loaded_sweeps(self) -> SweepPreconditioner:
         """Johnson, Bickson and Dolev: pass messages on J with its diagonal raised until it is dominant."""
-        edges, root = self._edges, np.sqrt(self._edges.diagonal)
+        edges = self._edges
+        root = np.sqrt(self._edges.diagonal)
         strength = beliefs(edges, np.zeros(len(root)), np.abs(edges.coupling) / root[edges.neighbour]) * root
         loaded = edges._replace(diagonal=np.maximum(edges.diagonal, 1.05 * strength))
         precision = self._settle(loaded, np.zeros(len(edges.coupling)), _ROUGHLY)
         assert precision is not None, "the messages of a dominant matrix always settle"
-        return sweeps_of(edges, loaded.diagonal, precision)
+        return sweep_preconditioner(edges, loaded.diagonal, precision)
 
     def expect_variances(self) -> None:
         if len(self._edges.coupling) >= _WORTH_A_THREAD:
@@ -244,23 +256,25 @@ class Accelerated(Loopy):
     def _beside_rounds(self, steps: Iterator[float]) -> Iterator[float]:
         """Threads meet after each step, which leaves the callback and Ctrl-C with the caller's."""
         while self._begun and not self._begun.over:
-            jobs: list[Callable[[], float | None]] = [lambda: next(steps, None), self._begun.step]
-            if (estimate := parallel_map(call, jobs)[0]) is None:
+            tasks: list[Callable[[], float | None]] = [lambda: next(steps, None), self._begun.step]
+            if (estimate := parallel_map(call, tasks)[0]) is None:
                 return
             yield estimate
         yield from steps
 
     def improve(self, b: Floats, x: Floats) -> Iterator[float]:
-        sweeps, origin = self._sweeps, x.copy()
+        sweeps = self._sweeps
+        origin = x.copy()
         try:
             for step, estimate in enumerate(self._beside_rounds(conjugate_gradients(self._J, sweeps, b, x)), 1):
                 yield estimate
-                if step == patience(len(b)):
+                if step == step_limit(len(b)):
                     # Sweeps scatter a cluster of eigenvalues, as of low rank plus a small identity, that is easy
                     # without them. So try uniform loading without limit, where no message counts, before going on.
                     uniform = np.full(len(b), 1 / self._edges.diagonal.max())
                     unswept = sweeps._replace(gain=np.empty(0), weight=uniform)
-                    reached, x[:] = x.copy(), origin
+                    reached = x.copy()
+                    x[:] = origin
                     yield from islice(conjugate_gradients(self._J, unswept, b, x), step)
                     x[:] = reached
         except NegativeCurvature as found:
@@ -274,7 +288,8 @@ class Plain(Loopy):
         self, matrix: Symmetric, settings: Settings, edges: Edges, warm: Floats | None, exact: TwoPass | None
     ) -> None:
         super().__init__(matrix, settings, edges, warm)
-        self.name, self.exact = settings.schedule, exact
+        self.name = settings.schedule
+        self.exact = exact
         self.precision = self._initial
 
     @cached_property
@@ -282,7 +297,9 @@ class Plain(Loopy):
         return self._first_precisions()
 
     def improve(self, b: Floats, x: Floats) -> Iterator[float]:
-        edges, settings, origin = self._edges, self.settings, x.copy()
+        edges = self._edges
+        settings = self.settings
+        origin = x.copy()
         root = np.sqrt(edges.diagonal)
         unit = np.abs(b / root).max()
         h = b / unit

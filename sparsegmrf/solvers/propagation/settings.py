@@ -13,7 +13,7 @@ SCHEDULES = ("auto", "sequential", "synchronous", "residual")
 _PLAIN_ROUNDS = 10_000
 
 
-def patience(n: int) -> int:
+def step_limit(n: int) -> int:
     """The steps that conjugate gradients get with the sweeps, and then again without."""
     return max(10 * n, 1000)
 
@@ -43,5 +43,5 @@ class Settings:
         """Whether no iteration may follow those of this history."""
         count = len(history) - 1
         if self.max_iter or self.schedule == "auto":
-            return count >= (self.max_iter or 2 * patience(n))
+            return count >= (self.max_iter or 2 * step_limit(n))
         return count > 0 and count % _PLAIN_ROUNDS == 0 and not history[-1] < 0.5 * history[-1 - _PLAIN_ROUNDS]

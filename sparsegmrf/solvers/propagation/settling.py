@@ -18,9 +18,12 @@ class Settling:
     """Works on `precision` in place, a round at a time."""
 
     def __init__(self, edges: Edges, precision: Floats, damping: float, tol: float) -> None:
-        self._edges, self._tol, self._pace = edges, tol, 1 - damping
+        self._edges = edges
+        self._tol = tol
+        self._pace = 1 - damping
         self._rounds = Rounds(edges, precision, None, "auto", damping)
-        self._left, self._polished = int(_SETTLING_ROUNDS / self._pace), 0
+        self._left = int(_SETTLING_ROUNDS / self._pace)
+        self._polished = 0
         self.over = self._settled = False
 
     def step(self) -> None:
@@ -34,5 +37,6 @@ class Settling:
         """The settled messages, or None if they reach no valid fixed point."""
         while not self.over:
             self.step()
-        edges, precision = self._edges, self._rounds.messages.precision
+        edges = self._edges
+        precision = self._rounds.messages.precision
         return precision if self._settled and (beliefs(edges, edges.diagonal, precision) > 0).all() else None

@@ -132,8 +132,10 @@ def belief_propagation(
     >>> sg.solvers.belief_propagation(ring, [1, 1, 1, 1], feedback=1).var.round(3)
     array([0.467, 0.467, 0.467, 0.467])
     """
-    settings, matrix = Settings(tol, max_iter, schedule, damping, callback, progress), checked_symmetric(J)
-    potential, warm = as_vector(h, matrix.n, "h"), None
+    settings = Settings(tol, max_iter, schedule, damping, callback, progress)
+    matrix = checked_symmetric(J)
+    potential = as_vector(h, matrix.n, "h")
+    warm = None
     if isinstance(start, BeliefPropagationResult):
         warm = start._precision
         start = start.mean
@@ -144,7 +146,8 @@ def belief_propagation(
     method.expect_variances()
     with _reporter(settings) as report:
         mean, history = method.solve(potential, guess, report, strict=True)
-    variances, logdet = method.variances(), method.logdet()
+    variances = method.variances()
+    logdet = method.logdet()
     return BeliefPropagationResult(
         mean=read_only(mean),
         var=None if variances is None else read_only(variances),
@@ -279,7 +282,8 @@ def _reporter(settings: Settings) -> Iterator[Callable[[int, float], object] | N
     from tqdm.auto import tqdm  # slow to load, and seldom wanted
 
     # Residuals fall about geometrically, so the bar counts their digits.
-    digits, layout = -np.log10(settings.tol), "{l_bar}{bar}| {elapsed}{postfix}"
+    digits = -np.log10(settings.tol)
+    layout = "{l_bar}{bar}| {elapsed}{postfix}"
     with tqdm(desc="belief propagation", total=1.0, bar_format=layout, miniters=0) as bar:
 
         def report(iteration: int, residual: float) -> None:

@@ -17,7 +17,8 @@ from ..._runtime.locks import Once
 from .decomposition import Invertible, Supernodal
 
 # At a width of 10 the fronts drew level. Below this length, a second set of kernels isn't worth loading.
-_WIDEST, _SHORTEST = 8, 1000
+_WIDEST = 8
+_SHORTEST = 1000
 
 
 def band_width(pattern: Symmetric) -> int | None:
@@ -30,12 +31,15 @@ def band_width(pattern: Symmetric) -> int | None:
 
 class Band(Invertible):
     def __init__(self, pattern: Symmetric, width: int, allocate: Callable[[], Supernodal]) -> None:
-        self._pattern, self._allocate, self.nodes = pattern, allocate, np.arange(pattern.n)
+        self._pattern = pattern
+        self._allocate = allocate
+        self.nodes = np.arange(pattern.n)
         self._rows = np.empty((pattern.n, width + 1))
         self._fronts: Once[Supernodal] = Once()
 
     def decompose(self, values: Floats) -> int:
-        self._rows, self._fronts = np.require(self._rows, requirements="W"), Once()
+        self._rows = np.require(self._rows, requirements="W")
+        self._fronts = Once()
         return _factor(graph_of(self._pattern), values, self._rows)
 
     def pivots(self) -> Floats:
@@ -53,7 +57,8 @@ class Band(Invertible):
         return self._inverse()[:, 0].copy()
 
     def covariances(self, pattern: Symmetric, mirror: Callable[[], Integers]) -> tuple[Floats, Floats]:
-        sigma, rows = self._inverse(), pattern.rows()
+        sigma = self._inverse()
+        rows = pattern.rows()
         return sigma[:, 0], sigma[np.minimum(rows, pattern.indices), np.abs(rows - pattern.indices)]
 
     def supernodal(self) -> Supernodal:
@@ -83,7 +88,8 @@ def _factor(graph: Graph, values: Floats, rows: Floats) -> int:
     n, length = rows.shape
     L = block(rows, 0, length)
     for i in range(n):
-        reach, k = min(length - 1, i), signed(graph.start[i])
+        reach = min(length - 1, i)
+        k = signed(graph.start[i])
         # First the row of L D, from left to right.
         for d in range(length - 1, -1, -1):
             stored = signed(graph.neighbours[k]) == i - d
@@ -107,16 +113,20 @@ def _factor(graph: Graph, values: Floats, rows: Floats) -> int:
 def _solve_one(rows: Floats, values: Floats) -> None:
     """Each row waits for the one before, so that stays in a register."""
     n, length = rows.shape
-    L, x, latest = block(rows, 0, length), block(values, 0, 1), 0.0
+    L = block(rows, 0, length)
+    x = block(values, 0, 1)
+    latest = 0.0
     for i in range(n):
-        value, d = x[0, i], min(length - 1, i)
+        value = x[0, i]
+        d = min(length - 1, i)
         while d > 1:
             value -= L[d, i] * x[0, i - d]
             d -= 1
         x[0, i] = latest = value - L[1, i] * latest
     coupling = 0.0
     for i in range(n - 1, -1, -1):
-        value, d = x[0, i] * L[0, i], min(length - 1, n - 1 - i)
+        value = x[0, i] * L[0, i]
+        d = min(length - 1, n - 1 - i)
         while d > 1:
             value -= L[d, i + d] * x[0, i + d]
             d -= 1
@@ -127,7 +137,8 @@ def _solve_one(rows: Floats, values: Floats) -> None:
 @kernel
 def _sweep(rows: Floats, values: Floats, lower: bool, upper: bool) -> None:
     (n, length), count = rows.shape, values.shape[1]
-    L, x = block(rows, 0, length), block(values, 0, count)
+    L = block(rows, 0, length)
+    x = block(values, 0, count)
     for i in range(n if lower else 0):
         for c in range(count):
             value = x[c, i]
@@ -135,7 +146,8 @@ def _sweep(rows: Floats, values: Floats, lower: bool, upper: bool) -> None:
                 value -= L[d, i] * x[c, i - d]
             x[c, i] = value
     for i in range(n - 1, -1, -1):
-        scale, reach = L[0, i] if lower and upper else np.sqrt(L[0, i]), min(length - 1, n - 1 - i) if upper else 0
+        scale = L[0, i] if lower and upper else np.sqrt(L[0, i])
+        reach = min(length - 1, n - 1 - i) if upper else 0
         for c in range(count):
             value = x[c, i] * scale
             for d in range(reach, 0, -1):
@@ -147,9 +159,11 @@ def _sweep(rows: Floats, values: Floats, lower: bool, upper: bool) -> None:
 def _invert(rows: Floats, result: Floats) -> None:
     """Takahashi's recurrence, from the last row up."""
     n, length = rows.shape
-    L, sigma = block(rows, 0, length), block(result, 0, length)
+    L = block(rows, 0, length)
+    sigma = block(result, 0, length)
     for i in range(n - 1, -1, -1):
-        reach, variance = min(length - 1, n - 1 - i), L[0, i]
+        reach = min(length - 1, n - 1 - i)
+        variance = L[0, i]
         for d in range(1, reach + 1):
             value = 0.0
             for e in range(1, reach + 1):

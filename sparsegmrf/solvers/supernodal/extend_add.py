@@ -14,21 +14,31 @@ from .tiles import slab
 @routine
 def add_children(fronts: Fronts, memory: Memory, f: int, top: int, bottom: int, left: int, right: int) -> None:
     """Add the children's updates, as far as they lie in these rows and columns."""
-    child, front, zero = fronts.last_child[f], slot(memory, f, 0), zeros(LANES)
+    child = fronts.last_child[f]
+    front = slot(memory, f, 0)
+    zero = zeros(LANES)
     while child >= 0:
         if is_tiny(fronts, child, f):
             child = _add_tiny(fronts, memory, f, child, top, bottom, left, right)
             continue
-        own, count = fronts.width[child], fronts.size[child] - fronts.width[child] + 1
-        update, places = slot(memory, child, 0), fronts.places[fronts.row_start[child] :]
-        i, first, last = rank(places, count, top), rank(places, count, left), rank(places, count, right)
+        own = fronts.width[child]
+        count = fronts.size[child] - fronts.width[child] + 1
+        update = slot(memory, child, 0)
+        places = fronts.places[fronts.row_start[child] :]
+        i = rank(places, count, top)
+        first = rank(places, count, left)
+        last = rank(places, count, right)
         while i < count and places[np.uint64(i)] < bottom:
             # The child's next few rows all go to one slab. They lie in at most two of its own.
-            row, source, routes = signed(places[np.uint64(i)]) & -LANES, own + i, 0
+            row = signed(places[np.uint64(i)]) & -LANES
+            source = own + i
+            routes = 0
             while i < count and places[np.uint64(i)] < row + LANES:
                 routes |= route(own + i & LANES - 1, signed(places[np.uint64(i)]) - row)
                 i += 1
-            upper, lower, target = slab(update, source & -LANES), slab(update, own + i - 1 & -LANES), slab(front, row)
+            upper = slab(update, source & -LANES)
+            lower = slab(update, own + i - 1 & -LANES)
+            target = slab(front, row)
             lane = source & LANES - 1
             for j in range(first, min(last, i)):
                 column = signed(places[np.uint64(j)])
@@ -46,15 +56,20 @@ def _add_tiny(fronts: Fronts, memory: Memory, f: int, child: int, top: int, bott
     front = slot(memory, f, 0)
     waiting = front, front, fronts.places[0:], 0, 0
     while child >= 0 and is_tiny(fronts, child, f):
-        own, update, places = fronts.width[child], slot(memory, child, 0), fronts.places[fronts.row_start[child] :]
+        own = fronts.width[child]
+        update = slot(memory, child, 0)
+        places = fronts.places[fronts.row_start[child] :]
         low = high = first = last = 0
         # Counting has no branch to mispredict, unlike `rank`.
         for k in range(fronts.size[child] - own + 1):
             place = signed(places[np.uint64(k)])
-            low, high = low + (place < top), high + (place < bottom)
-            first, last = first + (place < left), last + (place < right)
+            low = low + (place < top)
+            high = high + (place < bottom)
+            first = first + (place < left)
+            last = last + (place < right)
         for i in range(low, high):
-            target, source = _row(front, signed(places[np.uint64(i)])), part(_row(update, own + i), 0, own)
+            target = _row(front, signed(places[np.uint64(i)]))
+            source = part(_row(update, own + i), 0, own)
             for j in range(first, min(last, i + 1)):
                 prefetch(source, j)
                 prefetch(target, signed(places[np.uint64(j)]))

@@ -22,9 +22,10 @@ from ..diagnostics.witness import decompose_definite
 from ..interface import Factor, Solver, require_pattern
 from ..ordering.select import Ordering, check_ordering, order
 from .band import Band, band_width
-from .decomposition import Invertible, Structure, Supernodal, bytes_to_factor
+from .decomposition import Invertible, Supernodal
 from .linear_var import linear_variances
 from .supernodes import find_supernodes
+from .symbolic import SymbolicFactor, bytes_to_factor
 
 # Right-hand sides in one sweep. More of them no longer read L less often, but overflow the cache.
 _SWEEP_WIDTH = 64
@@ -49,13 +50,16 @@ class Analysis:
         matrix = checked_symmetric(J)
         self._pattern = matrix.with_data(np.empty(0))
         self.ordering, tree = order(matrix, ordering, as_count(uses, "uses", least=1))
-        self.shape, self.nnz, self.flops = (matrix.n, matrix.n), tree.nnz, tree.flops
-        self._permutation, self._supernodes = tree.permutation, find_supernodes(tree)
+        self.shape = (matrix.n, matrix.n)
+        self.nnz = tree.nnz
+        self.flops = tree.flops
+        self._permutation = tree.permutation
+        self._supernodes = find_supernodes(tree)
         self._width = band_width(matrix) if self.ordering == "natural" else None
         self._front_bytes = bytes_to_factor(self._supernodes)
         self.memory = self._front_bytes if self._width is None else 8 * matrix.n * (self._width + 2)
         # Its arrays grow with the factor, so they wait until the factor is known to fit.
-        self._structure: Once[Structure] = Once()
+        self._symbolic_factor: Once[SymbolicFactor] = Once()
 
     def __repr__(self) -> str:
         return f"Analysis(n={self.shape[0]}, ordering={self.ordering!r}, nnz={self.nnz}, flops={self.flops:.3g})"
@@ -85,8 +89,9 @@ class Analysis:
         return embedded(J, self._pattern)
 
     def _require_room(self, needed: int) -> None:
-        remedy = 'ordering="auto" may give a smaller factor. ' * (self.ordering in ("natural", "given"))
-        remedy += 'solver="cg" needs no factor: it gives means and draws, and estimates the variances.'
+        remedy = 'solver="cg" needs no factor: it gives means and draws, and estimates the variances.'
+        if self.ordering in ("natural", "given"):
+            remedy = f'ordering="auto" may give a smaller factor. {remedy}'
         require_memory(needed, f"The Cholesky factor, with {self.nnz:,} entries,", remedy)
 
     def _allocate(self) -> Invertible:
@@ -97,7 +102,7 @@ class Analysis:
 
     def _allocate_fronts(self) -> Supernodal:
         self._require_room(self._front_bytes)
-        return Supernodal(self._structure.get(lambda: Structure(graph_of(self._pattern), self._supernodes)))
+        return Supernodal(self._symbolic_factor.get(lambda: SymbolicFactor(graph_of(self._pattern), self._supernodes)))
 
 
 class CholeskyFactor(Factor):
@@ -114,7 +119,9 @@ class CholeskyFactor(Factor):
     def __init__(self, analysis: Analysis, J: Any) -> None:
         super().__init__(analysis.shape[0])
         matrix = analysis._check(J)
-        self.analysis, self._decomposition, self._lock = analysis, analysis._allocate(), SharedLock()
+        self.analysis = analysis
+        self._decomposition = analysis._allocate()
+        self._lock = SharedLock()
         self._matrix: Symmetric | None = None
         self.refactor(matrix)
 
@@ -135,7 +142,8 @@ class CholeskyFactor(Factor):
         with self._lock.writing():
             self._matrix = None
             error = decompose_definite(matrix, self._decomposition, is_safely_dominant)
-            self._matrix, self._warned = matrix, False
+            self._matrix = matrix
+            self._warned = False
         self._warn(error)
 
     @property
@@ -171,7 +179,7 @@ class CholeskyFactor(Factor):
     def inverse_diagonal(self) -> Floats:
         """The diagonal of J⁻¹, shape (n,). It costs about two factorisations."""
         with self._reading() as matrix:
-            self._judge(matrix, diagonal := self._decomposition.variances())
+            self._warn_of_inflation(matrix, diagonal := self._decomposition.variances())
         return diagonal
 
     def selected_inverse(self) -> sp.csr_array:
@@ -217,7 +225,7 @@ class CholeskyFactor(Factor):
     def _analysed_covariances(self) -> Floats:
         with self._reading() as matrix:
             diagonal, values = self._decomposition.covariances(matrix, lambda: self.analysis._mirror)
-            self._judge(matrix, diagonal)
+            self._warn_of_inflation(matrix, diagonal)
         return values
 
     def _large_block(self, nodes: Integers) -> Floats | None:
@@ -246,7 +254,7 @@ class CholeskyFactor(Factor):
                 result[:, batch] = self._decomposition.apply(b[:, batch], lower=lower)
             return result
 
-    def _judge(self, matrix: Symmetric, variances: Floats) -> None:
+    def _warn_of_inflation(self, matrix: Symmetric, variances: Floats) -> None:
         self._warn(EPSILON * self._decomposition.inflation(matrix, variances))
 
     def _warn(self, error: float) -> None:
@@ -267,7 +275,8 @@ class Cholesky(Solver):
     _takes_symmetric = True
 
     def __init__(self, ordering: Ordering = "auto", *, uses: int = 1) -> None:
-        self.ordering, self.uses = check_ordering(ordering), as_count(uses, "uses", least=1)
+        self.ordering = check_ordering(ordering)
+        self.uses = as_count(uses, "uses", least=1)
 
     def __repr__(self) -> str:
         return f"Cholesky(ordering={self.ordering!r}, uses={self.uses})"
@@ -285,8 +294,8 @@ class Cholesky(Solver):
     def _restricted(self, kept: Integers) -> "Cholesky":
         if isinstance(self.ordering, str):
             return self
-        turn = np.argsort(check_ordering(self.ordering, max(len(self.ordering), kept.max(initial=-1) + 1)))
-        return Cholesky(np.argsort(turn[kept]))
+        position = np.argsort(check_ordering(self.ordering, max(len(self.ordering), kept.max(initial=-1) + 1)))
+        return Cholesky(np.argsort(position[kept]))
 
 
 def analyze(J: Any, ordering: Ordering = "auto", *, uses: int = 1) -> Analysis:

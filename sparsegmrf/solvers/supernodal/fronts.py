@@ -79,10 +79,12 @@ def rank(values: Integers, count: int, limit: int) -> int:
 @routine
 def unpack(fronts: Fronts, factor: Floats, f: int, left: int, right: int, space: Floats) -> Block:
     """Copy these columns of a panel to `space`, and return a block that is indexed like the whole panel."""
-    size, zero = fronts.size[f], zeros(LANES)
+    size = fronts.size[f]
+    zero = zeros(LANES)
     panel = block(space, -left * size, size)
     for column in range(left, right):
-        source, row = block(factor, column_start(fronts, f, column), 0), column
+        source = block(factor, column_start(fronts, f, column), 0)
+        row = column
         while row < size:
             store(load(zero, source, row, 0, size - row), panel, row, column, size - row)
             row += LANES
@@ -92,8 +94,11 @@ def unpack(fronts: Fronts, factor: Floats, f: int, left: int, right: int, space:
 def lay_out(graph: Graph, supernodes: Supernodes) -> tuple[Fronts, Entries, Integers]:
     """The fronts, the places of the lower triangle of the matrix whose graph this is, and each node's column."""
     nodes, width, size, _, entry_counts = supernodes
-    row_start, entry_start = offsets(size - width + 1), offsets(entry_counts)
-    count, row_count, entry_count = len(width), row_start[-1], entry_start[-1]
+    row_start = offsets(size - width + 1)
+    entry_start = offsets(entry_counts)
+    count = len(width)
+    row_count = row_start[-1]
+    entry_count = entry_start[-1]
     fronts = Fronts(
         offsets(width),
         width,
@@ -136,9 +141,14 @@ def _trace_rows(
     for f in range(len(states)):
         fronts.last_child[f] = fronts.sibling[f] = -1
     for f in range(len(states)):
-        state, parent = states[f], supernodes.parent[f]
-        state.parent, state.first, state.filled, state.latest = parent, fronts.first[f], fronts.width[f], -1
-        state.row_slot, state.entry_slot = fronts.row_start[f] - fronts.width[f], entries.start[f]
+        state = states[f]
+        parent = supernodes.parent[f]
+        state.parent = parent
+        state.first = fronts.first[f]
+        state.filled = fronts.width[f]
+        state.latest = -1
+        state.row_slot = fronts.row_start[f] - fronts.width[f]
+        state.entry_slot = entries.start[f]
         for column in range(fronts.first[f], fronts.first[f + 1]):
             homes[supernodes.nodes[column], 0], homes[supernodes.nodes[column], 1] = column, f
         if parent >= 0:
@@ -179,9 +189,11 @@ def _trace_rows(
 def _find_places(fronts: Fronts, rows: Integers, front: Integers) -> None:
     for k in range(len(rows)):
         f = front[k]
-        width, place = fronts.width[f], rows[k] - fronts.first[f]
+        width = fronts.width[f]
+        place = rows[k] - fronts.first[f]
         if place >= width:
-            later, count = fronts.rows[fronts.row_start[f] :], fronts.size[f] - width
+            later = fronts.rows[fronts.row_start[f] :]
+            count = fronts.size[f] - width
             place = width + rank(later, count, rows[k])
             if place == fronts.size[f] or later[place - width] != rows[k]:
                 front[k] = -1
@@ -201,7 +213,9 @@ def fill_panels(
 ) -> None:
     """Copy in a CSC factor, of which only zeros may lie outside. `ours` and `theirs` translate column numbers."""
     for f in range(len(fronts.width)):
-        first, width, size = fronts.first[f], fronts.width[f], fronts.size[f]
+        first = fronts.first[f]
+        width = fronts.width[f]
+        size = fronts.size[f]
         for i in range(size):
             place[first + i if i < width else fronts.rows[fronts.row_start[f] + i - width]] = i
         for j in range(width):

@@ -27,7 +27,9 @@ def _tile(height: int) -> Callable[..., None]:
         zero = zeros(height)
         count = height if height == _TALL else rows
         # Missing columns repeat the last one, which needs no branch and writes the same numbers again.
-        j1, j2, j3 = min(1, columns - 1), min(2, columns - 1), min(3, columns - 1)
+        j1 = min(1, columns - 1)
+        j2 = min(2, columns - 1)
+        j3 = min(3, columns - 1)
         down, across = (b.stride, 1) if flags & TRANSPOSE else (1, b.stride)
         c0 = c1 = c2 = c3 = zero
         for k in range(depth):
@@ -50,7 +52,9 @@ def _tile(height: int) -> Callable[..., None]:
     return tile
 
 
-_tall_tile, _medium_tile, _short_tile = _tile(_TALL), _tile(2 * LANES), _tile(LANES)
+_tall_tile = _tile(_TALL)
+_medium_tile = _tile(2 * LANES)
+_short_tile = _tile(LANES)
 
 
 @routine

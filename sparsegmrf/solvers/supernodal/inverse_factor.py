@@ -38,16 +38,16 @@ def column_depths(parent: Integers, width: Integers) -> Integers:
 
 def squared_norms(decomposition: Supernodal, depths: Integers, A: sp.csr_array) -> Floats:
     """For each row of A. `depths` are those of the decomposition's columns."""
-    structure = decomposition.structure
-    ordered = sp.csr_array((A.data.copy(), structure.column_of[A.indices].astype(np.int64), A.indptr), shape=A.shape)
+    symbolic = decomposition.symbolic
+    ordered = sp.csr_array((A.data.copy(), symbolic.column_of[A.indices].astype(np.int64), A.indptr), shape=A.shape)
     ordered.sum_duplicates()
     columns = ordered.indices.astype(np.int64)
     followed = np.setdiff1d(np.arange(len(columns)), ordered.indptr[1:] - 1)
     shared = np.zeros(len(columns), np.int64)
     # Between two columns in postorder, the shallowest is a child of their last common ancestor.
     shared[followed] = _range_minima(depths, columns[followed], columns[followed + 1])
-    rows = _Rows(ordered.indptr.astype(np.int64), structure.nodes[columns].astype(np.int64), ordered.data, shared)
-    node_depths = depths[structure.column_of]
+    rows = _Rows(ordered.indptr.astype(np.int64), symbolic.nodes[columns].astype(np.int64), ordered.data, shared)
+    node_depths = depths[symbolic.column_of]
     levels = np.arange(depths[columns].max(initial=-1) + 1)
     result = np.zeros(A.shape[0])
     for batch in batches(len(levels), len(depths)):

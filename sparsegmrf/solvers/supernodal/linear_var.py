@@ -18,14 +18,17 @@ from ..._native.graphs import graph_of
 from ..._runtime.memory import available_memory
 from ..interface import batches
 from ..ordering.select import order
-from .decomposition import Structure, Supernodal, bytes_to_factor
+from .decomposition import Supernodal
 from .fronts import panel_length
 from .inverse_factor import column_depths, squared_norms
 from .supernodes import Supernodes, find_supernodes
+from .symbolic import SymbolicFactor, bytes_to_factor
 
 # Costs in flops of the dense kernels: for each stored number of L, in a sweep with many right-hand sides and
 # in the bookkeeping of a factorisation, and for each pair of entries that is looked up.
-_PER_SWEEP_ENTRY, _PER_FACTOR_ENTRY, _PER_PAIR = 20, 300, 10_000
+_PER_SWEEP_ENTRY = 20
+_PER_FACTOR_ENTRY = 300
+_PER_PAIR = 10_000
 # For each entry of A at each level of the tree, and for each entry of J in an ordering and an analysis.
 _PER_LEVEL_ENTRY = 20
 _PER_ORDERED_ENTRY = 20_000
@@ -59,7 +62,7 @@ class _Route(NamedTuple):
 
 def linear_variances(decomposition: Supernodal, matrix: Symmetric, A: sp.csr_array, flops: float) -> Floats:
     """`flops` are those of the factorisation."""
-    costs = _costs(float(decomposition.structure.fronts.panel_start[-1]), flops)
+    costs = _costs(float(decomposition.symbolic.fronts.panel_start[-1]), flops)
     result = np.full(A.shape[0], np.nan)
     lengths = np.diff(A.indptr).astype(np.int64)
     pair_counts = lengths * (lengths + 1) // 2
@@ -72,8 +75,8 @@ def linear_variances(decomposition: Supernodal, matrix: Symmetric, A: sp.csr_arr
         result[left] = _by_solves(decomposition, A[left])
         return result
 
-    structure = decomposition.structure
-    route = _route(column_depths(structure._parent, structure.fronts.width), costs, lengths[left])
+    symbolic = decomposition.symbolic
+    route = _route(column_depths(symbolic.parent, symbolic.fronts.width), costs, lengths[left])
     # Looking for another ordering is worth it only beside a much larger cost.
     search = 2 * costs.inversion + _PER_ORDERED_ENTRY * len(matrix.data)
     if route.cost > 2 * search and (shallower := _dissected(matrix, lengths[left], route.cost)):
@@ -123,7 +126,8 @@ def _pairs(A: sp.csr_array) -> _Pairs:
     entries = np.arange(A.nnz)
     row = np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
     partners = A.indptr[1:][row] - entries
-    first, second = np.repeat(entries, partners), ranges(entries, partners)
+    first = np.repeat(entries, partners)
+    second = ranges(entries, partners)
     weight = A.data[first] * A.data[second] * np.where(first == second, 1.0, 2.0)
     return _Pairs(row[first], A.indices[first], A.indices[second], weight)
 
@@ -134,7 +138,7 @@ def _by_inverse(decomposition: Supernodal, A: sp.csr_array, fewest: float) -> Fl
     Unless more than the `fewest` rows lie in the pattern, they aren't worth the inverse, and all get NaN.
     """
     pairs = _pairs(A)
-    wanted, found = decomposition.structure.select(pairs.left, pairs.right)
+    wanted, found = decomposition.symbolic.select(pairs.left, pairs.right)
     lacking = np.count_nonzero(np.bincount(np.delete(pairs.row, found)))
     if A.shape[0] - lacking <= fewest:
         return np.full(A.shape[0], np.nan)
@@ -171,5 +175,5 @@ def _dissected(matrix: Symmetric, lengths: Integers, budget: float) -> tuple[Sup
 def _factored(matrix: Symmetric, supernodes: Supernodes) -> Supernodal | None:
     if 2 * bytes_to_factor(supernodes) > available_memory():
         return None
-    decomposition = Supernodal(Structure(graph_of(matrix), supernodes))
+    decomposition = Supernodal(SymbolicFactor(graph_of(matrix), supernodes))
     return decomposition if decomposition.decompose(matrix.data) < 0 else None

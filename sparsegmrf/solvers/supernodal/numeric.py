@@ -17,10 +17,10 @@ from ..._native.block import Block, block, prefetch
 from ..._native.jit import kernel, routine, signed
 from ..._native.underflow import MODERATE, flush_underflow, restore
 from ..._native.vector import LANES, load, store, zeros
-from ..._runtime.task_graph import Team
+from ..._runtime.task_graph import TaskGraph
 from .extend_add import add_children
 from .fronts import ALL, Entries, Fronts, column_start, rank
-from .schedule import Job, Memory, Schedule, Slots, slot
+from .schedule import Memory, Schedule, Slots, Task, slot
 from .tiles import PIECE, apply_pivots, slab
 
 # J's entries lie scattered, so they are asked for a front or two early.
@@ -63,14 +63,14 @@ def factorize(
 def _run(problem: _Problem, schedule: Schedule, slots: Slots) -> int:
     failures: list[int] = []
 
-    def work(job: Job, memory: Memory, team: Team) -> None:
+    def work(task: Task, memory: Memory, task_graph: TaskGraph) -> None:
         # Earlier columns go on after a failure, so that the first one is found whatever the timing.
-        if failures and min(failures) <= problem.fronts.first[job.low]:
+        if failures and min(failures) <= problem.fronts.first[task.low]:
             return
-        if job.shared:
-            failed = _factor_together(problem, memory, job.low, team)
+        if task.shared:
+            failed = _factor_together(problem, memory, task.low, task_graph)
         else:
-            failed = _work_on(problem, memory, job.low, job.high, 0, ALL, 0, ALL)
+            failed = _work_on(problem, memory, task.low, task.high, 0, ALL, 0, ALL)
         if failed >= 0:
             failures.append(failed)
 
@@ -78,14 +78,16 @@ def _run(problem: _Problem, schedule: Schedule, slots: Slots) -> int:
     return min(failures, default=-1)
 
 
-def _factor_together(problem: _Problem, memory: Memory, f: int, team: Team) -> int:
+def _factor_together(problem: _Problem, memory: Memory, f: int, task_graph: TaskGraph) -> int:
     """One large front, in pieces."""
-    width, size = int(problem.fronts.width[f]), int(problem.fronts.size[f]) + 1
+    width = int(problem.fronts.width[f])
+    size = int(problem.fronts.size[f]) + 1
 
     def squares(top: int, left: int, right: int) -> int:
         return _work_on(problem, memory, f, f + 1, top, top + PIECE, left, right)
 
-    failed, strips = squares(0, 0, PIECE) if width else -1, range(0, width, PIECE)
+    failed = squares(0, 0, PIECE) if width else -1
+    strips = range(0, width, PIECE)
     for left in strips:
 
         def piece(k: int, left: int = left) -> None:
@@ -99,9 +101,9 @@ def _factor_together(problem: _Problem, memory: Memory, f: int, team: Team) -> i
 
         if failed >= 0:
             return failed
-        team.share(piece, (size - left - 1) // PIECE)
+        task_graph.share(piece, (size - left - 1) // PIECE)
     longest_first = range(len(strips) * PIECE, size, PIECE)[::-1]
-    team.share(lambda k: squares(longest_first[k], longest_first[-1], size), len(longest_first))
+    task_graph.share(lambda k: squares(longest_first[k], longest_first[-1], size), len(longest_first))
     return -1
 
 
@@ -110,11 +112,17 @@ def _work_on(
     problem: _Problem, memory: Memory, low: int, high: int, top: int, bottom: int, left: int, right: int
 ) -> int:
     """Do a run of fronts, within these rows and columns. The squares above and to the left must be done."""
-    fronts, piece, mode = problem.fronts, problem.piece, flush_underflow(problem.flush)
+    fronts = problem.fronts
+    piece = problem.piece
+    mode = flush_underflow(problem.flush)
     for f in range(low, high):
-        width, size, front, row = fronts.width[f], fronts.size[f], slot(memory, f, 0), top
+        width = fronts.width[f]
+        size = fronts.size[f]
+        front = slot(memory, f, 0)
+        row = top
         while row < min(bottom, size + 1):
-            end, first = min(row + piece, size + 1), left
+            end = min(row + piece, size + 1)
+            first = left
             while first < min(right, end):
                 last = reach = min(first + piece, end)
                 # J's entries come row by row, so all the squares that can hold any are assembled with the first.
@@ -140,8 +148,13 @@ def _work_on(
 @routine
 def _eliminate(problem: _Problem, f: int, front: Block, top: int, bottom: int, left: int, right: int) -> int:
     """Finish an assembled square, and copy its part of L to the panel. Returns a bad pivot's column, or −1."""
-    fronts, notes, start, zero = problem.fronts, block(problem.notes, 3 * f, 0), 0, zeros(LANES)
-    width, size, diagonal = fronts.width[f], fronts.size[f], fronts.diagonal[fronts.first[f] :]
+    fronts = problem.fronts
+    notes = block(problem.notes, 3 * f, 0)
+    start = 0
+    zero = zeros(LANES)
+    width = fronts.width[f]
+    size = fronts.size[f]
+    diagonal = fronts.diagonal[fronts.first[f] :]
     while start < min(width, right):
         stop = min(start + problem.piece, width)
         for first in range(left, right, LANES):
@@ -156,7 +169,8 @@ def _eliminate(problem: _Problem, f: int, front: Block, top: int, bottom: int, l
                         return column
                     notes[_SHRINKAGE, 0] = max(notes[_SHRINKAGE, 0], given / (pivot * pivot))
                 target = block(problem.factor, column_start(fronts, f, column), 0)
-                row, end = max(top, column), min(bottom, size)
+                row = max(top, column)
+                end = min(bottom, size)
                 while row < end:
                     count = min(LANES - (row & LANES - 1), end - row)
                     store(load(zero, slab(front, row & -LANES), row & LANES - 1, column, count), target, row, 0, count)
@@ -178,11 +192,15 @@ def _clear(front: Block, top: int, bottom: int, left: int, right: int) -> None:
 @routine
 def _add_entries(problem: _Problem, f: int, front: Block, top: int, bottom: int) -> None:
     """Put J's entries, and the probe's noise, into these rows."""
-    fronts, entries, size = problem.fronts, problem.entries, problem.fronts.size[f]
-    start, count = entries.start[f], entries.start[f + 1] - entries.start[f]
+    fronts = problem.fronts
+    entries = problem.entries
+    size = problem.fronts.size[f]
+    start = entries.start[f]
+    count = entries.start[f + 1] - entries.start[f]
     for k in range(start + rank(entries.row[start:], count, top), start + rank(entries.row[start:], count, bottom)):
         prefetch(problem.values, entries.source[np.uint64(min(k + _AHEAD, len(entries.source) - 1))])
-        row, column = signed(entries.row[np.uint64(k)]), signed(entries.column[np.uint64(k)])
+        row = signed(entries.row[np.uint64(k)])
+        column = signed(entries.column[np.uint64(k)])
         slab(front, row & -LANES)[row & LANES - 1, column] = problem.values[entries.source[np.uint64(k)]]
     for column in range(fronts.width[f] if bottom > size else 0):
         root = math.sqrt(problem.values[fronts.diagonal[np.uint64(fronts.first[f] + column)]])

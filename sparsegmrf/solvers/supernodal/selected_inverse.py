@@ -18,13 +18,16 @@ from ..._native.block import Block, block, part, with_stride
 from ..._native.jit import kernel, routine, signed
 from ..._native.underflow import flush_underflow, restore
 from ..._native.vector import LANES, load, pick, route, store, transpose, zeros
-from ..._runtime.task_graph import Team
+from ..._runtime.task_graph import TaskGraph
 from .fronts import ALL, Entries, Fronts, column_start, is_tiny, rank
-from .schedule import Job, Memory, Schedule, Slots, slot
+from .schedule import Memory, Schedule, Slots, Task, slot
 from .tiles import FINISH, FRESH, PIECE, apply_inverse
 
 # For each strip of a front's columns: the rows below its square, what they add to the square, and the square itself.
-_BELOW, _CROSS, _SQUARE, _HAND_OUT = 1, 2, 4, 8
+_BELOW = 1
+_CROSS = 2
+_SQUARE = 4
+_HAND_OUT = 8
 
 
 class _Problem(NamedTuple):
@@ -49,22 +52,23 @@ def invert(
     """Σ's diagonal, by column of L. The wanted entries are written to `values`."""
     problem = _Problem(fronts, factor, wanted, values, np.empty(fronts.first[-1]), PIECE, flush)
 
-    def work(job: Job, memory: Memory, team: Team) -> None:
-        if job.shared:
-            _invert_together(problem, memory, job.low, team)
+    def work(task: Task, memory: Memory, task_graph: TaskGraph) -> None:
+        if task.shared:
+            _invert_together(problem, memory, task.low, task_graph)
         else:
-            _work_on(problem, memory, job.low, job.high, _BELOW | _CROSS | _SQUARE | _HAND_OUT, -1, 0, ALL)
+            _work_on(problem, memory, task.low, task.high, _BELOW | _CROSS | _SQUARE | _HAND_OUT, -1, 0, ALL)
 
     schedule.run(slots, work, upward=False)
     return problem.diagonal
 
 
-def _invert_together(problem: _Problem, memory: Memory, f: int, team: Team) -> None:
+def _invert_together(problem: _Problem, memory: Memory, f: int, task_graph: TaskGraph) -> None:
     """One large front, in pieces."""
-    width, size = int(problem.fronts.width[f]), int(problem.fronts.size[f])
+    width = int(problem.fronts.width[f])
+    size = int(problem.fronts.size[f])
 
     def in_pieces(step: int, left: int, starts: range) -> None:
-        team.share(
+        task_graph.share(
             lambda k: _work_on(problem, memory, f, f + 1, step, left, starts[k], starts[k] + starts.step), len(starts)
         )
 
@@ -81,10 +85,14 @@ def _work_on(
     problem: _Problem, memory: Memory, low: int, high: int, steps: int, strip: int, begin: int, end: int
 ) -> None:
     """Go down a run of fronts and take these steps, in one strip or with −1 in all, from `begin` up to `end`."""
-    fronts, piece, mode = problem.fronts, problem.piece, flush_underflow(problem.flush)
+    fronts = problem.fronts
+    piece = problem.piece
+    mode = flush_underflow(problem.flush)
     for f in range(high - 1, low - 1, -1):
-        width, size = fronts.width[f], fronts.size[f]
-        sigma, left = slot(memory, f, size + LANES - 1 & -LANES), max(strip, 0)
+        width = fronts.width[f]
+        size = fronts.size[f]
+        sigma = slot(memory, f, size + LANES - 1 & -LANES)
+        left = max(strip, 0)
         while strip < 0 and left + piece < width:
             left += piece
         while max(strip, 0) <= left < width:
@@ -113,7 +121,9 @@ def _slab(sigma: Block, row: int) -> Block:
 @routine
 def _gather(problem: _Problem, f: int, sigma: Block, top: int, bottom: int, left: int, right: int) -> None:
     """Start these rows of a strip with what the columns beyond its square add, a cacheful at a time."""
-    width, size, start = problem.fronts.width[f], problem.fronts.size[f], right
+    width = problem.fronts.width[f]
+    size = problem.fronts.size[f]
+    start = right
     while start < size:
         stop = min(start + problem.piece, size)
         for column in range(left, min(right, width, bottom), LANES):
@@ -126,11 +136,13 @@ def _gather(problem: _Problem, f: int, sigma: Block, top: int, bottom: int, left
 @routine
 def _finish(problem: _Problem, f: int, sigma: Block, top: int, bottom: int, left: int, right: int) -> None:
     """Finish these rows of a strip, from its last columns to its first, and mirror them."""
-    width, size = problem.fronts.width[f], problem.fronts.size[f]
+    width = problem.fronts.width[f]
+    size = problem.fronts.size[f]
     flags = FRESH if right == size else 0
     for column in range(min(right, width) - 1 & -LANES, left - 1, -LANES):
         panel = block(problem.factor, column_start(problem.fronts, f, column), size - column - 1)
-        below, count = max(top, column + LANES), min(width - column, LANES)
+        below = max(top, column + LANES)
+        count = min(width - column, LANES)
         apply_inverse(sigma, below, bottom, panel, column, count, column + count, right, flags | FINISH)
         for row in range(below, bottom, LANES):
             transpose(part(_slab(sigma, column), 0, row), part(_slab(sigma, row), 0, column))
@@ -142,10 +154,13 @@ def _finish(problem: _Problem, f: int, sigma: Block, top: int, bottom: int, left
 @routine
 def _finish_diagonal(problem: _Problem, f: int, tile: Block, first: int, count: int) -> None:
     """The same recurrence within a tile on the diagonal, a column at a time."""
-    zero, rows = zeros(LANES), min(problem.fronts.size[f] - first, LANES)
+    zero = zeros(LANES)
+    rows = min(problem.fronts.size[f] - first, LANES)
     for c in range(count - 1, -1, -1):
         lower = block(problem.factor, column_start(problem.fronts, f, first + c) + first, 0)
-        inverse, column, variance = 1.0 / lower[c, 0], load(zero, tile, 0, c, LANES), tile[c, c]
+        inverse = 1.0 / lower[c, 0]
+        column = load(zero, tile, 0, c, LANES)
+        variance = tile[c, c]
         for k in range(c + 1, rows):
             column -= load(zero, tile, 0, k, LANES) * lower[k, 0]
         store(column * inverse, tile, 0, c, LANES)
@@ -158,30 +173,42 @@ def _finish_diagonal(problem: _Problem, f: int, tile: Block, first: int, count: 
 @routine
 def _hand_out(problem: _Problem, memory: Memory, f: int, sigma: Block, left: int, right: int) -> None:
     """Give these columns of Σ to the caller, as far as it wants them, and to the children."""
-    fronts, wanted, zero = problem.fronts, problem.wanted, zeros(LANES)
+    fronts = problem.fronts
+    wanted = problem.wanted
+    zero = zeros(LANES)
     for k in range(wanted.start[f], wanted.start[f + 1]):
-        row, column = signed(wanted.row[k]), signed(wanted.column[k])
+        row = signed(wanted.row[k])
+        column = signed(wanted.column[k])
         if left <= column < right:
             problem.values[wanted.source[k]] = _slab(sigma, row & -LANES)[row & LANES - 1, column]
     child = fronts.last_child[f]
     while child >= 0:
-        own, size, places = fronts.width[child], fronts.size[child], fronts.places[fronts.row_start[child] :]
-        theirs, count, i = slot(memory, child, size + LANES - 1 & -LANES), size - own, 0
+        own = fronts.width[child]
+        size = fronts.size[child]
+        places = fronts.places[fronts.row_start[child] :]
+        theirs = slot(memory, child, size + LANES - 1 & -LANES)
+        count = size - own
+        i = 0
         # A small child isn't worth a visit from every piece, so its number chooses one.
         if count < problem.piece:
-            first, last = 0, count if right == ALL or left <= child % fronts.size[f] < right else 0
+            first = 0
+            last = count if right == ALL or left <= child % fronts.size[f] < right else 0
         else:
-            first, last = rank(places, count, left), rank(places, count, right)
+            first = rank(places, count, left)
+            last = rank(places, count, right)
         if last - first == count and is_tiny(fronts, child, f):
             _hand_to_tiny(sigma, theirs, places, own, count)
             i = count
         while i < count and first < last:
             # The next few rows lie in one slab here, and in one of the child's.
-            row, their_row, routes = signed(places[np.uint64(i)]) & -LANES, own + i & -LANES, 0
+            row = signed(places[np.uint64(i)]) & -LANES
+            their_row = own + i & -LANES
+            routes = 0
             while i < min(count, their_row + LANES - own) and places[np.uint64(i)] < row + LANES:
                 routes |= route(signed(places[np.uint64(i)]) - row, own + i - their_row)
                 i += 1
-            source, target = _slab(sigma, row), part(_slab(theirs, their_row), 0, own)
+            source = _slab(sigma, row)
+            target = part(_slab(theirs, their_row), 0, own)
             for j in range(first, last):
                 given = load(zero, source, 0, signed(places[np.uint64(j)]), LANES)
                 store(pick(given, routes, load(zero, target, 0, j, LANES)), target, 0, j, LANES)

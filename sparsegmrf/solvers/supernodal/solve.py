@@ -1,81 +1,92 @@
-"""A solve on a team of threads: the workspace, and who hands out the turns."""
+"""Run a solve's tasks on threads, with the workspace that they need."""
 
 from functools import cached_property
 
 import numpy as np
 
 from ..._base.arrays import Floats, Integers, offsets
-from ..._native.atomic_tasks import Board, attend, board_of
+from ..._native.atomic_tasks import TaskCounters, counters_of, run_until_done
 from ..._native.blas import single_threaded_blas
-from ..._runtime.task_graph import Team, parallel_map, team_size
+from ..._runtime.task_graph import TaskGraph, parallel_map, usable_threads
 from .fronts import ALL, Fronts
 from .schedule import Memory, Schedule, aligned
-from .solve_block import Sides, gather, sweep
-from .solve_tasks import Turn, round_trip, sweep_time, table_of, tiled_steps, whole_steps
-from .solve_vector import BACKWARD, FORWARD, GATHER, Solve, Step, take_turns
+from .solve_block import RightHandSides, gather, sweep
+from .solve_tasks import SolveTask, round_trip, sweep_time, table_of, tiled_steps, whole_steps
+from .solve_vector import BACKWARD, FORWARD, GATHER, Solve, Step, run_solve_tasks
 
-# A solve is short, so it has fewer jobs than a factorisation.
-_JOBS = 16
+# A solve is short, so it has fewer tasks than a factorisation.
+_TASKS = 16
 # A front is cut into tiles if it takes this many predicted nanoseconds, and this share of a sweep.
-TILED_FRONT, _TILED_SHARE = 4e5, 1 / 32
+TILED_FRONT = 4e5
+_TILED_SHARE = 1 / 32
 
-_ONE_JOB = table_of([Turn(kind, 0, Step(0, ALL)) for kind in (FORWARD, BACKWARD, GATHER)]), board_of([[1], [2], []]), 1
+# On one thread: the whole tree forwards, then backwards, then the gather.
+_SERIAL_TASKS = table_of([SolveTask(kind, 0, Step(0, ALL)) for kind in (FORWARD, BACKWARD, GATHER)])
+_SERIAL = _SERIAL_TASKS, counters_of([[1], [2], []]), 1
 
 
-class Sweeps:
-    """What passes between fronts here is small, so all of it may wait at once."""
+class SolvePlan:
+    """The tasks of a solve, for one pattern. What passes between fronts is small, so it all fits at once."""
 
     def __init__(self, fronts: Fronts, parent: Integers, nodes: Integers, column_of: Integers) -> None:
-        self._fronts, self._nodes, self._column_of = fronts, nodes, column_of
+        self._fronts = fronts
+        self._nodes = nodes
+        self._column_of = column_of
         times = sweep_time(fronts.width, fronts.size)
-        self._schedule = Schedule(parent, times, max(TILED_FRONT, _TILED_SHARE * times.sum()), _JOBS)
+        self._schedule = Schedule(parent, times, max(TILED_FRONT, _TILED_SHARE * times.sum()), _TASKS)
         self._slots = self._schedule.plan(fronts.size)
         self._homes, self._space = self._schedule.side_by_side(self._slots)
 
     def run(self, factor: Floats, b: Floats, lower: bool, upper: bool) -> Floats:
         """Solve with L if `lower`, and then with Lᵀ if `upper`. b and the result are (n, k), in the caller's order."""
-        sides = Sides(b, self._nodes, np.empty(b.shape) if lower else b.take(self._nodes, axis=0))
+        rhs = RightHandSides(b, self._nodes, np.empty(b.shape) if lower else b.take(self._nodes, axis=0))
         result = np.empty(b.shape)
-        (self._run_one if b.shape[1] == 1 else self._run_many)(factor, sides, result, lower, upper)
+        if b.shape[1] == 1:
+            self._run_one(factor, rhs, result, lower, upper)
+        else:
+            self._run_many(factor, rhs, result, lower, upper)
         return result
 
     @cached_property
-    def _tiled_turns(self) -> tuple[Integers, Board, int]:
+    def _tiled_tasks(self) -> tuple[Integers, TaskCounters, int]:
         steps = tiled_steps(self._schedule, self._fronts)
-        turns, followers = round_trip(steps, len(self._nodes))
-        return table_of(turns), board_of(followers), min(self._schedule.most_threads, steps.useful_threads())
+        tasks, followers = round_trip(steps, len(self._nodes))
+        return table_of(tasks), counters_of(followers), min(self._schedule.most_threads, steps.useful_threads())
 
     @cached_property
-    def _whole_turns(self) -> tuple[list[Turn], list[list[int]]]:
+    def _whole_tasks(self) -> tuple[list[SolveTask], list[list[int]]]:
         return round_trip(whole_steps(self._schedule), len(self._nodes))
 
-    def _run_one(self, factor: Floats, sides: Sides, result: Floats, lower: bool, upper: bool) -> None:
-        """Python would take up to a tenth of the time to start the turns, so the threads take them inside a kernel."""
-        turns, board, threads = self._tiled_turns if self._schedule.most_threads > 1 else _ONE_JOB
-        board, space = Board(board.waits.copy(), *board[1:]), np.empty(self._space + 7)
-        arrays = self._nodes, self._column_of, sides.given.ravel(), sides.x.ravel(), result.ravel()
+    def _run_one(self, factor: Floats, rhs: RightHandSides, result: Floats, lower: bool, upper: bool) -> None:
+        """Python would take up to a tenth of the time to start the tasks, so the threads take them inside a kernel."""
+        tasks, counters, threads = self._tiled_tasks if self._schedule.most_threads > 1 else _SERIAL
+        counters = TaskCounters(counters.waits.copy(), *counters[1:])
+        space = np.empty(self._space + 7)
+        arrays = self._nodes, self._column_of, rhs.given.ravel(), rhs.x.ravel(), result.ravel()
 
         def work(_: int) -> None:
             solve = Solve(factor, self._homes, aligned(space), *arrays)
-            attend(board, lambda: take_turns(self._fronts, solve, turns, board, lower, upper))
+            run_until_done(counters, lambda: run_solve_tasks(self._fronts, solve, tasks, counters, lower, upper))
 
-        parallel_map(work, range(team_size(threads)))
+        parallel_map(work, range(usable_threads(threads)))
 
-    def _run_many(self, factor: Floats, sides: Sides, result: Floats, lower: bool, upper: bool) -> None:
-        schedule, slots, count = self._schedule, self._slots, result.shape[1]
-        turns, followers = self._whole_turns
-        starts = offsets(slots.outbox_size)
-        outboxes = np.empty(starts[-1] * count + 7)
-        addresses = aligned(outboxes) + 8 * count * starts
+    def _run_many(self, factor: Floats, rhs: RightHandSides, result: Floats, lower: bool, upper: bool) -> None:
+        schedule = self._schedule
+        slots = self._slots
+        count = result.shape[1]
+        tasks, followers = self._whole_tasks
+        starts = offsets(slots.output_size)
+        outputs = np.empty(starts[-1] * count + 7)
+        addresses = aligned(outputs) + 8 * count * starts
 
-        def work(turn: int) -> None:
-            kind, job, step = turns[turn]
+        def work(index: int) -> None:
+            kind, number, step = tasks[index]
             if kind == GATHER:
-                gather(result, sides.x, self._column_of, step.low, step.high)
+                gather(result, rhs.x, self._column_of, step.low, step.high)
             elif lower if kind == FORWARD else upper:
-                stack = np.empty(slots.stack_size[job] * count + 7)
-                memory = Memory(slots.offset, slots.outbox, addresses, aligned(stack), count)
-                sweep(self._fronts, memory, step.low, step.high, factor, sides, kind == BACKWARD)
+                stack = np.empty(slots.stack_size[number] * count + 7)
+                memory = Memory(slots.offset, slots.output, addresses, aligned(stack), count)
+                sweep(self._fronts, memory, step.low, step.high, factor, rhs, kind == BACKWARD)
 
         with single_threaded_blas():
-            Team(followers, min(int(schedule.most_threads * max(1.0, count / 4)), len(schedule.jobs))).run(work)
+            TaskGraph(followers, min(int(schedule.most_threads * max(1.0, count / 4)), len(schedule.tasks))).run(work)

@@ -17,7 +17,7 @@ from .schedule import Memory, slot
 from .trsm import STRIP, clear, copy, divide, divide_transposed
 
 
-class Sides(NamedTuple):
+class RightHandSides(NamedTuple):
     """Right-hand sides, as C-ordered (n, k) arrays."""
 
     given: Floats  # in the caller's order
@@ -25,17 +25,20 @@ class Sides(NamedTuple):
     x: Floats  # in the order of L's columns
 
 
-def sweep(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides, transposed: bool) -> None:
+def sweep(
+    fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, rhs: RightHandSides, transposed: bool
+) -> None:
     """A run of fronts' part in x ← L⁻¹ given, or in x ← L⁻ᵀx."""
     space = np.empty(STRIP * fronts.size[low:high].max(initial=0))
-    (_backward if transposed else _forward)(fronts, memory, low, high, factor, sides, space)
+    (_backward if transposed else _forward)(fronts, memory, low, high, factor, rhs, space)
 
 
 @kernel
 def gather(target: Floats, source: Floats, rows: Integers, low: int, high: int) -> None:
     """target[low:high] = source[rows[low:high]]. Threads that scattered instead would fight over cache lines."""
     count = target.shape[1]
-    ours, theirs = block(target, 0, count), block(source, 0, count)
+    ours = block(target, 0, count)
+    theirs = block(source, 0, count)
     for i in range(low, high):
         row = rows[np.uint64(i)]
         for k in range(count):
@@ -46,7 +49,9 @@ def gather(target: Floats, source: Floats, rows: Integers, low: int, high: int) 
 def multiply_upper(fronts: Fronts, factor: Floats, x: Floats) -> None:
     """x ← Lᵀ x."""
     for f in range(len(fronts.width)):
-        first, width, size = fronts.first[f], fronts.width[f], fronts.size[f]
+        first = fronts.first[f]
+        width = fronts.width[f]
+        size = fronts.size[f]
         for j in range(width):
             column = block(factor, column_start(fronts, f, j), 0)
             for k in range(x.shape[1]):
@@ -58,12 +63,13 @@ def multiply_upper(fronts: Fronts, factor: Floats, x: Floats) -> None:
 
 
 @routine
-def _collect(fronts: Fronts, memory: Memory, f: int, sides: Sides) -> Block:
+def _collect(fronts: Fronts, memory: Memory, f: int, rhs: RightHandSides) -> Block:
     """The front's right-hand sides: its own rows, plus what its children pass up."""
-    width, count = fronts.width[f], sides.x.shape[1]
+    width = fronts.width[f]
+    count = rhs.x.shape[1]
     work = slot(memory, f, count)
     for j in range(width):
-        copy(part(work, 0, j), block(sides.given, sides.nodes[fronts.first[f] + j] * count, 0), count)
+        copy(part(work, 0, j), block(rhs.given, rhs.nodes[fronts.first[f] + j] * count, 0), count)
     clear(part(work, 0, width), (fronts.size[f] - width) * count)
     child = fronts.last_child[f]
     while child >= 0:
@@ -77,13 +83,19 @@ def _collect(fronts: Fronts, memory: Memory, f: int, sides: Sides) -> Block:
 
 
 @kernel
-def _forward(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides, space: Floats) -> None:
-    x, count = sides.x, sides.x.shape[1]
+def _forward(
+    fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, rhs: RightHandSides, space: Floats
+) -> None:
+    x = rhs.x
+    count = rhs.x.shape[1]
     for f in range(low, high):
-        width, size, own = fronts.width[f], fronts.size[f], block(x, fronts.first[f] * count, count)
-        work = _collect(fronts, memory, f, sides)
+        width = fronts.width[f]
+        size = fronts.size[f]
+        own = block(x, fronts.first[f] * count, count)
+        work = _collect(fronts, memory, f, rhs)
         for j in range(0, width, STRIP):
-            end, strip = min(j + STRIP, width), part(work, 0, j)
+            end = min(j + STRIP, width)
+            strip = part(work, 0, j)
             panel = unpack(fronts, factor, f, j, end, space)
             divide_transposed(strip, count, part(panel, j, j), end - j)
             subtract_product(part(work, 0, end), strip, part(panel, end, j), count, size - end, end - j, TRANSPOSE)
@@ -91,16 +103,23 @@ def _forward(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats
 
 
 @kernel
-def _backward(fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, sides: Sides, space: Floats) -> None:
-    x, count = sides.x, sides.x.shape[1]
+def _backward(
+    fronts: Fronts, memory: Memory, low: int, high: int, factor: Floats, rhs: RightHandSides, space: Floats
+) -> None:
+    x = rhs.x
+    count = rhs.x.shape[1]
     solution = block(x, 0, count)
     for f in range(high - 1, low - 1, -1):
-        width, size, own = fronts.width[f], fronts.size[f], part(solution, 0, fronts.first[f])
-        work, rows = slot(memory, f, count), fronts.rows[fronts.row_start[f] :]
+        width = fronts.width[f]
+        size = fronts.size[f]
+        own = part(solution, 0, fronts.first[f])
+        work = slot(memory, f, count)
+        rows = fronts.rows[fronts.row_start[f] :]
         for i in range(size - width):
             copy(part(work, 0, width + i), part(solution, 0, rows[i]), count)
         for j in range((width - 1) // STRIP * STRIP, -1, -STRIP):
-            end, strip = min(j + STRIP, width), part(own, 0, j)
+            end = min(j + STRIP, width)
+            strip = part(own, 0, j)
             panel = unpack(fronts, factor, f, j, end, space)
             subtract_product(strip, part(work, 0, end), part(panel, end, j), count, end - j, size - end, 0)
             divide(strip, count, part(panel, j, j), end - j)

@@ -1,4 +1,4 @@
-"""The turns of a solve, up the tree and down again, and which of them waits for which."""
+"""The tasks of a solve, up the tree and down again, and which of them waits for which."""
 
 from typing import NamedTuple
 
@@ -10,10 +10,14 @@ from .schedule import Schedule
 from .solve_vector import BACKWARD, FORWARD, GATHER, Step
 
 # Nanoseconds in one sweep.
-_PER_FRONT, _PER_ENTRY = 100.0, 0.8
+_PER_FRONT = 100.0
+_PER_ENTRY = 0.8
 # A large front's rows and columns are cut into about this many stretches, each a multiple of 8 and this long or more.
-_STRETCHES, SHORTEST_STRETCH = 6, 256
-_ROWS_TO_GATHER, _GATHERS = 20_000, 16  # at least in one turn, and at most
+_STRETCHES = 6
+SHORTEST_STRETCH = 256
+# The least number of rows in one gathering task, and the most such tasks.
+_ROWS_TO_GATHER = 20_000
+_GATHERS = 16
 
 
 class Steps(NamedTuple):
@@ -31,7 +35,8 @@ class Steps(NamedTuple):
 
     def paths(self, kind: int) -> list[int]:
         """The predicted time from each step's start to the end of its sweep, with any number of threads."""
-        path, numbers = [step.time + 1 for step in self.steps], range(len(self.steps))
+        path = [step.time + 1 for step in self.steps]
+        numbers = range(len(self.steps))
         later, order = (self.up, numbers[::-1]) if kind == FORWARD else (self.down, numbers)
         for k in order:
             path[k] += max((path[other] for other in later[k]), default=0)
@@ -43,7 +48,7 @@ class Steps(NamedTuple):
         return round(2 * gain - 1)
 
 
-class Turn(NamedTuple):
+class SolveTask(NamedTuple):
     kind: int
     number: int  # of its step
     step: Step
@@ -55,18 +60,19 @@ def sweep_time(width: Integers, size: Integers) -> Floats:
 
 
 def whole_steps(schedule: Schedule) -> Steps:
-    """A step for each job."""
-    jobs = zip(schedule.jobs, schedule.times, strict=True)
-    return Steps([Step(job.low, job.high, time=int(time)) for job, time in jobs], schedule.above, schedule.below)
+    """A step for each task."""
+    tasks = zip(schedule.tasks, schedule.times, strict=True)
+    return Steps([Step(task.low, task.high, time=int(time)) for task, time in tasks], schedule.above, schedule.below)
 
 
 def tiled_steps(schedule: Schedule, fronts: Fronts) -> Steps:
     """The same, with the shared fronts in tiles."""
-    result, last_of = Steps([], [], []), []
-    for job, whole, children in zip(schedule.jobs, whole_steps(schedule).steps, schedule.below, strict=True):
+    result = Steps([], [], [])
+    last_of = []
+    for task, whole, children in zip(schedule.tasks, whole_steps(schedule).steps, schedule.below, strict=True):
         first = len(result.steps)
-        if job.shared and fronts.width[job.low]:
-            _add_tiles(result, job.low, int(fronts.width[job.low]), int(fronts.size[job.low]))
+        if task.shared and fronts.width[task.low]:
+            _add_tiles(result, task.low, int(fronts.width[task.low]), int(fronts.size[task.low]))
         else:
             result.add(whole)
         last_of.append(len(result.steps) - 1)
@@ -79,10 +85,11 @@ def tiled_steps(schedule: Schedule, fronts: Fronts) -> Steps:
 def _add_tiles(result: Steps, f: int, width: int, size: int) -> None:
     """On the way up, a tile reads x in its columns and adds to its rows. On the way down it does the reverse.
 
-    So it follows the diagonal tile that gives its x, and takes its turn among those that add to the same numbers.
+    So it follows the diagonal tile that gives its x, and has a fixed place among those that add to the same numbers.
     The first tile collects from the children. A last, empty step waits for the rest, and on the way down fetches x.
     """
-    side, number = max(size // _STRETCHES + 7 & -8, SHORTEST_STRETCH), {}
+    side = max(size // _STRETCHES + 7 & -8, SHORTEST_STRETCH)
+    number = {}
     for left in range(0, width, side):
         for top in range(left, size, side):
             area = min(side, size - top) * min(side, width - left) // (1 + (top == left))
@@ -99,25 +106,25 @@ def _add_tiles(result: Steps, f: int, width: int, size: int) -> None:
         result.down[number[top, top] if left < top < width else last].append(tile)
 
 
-def round_trip(graph: Steps, n: int) -> tuple[list[Turn], list[list[int]]]:
-    """The turns, with the longest path first, and the followers of each. The last ones put n results in order."""
+def round_trip(graph: Steps, n: int) -> tuple[list[SolveTask], list[list[int]]]:
+    """The tasks, with the longest path first, and the followers of each. The last ones put n results in order."""
     steps, up, down = graph
-    turns = []
+    tasks = []
     for kind in FORWARD, BACKWARD:
         path = graph.paths(kind)
-        turns += [Turn(kind, k, steps[k]) for k in sorted(range(len(steps)), key=path.__getitem__, reverse=True)]
-    place = {turn[:2]: k for k, turn in enumerate(turns)}
+        tasks += [SolveTask(kind, k, steps[k]) for k in sorted(range(len(steps)), key=path.__getitem__, reverse=True)]
+    place = {task[:2]: k for k, task in enumerate(tasks)}
     pieces = min(n // _ROWS_TO_GATHER + 1, _GATHERS)
-    gathers = list(range(len(turns), len(turns) + pieces))
+    gathers = list(range(len(tasks), len(tasks) + pieces))
     followers = [
         [place[BACKWARD, k], *(place[FORWARD, other] for other in up[k])]
         if kind == FORWARD
         else [place[BACKWARD, other] for other in down[k]] or gathers
-        for kind, k, _ in turns
+        for kind, k, _ in tasks
     ]
-    turns += [Turn(GATHER, k, Step(n * k // pieces, n * (k + 1) // pieces)) for k in range(pieces)]
-    return turns, followers + [[]] * pieces
+    tasks += [SolveTask(GATHER, k, Step(n * k // pieces, n * (k + 1) // pieces)) for k in range(pieces)]
+    return tasks, followers + [[]] * pieces
 
 
-def table_of(turns: list[Turn]) -> Integers:
-    return np.array([(turn.kind, *turn.step) for turn in turns], np.int64)
+def table_of(tasks: list[SolveTask]) -> Integers:
+    return np.array([(task.kind, *task.step) for task in tasks], np.int64)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.arrays import Floats, Integers
-from ..._native.atomic_tasks import NONE_READY, Board, finish, take
+from ..._native.atomic_tasks import NONE_READY, TaskCounters, finish, take
 from ..._native.block import Block, block, part, prefetch
 from ..._native.jit import kernel, routine
 from ..._native.quad import less, quad, read, sums, write
@@ -23,9 +23,9 @@ _AHEAD = 4096
 # Asking for the lists of rows also keeps the compiler from unrolling their short loops.
 _ROWS_AHEAD = 256
 # Predicted nanoseconds after which a thread comes back to Python, which then sees a Ctrl-C.
-_SHIFT = 50_000_000
-# Nanoseconds for which a thread looks for its next turn. A nap and the way back would take about as long.
-_PATIENCE = 150_000
+_TIME_SLICE = 50_000_000
+# Nanoseconds for which a thread looks for its next task. A sleep and the way back would take about as long.
+_SPIN_TIME = 150_000
 
 FORWARD, BACKWARD, GATHER = range(3)
 
@@ -56,18 +56,23 @@ class Solve(NamedTuple):
 
 
 @kernel
-def take_turns(fronts: Fronts, solve: Solve, turns: Integers, board: Board, lower: bool, upper: bool) -> int:
-    """Do whatever turns are ready, for a while. Each is a row of its kind and then its `Step`.
+def run_solve_tasks(
+    fronts: Fronts, solve: Solve, tasks: Integers, counters: TaskCounters, lower: bool, upper: bool
+) -> int:
+    """Do whatever tasks are ready, for a while. Each is a row of its kind and then its `Step`.
 
-    Returns ALL_TAKEN, or else the last turn done, or else NONE_READY.
+    Returns ALL_TAKEN, or else the last task done, or else NONE_READY.
     """
-    done, spent = NONE_READY, 0
-    while spent <= _SHIFT:
-        turn = take(board, 0 if done < 0 else _PATIENCE)
-        if turn < 0:
-            return done if turn == NONE_READY else turn
-        kind, low, high = turns[turn, 0], turns[turn, 1], turns[turn, 2]
-        window = turns[turn, 3], turns[turn, 4], turns[turn, 5], turns[turn, 6]
+    done = NONE_READY
+    spent = 0
+    while spent <= _TIME_SLICE:
+        task = take(counters, 0 if done < 0 else _SPIN_TIME)
+        if task < 0:
+            return done if task == NONE_READY else task
+        kind = tasks[task, 0]
+        low = tasks[task, 1]
+        high = tasks[task, 2]
+        window = tasks[task, 3], tasks[task, 4], tasks[task, 5], tasks[task, 6]
         if kind == FORWARD and lower:
             _forward(fronts, solve, low, min(high, len(fronts.size)), *window)
         elif kind == BACKWARD and upper:
@@ -75,8 +80,9 @@ def take_turns(fronts: Fronts, solve: Solve, turns: Integers, board: Board, lowe
         elif kind == GATHER:
             for node in range(low, min(high, len(solve.x))):
                 solve.result[np.uint64(node)] = solve.x[solve.column_of[np.uint64(node)]]
-        finish(board, turn)
-        done, spent = turn, spent + turns[turn, 7]
+        finish(counters, task)
+        done = task
+        spent = spent + tasks[task, 7]
     return done
 
 
@@ -98,7 +104,8 @@ def _request_beside(factor: Floats, start: int, length: int, row: int) -> None:
 
 @routine
 def _four_columns(fronts: Fronts, factor: Floats, f: int, j: int) -> tuple[Block, Block, Block, Block]:
-    left, length = fronts.width[np.uint64(f)] - j, fronts.size[np.uint64(f)] - j
+    left = fronts.width[np.uint64(f)] - j
+    length = fronts.size[np.uint64(f)] - j
     c0 = block(factor, column_start(fronts, f, j), 0)
     c1 = part(c0, (left > 1) * (length - 1), 0)
     c2 = part(c1, (left > 2) * (length - 2), 0)
@@ -109,12 +116,16 @@ def _four_columns(fronts: Fronts, factor: Floats, f: int, j: int) -> tuple[Block
 def _forward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, bottom: int, left: int, right: int) -> None:
     """A run of fronts' part in x ← L⁻¹ given[nodes], within these rows and columns."""
     # The compiler would call memset for a zero that it can see.
-    zero, factor = quad(0.0 * low, 0.0, 0.0, 0.0), solve.factor
+    zero = quad(0.0 * low, 0.0, 0.0, 0.0)
+    factor = solve.factor
     for column in range(fronts.first[low], fronts.first[low if top else high]):
         solve.x[np.uint64(column)] = solve.given[solve.nodes[np.uint64(column)]]
     for f in range(low, high):
-        width, size, own = fronts.width[f], fronts.size[f], block(solve.x, fronts.first[f], 0)
-        work, end = block(solve.space, solve.homes[f], 0), min(bottom, size)
+        width = fronts.width[f]
+        size = fronts.size[f]
+        own = block(solve.x, fronts.first[f], 0)
+        work = block(solve.space, solve.homes[f], 0)
+        end = min(bottom, size)
         if width == 1 and right == ALL and fronts.last_child[f] < 0:
             _forward_leaf(factor, fronts.panel_start[f], size, own, work)
             continue
@@ -124,14 +135,17 @@ def _forward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, bottom
             write(zero, work, i + 4)
         child = -1 if top else fronts.last_child[f]
         while child >= 0:
-            passed, start = block(solve.space, solve.homes[child] + fronts.width[child], 0), fronts.row_start[child]
+            passed = block(solve.space, solve.homes[child] + fronts.width[child], 0)
+            start = fronts.row_start[child]
             for i in range(fronts.size[child] - fronts.width[child]):
                 prefetch(fronts.places, start + i + _ROWS_AHEAD)
                 work[fronts.places[np.uint64(start + i)], 0] += passed[i, 0]
             child = fronts.sibling[child]
         for j in range(left, min(right, width), 4):
             c0, c1, c2, c3 = _four_columns(fronts, factor, f, j)
-            j1, j2, j3 = min(j + 1, width - 1), min(j + 2, width - 1), min(j + 3, width - 1)
+            j1 = min(j + 1, width - 1)
+            j2 = min(j + 2, width - 1)
+            j3 = min(j + 3, width - 1)
             if j >= top:
                 x0 = (work[j, 0] + own[j, 0]) * (1.0 / c0[j, 0])
                 w1 = less(work[j + 1, 0], c0[j + 1, 0], x0)
@@ -143,9 +157,16 @@ def _forward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, bottom
                 work[j + 1, 0], work[j + 2, 0], work[j + 3, 0] = w1, w2, w3
                 own[j3, 0], own[j2, 0], own[j1, 0], own[j, 0] = x3, x2, x1, x0
             else:
-                x0, x1, x2, x3 = own[j, 0], own[j1, 0] * (j1 - j), own[j2, 0] * (j2 - j1), own[j3, 0] * (j3 - j2)
-            q0, q1, q2, q3 = quad(x0, x0, x0, x0), quad(x1, x1, x1, x1), quad(x2, x2, x2, x2), quad(x3, x3, x3, x3)
-            i, wanted = max(j + 4, top), column_start(fronts, f, j) + j + _AHEAD
+                x0 = own[j, 0]
+                x1 = own[j1, 0] * (j1 - j)
+                x2 = own[j2, 0] * (j2 - j1)
+                x3 = own[j3, 0] * (j3 - j2)
+            q0 = quad(x0, x0, x0, x0)
+            q1 = quad(x1, x1, x1, x1)
+            q2 = quad(x2, x2, x2, x2)
+            q3 = quad(x3, x3, x3, x3)
+            i = max(j + 4, top)
+            wanted = column_start(fronts, f, j) + j + _AHEAD
             beside = column_start(fronts, f, j + 4)
             _request(factor, wanted)
             while i < end:
@@ -155,16 +176,22 @@ def _forward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, bottom
                     _request_beside(factor, beside, size - j - 6, i)
                 rest = less(less(read(work, i), read(c0, i), q0), read(c1, i), q1)
                 write(less(less(rest, read(c2, i), q2), read(c3, i), q3), work, i)
-                i, wanted = i + 4, wanted + 16
+                i = i + 4
+                wanted = wanted + 16
 
 
 @routine
 def _backward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, bottom: int, left: int, right: int) -> None:
     """A run of fronts' part in x ← L⁻ᵀx, within these rows and columns."""
-    zero, factor = quad(0.0, 0.0, 0.0, 0.0), solve.factor
+    zero = quad(0.0, 0.0, 0.0, 0.0)
+    factor = solve.factor
     for f in range(high - 1, low - 1, -1):
-        width, size, own = fronts.width[f], fronts.size[f], block(solve.x, fronts.first[f], 0)
-        work, start, last = block(solve.space, solve.homes[f], 0), fronts.row_start[f], min(bottom, size) - 1 & -4
+        width = fronts.width[f]
+        size = fronts.size[f]
+        own = block(solve.x, fronts.first[f], 0)
+        work = block(solve.space, solve.homes[f], 0)
+        start = fronts.row_start[f]
+        last = min(bottom, size) - 1 & -4
         if width == 1 and right == ALL:
             _backward_column(solve, fronts.panel_start[f], fronts.rows[start:], size, own)
             continue
@@ -175,10 +202,13 @@ def _backward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, botto
                 work[width + i, 0] = solve.x[fronts.rows[np.uint64(start + i)]]
         for j in range(min(right, width) - 1 & -4, left - 1, -4):
             c0, c1, c2, c3 = _four_columns(fronts, factor, f, j)
-            j1, j2, j3 = min(j + 1, width - 1), min(j + 2, width - 1), min(j + 3, width - 1)
+            j1 = min(j + 1, width - 1)
+            j2 = min(j + 2, width - 1)
+            j3 = min(j + 3, width - 1)
             s0 = s1 = s2 = s3 = zero
             # From the bottom up, since the rows just below were the last to be solved for.
-            i, wanted = last, column_start(fronts, f, j3) + size - _AHEAD
+            i = last
+            wanted = column_start(fronts, f, j3) + size - _AHEAD
             beside = column_start(fronts, f, j - 4)
             _request(factor, wanted)
             while i >= max(j + 4, top):
@@ -187,11 +217,17 @@ def _backward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, botto
                 else:
                     _request_beside(factor, beside, size - j + 2, i)
                 known = read(work, i)
-                s0, s1 = less(s0, read(c0, i), known), less(s1, read(c1, i), known)
-                s2, s3 = less(s2, read(c2, i), known), less(s3, read(c3, i), known)
-                i, wanted = i - 4, wanted - 16
+                s0 = less(s0, read(c0, i), known)
+                s1 = less(s1, read(c1, i), known)
+                s2 = less(s2, read(c2, i), known)
+                s3 = less(s3, read(c3, i), known)
+                i = i - 4
+                wanted = wanted - 16
             t0, t1, t2, t3 = sums(s0, s1, s2, s3)
-            x0, x1, x2, x3 = own[j, 0] + t0, own[j1, 0] + t1, own[j2, 0] + t2, own[j3, 0] + t3
+            x0 = own[j, 0] + t0
+            x1 = own[j1, 0] + t1
+            x2 = own[j2, 0] + t2
+            x3 = own[j3, 0] + t3
             if j >= top:
                 x3 = x3 * (1.0 / c3[j3, 0]) if j3 > j2 else work[j + 3, 0]
                 x2 = less(x2, c2[j + 3, 0], x3) * (1.0 / c2[j2, 0]) if j2 > j1 else work[j + 2, 0]
@@ -205,7 +241,8 @@ def _backward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, botto
 @routine
 def _forward_leaf(factor: Floats, start: int, size: int, own: Block, work: Block) -> None:
     """Random effects give many fronts of a single column, for which one loop is enough."""
-    column, row = block(factor, start, 0), 0
+    column = block(factor, start, 0)
+    row = 0
     own[0, 0] = x = own[0, 0] * (1.0 / column[0, 0])
     while row < size:
         prefetch(factor, start + row + _ROWS_AHEAD)
@@ -215,7 +252,8 @@ def _forward_leaf(factor: Floats, start: int, size: int, own: Block, work: Block
 
 @routine
 def _backward_column(solve: Solve, start: int, rows: Integers, size: int, own: Block) -> None:
-    column, rest = block(solve.factor, start, 0), own[0, 0]
+    column = block(solve.factor, start, 0)
+    rest = own[0, 0]
     prefetch(solve.factor, start - _ROWS_AHEAD)
     for i in range(size - 1):
         prefetch(rows, i - _ROWS_AHEAD)

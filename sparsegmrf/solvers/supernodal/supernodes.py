@@ -11,7 +11,10 @@ from .tiles import triangle_length
 
 # A front's time in nanoseconds: once, for each stored entry, each entry of its update, and each flop.
 # The optimum is flat: from 60 to 300 for a front and from 1.5 to 4 for an entry, no time changed beyond its noise.
-_PER_FRONT, _PER_ENTRY, _PER_UPDATE_ENTRY, _PER_FLOP = 120.0, 2.5, 0.3, 0.022
+_PER_FRONT = 120.0
+_PER_ENTRY = 2.5
+_PER_UPDATE_ENTRY = 0.3
+_PER_FLOP = 0.022
 
 # A parent this many times narrower than its child saves less than a whole front by joining it.
 _NARROW = 3.0
@@ -21,7 +24,9 @@ _LARGE_PANEL = 2**17
 
 # The children of a front may keep this many times its own area waiting, or this many numbers, if there are
 # this many of them.
-_WAITING_AREAS, _WAITING_NUMBERS, _WAITING_FRONTS = 4, 2**14, 5
+_WAITING_AREAS = 4
+_WAITING_NUMBERS = 2**14
+_WAITING_FRONTS = 5
 
 
 class Supernodes(NamedTuple):
@@ -50,7 +55,8 @@ def front_time(width: Any, size: Any) -> Any:
 
 def find_supernodes(tree: EliminationTree) -> Supernodes:
     n = len(tree.nodes)
-    top, width = np.empty(n, np.int32), np.ones(n, np.int32)
+    top = np.empty(n, np.int32)
+    width = np.ones(n, np.int32)
     count = _merge_columns(tree.parent, tree.counts, top, width, scratch := np.ones(n, np.int32))
     # There is at most one collector for every two children.
     fronts = Supernodes(np.empty(n, np.uint32), *(np.zeros(count + count // 2, np.int64) for _ in range(4)))
@@ -81,7 +87,8 @@ def _merge_columns(parent: Integers, counts: Integers, top: Integers, width: Int
                 while top[above] != above:
                     top[above] = top[top[above]]
                     above = top[above]
-                own, theirs = float(width[column]), float(width[above])
+                own = float(width[column])
+                theirs = float(width[above])
                 size = theirs + counts[above] - 1
                 apart = front_time(own, own + counts[column] - 1) + front_time(theirs, size)
                 # Greedy merging would run on along a chain, where the parent could as well start the next front.
@@ -113,7 +120,9 @@ def _list_fronts(
             continue
         slot[column] = first
         first += width[column]
-        own, size, adopted = width[column], width[column] + tree.counts[column] - 1, column
+        own = width[column]
+        size = width[column] + tree.counts[column] - 1
+        adopted = column
         above = top[tree.parent[column]] if tree.parent[column] >= 0 else -1
         while True:
             # Until its parent is listed, a front names that parent's last column.
@@ -124,10 +133,13 @@ def _list_fronts(
             count += 1
             if above < 0:
                 break
-            area, siblings = triangle_length(size + 1), depth > 0 and fronts.parent[waiting[depth - 1, 0]] == above
+            area = triangle_length(size + 1)
+            siblings = depth > 0 and fronts.parent[waiting[depth - 1, 0]] == above
             waiting[depth, 0], waiting[depth, 1] = (count - 1, area + (waiting[depth - 1, 1] if siblings else 0))
             depth += 1
-            own, size, adopted = 0, width[above] + tree.counts[above] - 1, above
+            own = 0
+            size = width[above] + tree.counts[above] - 1
+            adopted = above
             few = depth < _WAITING_FRONTS or fronts.parent[waiting[depth - _WAITING_FRONTS, 0]] != above
             if few or waiting[depth - 1, 1] <= max(_WAITING_AREAS * triangle_length(size + 1), _WAITING_NUMBERS):
                 break

@@ -46,7 +46,9 @@ class _Tile:
     """Emits the arithmetic on LANES columns of a few slabs, which the compiler then keeps in registers."""
 
     def __init__(self, builder: Any, slabs: Any, column: Any) -> None:
-        self._builder, self._slabs, self._column = builder, cgutils.unpack_tuple(builder, slabs), column
+        self._builder = builder
+        self._slabs = cgutils.unpack_tuple(builder, slabs)
+        self._column = column
         self._cells = [[cgutils.alloca_once_value(builder, REGISTER(None)) for _ in self._slabs] for _ in range(LANES)]
 
     def load(self, c: int) -> None:
@@ -73,11 +75,13 @@ class _Tile:
 
     def eliminate(self, c: int) -> None:
         """Finish column c of a tile on the diagonal. A pivot that isn't positive leaves zero or NaN there."""
-        b, lane = self._builder, ir.IntType(32)
+        b = self._builder
+        lane = ir.IntType(32)
         values = [b.load(cell) for cell in self._cells[c]]
         pivot = b.extract_element(values[0], lane(c))
         # Dividing by the pivot keeps the slow square root off the path to the next pivot.
-        inverse, root = b.fdiv(pivot.type(1), pivot), call_llvm(b, "llvm.sqrt.f64", pivot.type, [pivot])
+        inverse = b.fdiv(pivot.type(1), pivot)
+        root = call_llvm(b, "llvm.sqrt.f64", pivot.type, [pivot])
         for later in range(c + 1, LANES):
             self._subtract(later, values, b.fmul(b.extract_element(values[0], lane(later)), inverse))
         b.store(b.insert_element(self._scale(c, b.fmul(root, inverse))[0], root, lane(c)), self._cells[c][0])
@@ -101,7 +105,8 @@ class _Tile:
         return values
 
     def _subtract(self, c: int, values: list[Any], factor: Any) -> None:
-        b, factors = self._builder, repeat(self._builder, factor)
+        b = self._builder
+        factors = repeat(self._builder, factor)
         for value, cell in zip(values, self._cells[c], strict=True):
             b.store(b.fsub(b.load(cell), b.fmul(value, factors, flags=["contract"]), flags=["contract"]), cell)
 
@@ -117,7 +122,8 @@ def _height(rows: int) -> int:
 def _pivot_tile(_: Any, slabs: Any, across: Any, column: Any, start: Any, stop: Any, on_diagonal: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         slabs, across, column, start, stop, on_diagonal = args
-        tile, pivots = _Tile(builder, slabs, column), builder.sub(stop, column)
+        tile = _Tile(builder, slabs, column)
+        pivots = builder.sub(stop, column)
         has_pivots = builder.icmp_signed(">", pivots, pivots.type(0))
 
         def factor(c: int, k: Any) -> Any:
@@ -146,7 +152,9 @@ def apply_pivots(front: Block, top: int, bottom: int, column: int, start: int, s
     """
     across = slab(front, column)
     while top < bottom:
-        first, second, height = slab(front, top), slab(front, top + LANES), _height(bottom - top)
+        first = slab(front, top)
+        second = slab(front, top + LANES)
+        height = _height(bottom - top)
         if height == 3:
             _pivot_tile((first, second, slab(front, top + 2 * LANES)), across, column, start, stop, top == column)
         elif height == 2:
@@ -160,7 +168,8 @@ def apply_pivots(front: Block, top: int, bottom: int, column: int, start: int, s
 def _inverse_tile(_: Any, slabs: Any, panel: Any, column: Any, count: Any, start: Any, stop: Any, flags: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         slabs, panel, column, count, start, stop, flags = args
-        tile, number = _Tile(builder, slabs, column), count.type
+        tile = _Tile(builder, slabs, column)
+        number = count.type
         present = [builder.icmp_signed(">", count, number(c)) for c in range(LANES)]
         # Each column of L is one shorter than the last. A missing one repeats the first, and is never stored.
         places = (element_pointer(builder, panel, number(-c * (c - 1) // 2), number(c)) for c in range(LANES))
@@ -193,8 +202,10 @@ def apply_inverse(
     `sigma` is a square in slabs, whose stride is its side. `panel` is L's `column`, with the distance to the next.
     """
     while top < bottom:
-        first, second = with_stride(part(sigma, 0, top), LANES), with_stride(part(sigma, 0, top + LANES), LANES)
-        third, height = with_stride(part(sigma, 0, top + 2 * LANES), LANES), _height(bottom - top)
+        first = with_stride(part(sigma, 0, top), LANES)
+        second = with_stride(part(sigma, 0, top + LANES), LANES)
+        third = with_stride(part(sigma, 0, top + 2 * LANES), LANES)
+        height = _height(bottom - top)
         if height == 3:
             _inverse_tile((first, second, third), panel, column, count, start, stop, flags)
         elif height == 2:

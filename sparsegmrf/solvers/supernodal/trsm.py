@@ -27,16 +27,29 @@ def copy(target: Block, source: Block, count: int) -> None:
 def substitute(x: Block, rows: int, triangle: Block, columns: int, transposed: bool) -> None:
     """x ← x L⁻ᵀ, or x L⁻¹ if not `transposed`, for a lower triangle L of at most four columns."""
     last = columns - 1
-    t, own, other = triangle, 1, triangle.stride
+    t = triangle
+    own = 1
+    other = triangle.stride
     if not transposed:
         # The same recurrence, with the columns taken from the last to the first.
         x = with_stride(part(x, 0, last), -x.stride)
-        t, own, other = part(triangle, last, last), -triangle.stride, -1
-    j1, j2, j3 = min(1, last), min(2, last), min(3, last)
+        t = part(triangle, last, last)
+        own = -triangle.stride
+        other = -1
+    j1 = min(1, last)
+    j2 = min(2, last)
+    j3 = min(3, last)
     step = own + other
-    r0, r1, r2, r3 = 1.0 / t[0, 0], 1.0 / t[j1 * step, 0], 1.0 / t[j2 * step, 0], 1.0 / t[j3 * step, 0]
-    t10, t20, t30 = t[j1 * own, 0], t[j2 * own, 0], t[j3 * own, 0]
-    t21, t31, t32 = t[j2 * own + j1 * other, 0], t[j3 * own + j1 * other, 0], t[j3 * own + j2 * other, 0]
+    r0 = 1.0 / t[0, 0]
+    r1 = 1.0 / t[j1 * step, 0]
+    r2 = 1.0 / t[j2 * step, 0]
+    r3 = 1.0 / t[j3 * step, 0]
+    t10 = t[j1 * own, 0]
+    t20 = t[j2 * own, 0]
+    t30 = t[j3 * own, 0]
+    t21 = t[j2 * own + j1 * other, 0]
+    t31 = t[j3 * own + j1 * other, 0]
+    t32 = t[j3 * own + j2 * other, 0]
     zero = zeros(LANES)
     i = 0
     while i < rows:
@@ -57,7 +70,8 @@ def substitute(x: Block, rows: int, triangle: Block, columns: int, transposed: b
 def divide_transposed(x: Block, rows: int, lower: Block, columns: int) -> None:
     """x ← x L⁻ᵀ, for a lower triangle L no wider than a strip."""
     for j in range(0, columns, TILE_COLUMNS):
-        target, width = part(x, 0, j), min(TILE_COLUMNS, columns - j)
+        target = part(x, 0, j)
+        width = min(TILE_COLUMNS, columns - j)
         if j > 0:
             subtract_product(target, x, part(lower, j, 0), rows, width, j, TRANSPOSE)
         substitute(target, rows, part(lower, j, j), width, True)

@@ -15,8 +15,10 @@ from .trsm import copy, divide, substitute
 
 def invert_wholly(fronts: Fronts, factor: Floats, columns: Integers) -> Floats:
     """Σ on all pairs of these columns of L."""
-    n, result = int(fronts.first[-1]), np.empty((len(columns), len(columns)))
-    sigma, work = np.empty(n * n), np.empty(n * (fronts.size - fronts.width).max(initial=0))
+    n = int(fronts.first[-1])
+    result = np.empty((len(columns), len(columns)))
+    sigma = np.empty(n * n)
+    work = np.empty(n * (fronts.size - fronts.width).max(initial=0))
     space = np.empty((fronts.width * fronts.size).max(initial=0))
     with single_threaded_blas():
         # In runs of fronts, between which Ctrl-C is seen.
@@ -32,15 +34,15 @@ def _fill(fronts: Fronts, factor: Floats, low: int, high: int, values: Floats, w
     n = fronts.first[-1]
     sigma = block(values, 0, n)
     for f in range(high - 1, low - 1, -1):
-        first, width, end, count = (
-            fronts.first[f],
-            fronts.width[f],
-            fronts.first[f + 1],
-            fronts.size[f] - fronts.width[f],
-        )
-        panel, rows = unpack(fronts, factor, f, 0, width, space), fronts.rows[fronts.row_start[f] :]
+        first = fronts.first[f]
+        width = fronts.width[f]
+        end = fronts.first[f + 1]
+        count = fronts.size[f] - fronts.width[f]
+        panel = unpack(fronts, factor, f, 0, width, space)
+        rows = fronts.rows[fronts.row_start[f] :]
         for top, bottom in (end, n), (first, end):
-            known, target = block(work, 0, bottom - top), part(sigma, top, first)
+            known = block(work, 0, bottom - top)
+            target = part(sigma, top, first)
             for k in range(count):
                 copy(part(known, 0, k), part(sigma, top, rows[k]), bottom - top)
             subtract_product(target, known, part(panel, width, 0), bottom - top, width, count, OVERWRITE)
@@ -53,7 +55,8 @@ def _fill(fronts: Fronts, factor: Floats, low: int, high: int, values: Floats, w
 @kernel
 def _pick(sigma: Floats, columns: Integers, result: Floats, low: int, high: int) -> None:
     for i in range(low, high):
-        source, target = sigma[columns[i]], result[i]
+        source = sigma[columns[i]]
+        target = result[i]
         for j in range(len(columns)):
             target[j] = source[columns[j]]
 
@@ -64,9 +67,11 @@ def _invert_diagonal(sigma: Block, lower: Block, size: int) -> None:
     end = size
     while end > 0:
         j = (end - 1) // TILE_COLUMNS * TILE_COLUMNS
-        width, below = end - j, size - end
+        width = end - j
+        below = size - end
         if below:
-            target, factors = part(sigma, end, j), part(lower, end, j)
+            target = part(sigma, end, j)
+            factors = part(lower, end, j)
             subtract_product(target, part(sigma, end, end), factors, below, width, below, 0)
             substitute(target, below, part(lower, j, j), width, False)
             _mirror(sigma, end, size, j, end)

@@ -86,19 +86,19 @@ def check_finding(J, witness, finding):
         assert abs(float(stated)) <= 1e-8
 
 
-def check_sentences(J, verdict):
-    text = str(verdict)
-    witness = verdict.witness
-    assert verdict.nodes == np.flatnonzero(witness).tolist()
-    groups = connected_components(sp.csr_array(J[np.ix_(verdict.nodes, verdict.nodes)] != 0))[1]
-    flat = sum(abs(share(J, witness, np.array(verdict.nodes)[groups == k])) <= 1e-8 for k in set(groups))
+def check_sentences(J, diagnosis):
+    text = str(diagnosis)
+    witness = diagnosis.witness
+    assert diagnosis.nodes == np.flatnonzero(witness).tolist()
+    groups = connected_components(sp.csr_array(J[np.ix_(diagnosis.nodes, diagnosis.nodes)] != 0))[1]
+    flat = sum(abs(share(J, witness, np.array(diagnosis.nodes)[groups == k])) <= 1e-8 for k in set(groups))
     rounding = 2.3e-16 * np.abs(witness) @ np.abs(J) @ np.abs(witness)
     if found := re.search(r"The precision of \[(\d+)\] is negative, (\S+)\. ", text):
         assert J[int(found[1]), int(found[1])] == pytest.approx(float(found[2]), rel=1e-5, abs=0)
         assert float(found[2]) < 0
     elif found := re.search(r"couplings among (.*) are too strong .* = (\S+)\. ", text):
-        assert found[1] == str(verdict.nodes)
-        assert (J.diagonal()[verdict.nodes] >= 0).all()
+        assert found[1] == str(diagnosis.nodes)
+        assert (J.diagonal()[diagnosis.nodes] >= 0).all()
         assert witness @ J @ witness == pytest.approx(float(found[2]), rel=0.01, abs=rounding)
         assert float(found[2]) < 0
     elif "doesn't show why" in text:
@@ -120,18 +120,18 @@ singular = st.builds(random_matrix, seeds, st.lists(st.sampled_from(PARTS[:7]), 
 
 @settings(max_examples=150)
 @given(matrices | singular)
-def test_every_sentence_of_a_verdict_is_true(J):
+def test_every_sentence_of_a_diagnosis_is_true(J):
     with in_full():
-        verdict = sg.graph.definiteness(J)
+        diagnosis = sg.graph.definiteness(J)
     root = np.sqrt(np.where(J.diagonal() != 0, np.abs(J.diagonal()), 1.0))
     least = np.linalg.eigvalsh(J / np.outer(root, root))[0]
-    assert {"definite": least > 0, "semidefinite": abs(least) < 1e-10, "indefinite": least < 0}[verdict.kind]
-    if verdict:
-        assert "dominance" not in str(verdict) or (np.abs(J).sum(axis=1) <= (2 + 1e-14) * J.diagonal()).all()
+    assert {"definite": least > 0, "semidefinite": abs(least) < 1e-10, "indefinite": least < 0}[diagnosis.kind]
+    if diagnosis:
+        assert "dominance" not in str(diagnosis) or (np.abs(J).sum(axis=1) <= (2 + 1e-14) * J.diagonal()).all()
     else:
-        check_sentences(J, verdict)
-        assert "The solver" not in str(verdict)
-        assert "the solver" not in str(verdict)
+        check_sentences(J, diagnosis)
+        assert "The solver" not in str(diagnosis)
+        assert "the solver" not in str(diagnosis)
 
 
 @pytest.mark.filterwarnings("ignore::sparsegmrf.IllConditionedWarning")

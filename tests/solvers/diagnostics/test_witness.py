@@ -1,4 +1,4 @@
-"""Definite, semidefinite or indefinite: the verdicts of the solvers that factor."""
+"""Definite, semidefinite or indefinite: the diagnoses of the solvers that factor."""
 
 import pickle
 import warnings
@@ -14,7 +14,7 @@ import sparsegmrf as sg
 from benchmarks.workloads import lattice
 from tests.backends import require_cholmod
 from tests.matrices import C4, P3, T, check_witness, definite_matrices, equicorrelated, grid, seeds, star
-from tests.solvers.supernodal.test_factor import tiny_jobs
+from tests.solvers.supernodal.test_factor import tiny_tasks
 
 
 @pytest.fixture(params=["auto", "cholesky", "cholmod"], scope="module")
@@ -55,7 +55,7 @@ def test_a_singular_matrix_is_caught_when_no_pivot_is_small(solver, seed):
 
 
 @given(definite_matrices(), st.sampled_from([-1.0, -1e-3, -1e-8, 0.0, 1e-7]), seeds)
-def test_the_verdict_follows_the_least_eigenvalue_in_any_units(solver, J, least, seed):
+def test_the_diagnosis_follows_the_least_eigenvalue_in_any_units(solver, J, least, seed):
     dense = J.toarray() + equicorrelated(0.01, J.shape[0])
     values, vectors = np.linalg.eigh(dense)
     root = vectors[:, 1:] * np.sqrt(values[1:] - values[0] + 0.1)
@@ -92,7 +92,7 @@ def test_the_error_names_the_kind_and_the_nodes(J, kind, nodes, words, solver):
 def test_one_bad_triangle_in_a_large_grid_is_found_by_any_number_of_threads(solver):
     J, nodes = sp.lil_array(grid(40, 40)), [700, 701, 741]
     J[np.ix_(nodes, nodes)] = 4.1 * equicorrelated(-0.7)
-    with tiny_jobs():
+    with tiny_tasks():
         errors = []
         for threads in 1, 2, 5:
             with sg.threads(threads):
@@ -109,7 +109,7 @@ def test_a_hub_whose_diagonal_was_summed_with_rounding_is_not_called_indefinite(
     assert refusal(J, solver).kind == "semidefinite"
 
 
-def test_units_do_not_decide_the_verdict(solver):
+def test_units_do_not_decide_the_diagnosis(solver):
     units = np.array([1e-8, 1, 1e8])
     assert_allclose(sg.GMRF(T * np.outer(units, units), solver=solver).var(), [0.75e16, 1, 0.75e-16])
 

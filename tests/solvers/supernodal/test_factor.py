@@ -14,7 +14,8 @@ from scipy.fft import dctn, idctn
 from scipy.sparse.linalg import cg, eigsh
 
 import sparsegmrf as sg
-from sparsegmrf.solvers.supernodal import decomposition, numeric, schedule, selected_inverse, solve, solve_tasks
+from sparsegmrf.solvers.supernodal import numeric, schedule, selected_inverse, solve, solve_tasks
+from sparsegmrf.solvers.supernodal import symbolic as symbolic_module
 from tests.backends import METIS
 from tests.matrices import T, definite_matrices, grid, random_definite, seeds, star
 
@@ -22,9 +23,9 @@ ORDERINGS = ["auto", "amd", "dissection", *METIS, "natural"]
 
 
 @contextmanager
-def tiny_jobs(piece=16):
-    """Send small matrices down the paths of large ones: many jobs, and fronts that the threads share."""
-    settings = [(schedule, "SHORTEST_JOB", 1.0), (decomposition, "SHARED_FRONT", 900.0)]
+def tiny_tasks(piece=16):
+    """Send small matrices down the paths of large ones: many tasks, and fronts that the threads share."""
+    settings = [(schedule, "SHORTEST_TASK", 1.0), (symbolic_module, "SHARED_FRONT", 900.0)]
     settings += [(solve, "TILED_FRONT", 110.0), (solve_tasks, "SHORTEST_STRETCH", piece)]
     with ExitStack() as stack:
         for module, name, value in [*settings, (numeric, "PIECE", piece), (selected_inverse, "PIECE", piece)]:
@@ -54,8 +55,8 @@ def test_random_patterns_agree_with_dense_algebra(J, ordering, threads, columns)
 
 
 @given(definite_matrices(), st.sampled_from(ORDERINGS), st.integers(1, 4), st.sampled_from([8, 16, 24, 40]))
-def test_random_patterns_agree_when_cut_into_many_jobs_and_pieces(J, ordering, threads, piece):
-    with sg.threads(threads), tiny_jobs(piece):
+def test_random_patterns_agree_when_cut_into_many_tasks_and_pieces(J, ordering, threads, piece):
+    with sg.threads(threads), tiny_tasks(piece):
         check_against_dense(J, sg.solvers.cholesky(J, ordering))
 
 
@@ -72,7 +73,7 @@ def test_large_fronts_are_shared_and_wide_solves_reach_blas(threads):
     J = random_definite(1500, 16, seed=1)
     with sg.threads(threads):
         factor = sg.solvers.cholesky(J)
-        assert any(job.shared for job in factor._decomposition.structure.schedule.jobs)
+        assert any(task.shared for task in factor._decomposition.symbolic.schedule.tasks)
         check_against_dense(J, factor, columns=150)
 
 
@@ -95,15 +96,15 @@ def test_large_lattices_match_their_cosine_spectrum(shape, ordering):
 
 
 def test_large_sibling_fronts_stay_apart_for_the_solves():
-    structure = sg.solvers.cholesky(grid(30, 30, 30))._decomposition.structure
-    children = np.flatnonzero(structure._parent == len(structure._parent) - 1)
-    assert np.count_nonzero(structure.fronts.width[children] > 100) == 2
+    symbolic = sg.solvers.cholesky(grid(30, 30, 30))._decomposition.symbolic
+    children = np.flatnonzero(symbolic.parent == len(symbolic.parent) - 1)
+    assert np.count_nonzero(symbolic.fronts.width[children] > 100) == 2
 
 
-@pytest.mark.parametrize("jobs", [ExitStack, tiny_jobs])
-def test_the_probe_that_rides_on_the_factorisation_is_half_a_solve(jobs):
+@pytest.mark.parametrize("tasks", [ExitStack, tiny_tasks])
+def test_the_probe_that_rides_on_the_factorisation_is_half_a_solve(tasks):
     J = sp.csr_array(sp.block_diag([grid(20, 21) @ grid(20, 21), 1e9 * random_definite(90, 8, seed=2)]))
-    with jobs(), sg.threads(3):
+    with tasks(), sg.threads(3):
         made = sg.solvers.cholesky(J)._decomposition
     noise = njit(lambda n: [numeric._noise(column) for column in range(n)])
     z = np.array(noise(100_000))
@@ -145,17 +146,17 @@ def test_results_are_the_same_to_the_bit_for_every_thread_count():
             assert_array_equal(answer, wanted)
 
 
-@pytest.mark.parametrize("jobs", [ExitStack, tiny_jobs])
-def test_many_leaves_under_a_few_covariates_do_not_all_wait_in_memory(jobs):
+@pytest.mark.parametrize("tasks", [ExitStack, tiny_tasks])
+def test_many_leaves_under_a_few_covariates_do_not_all_wait_in_memory(tasks):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((1200, 30)) * (rng.random((1200, 30)) < 0.8)
     J = sp.csr_array(sp.block_array([[X.T @ X + np.eye(30), X.T], [X, 2 * sp.eye_array(1200)]]))
-    with jobs(), sg.threads(2):
+    with tasks(), sg.threads(2):
         factor = sg.solvers.cholesky(J)
         check_against_dense(J, factor)
-    structure = factor._decomposition.structure
-    assert (structure.fronts.width == 0).any()
-    assert structure.front_slots.stack_size.max() < 1200 * 24**2 / 8
+    symbolic = factor._decomposition.symbolic
+    assert (symbolic.fronts.width == 0).any()
+    assert symbolic.front_slots.stack_size.max() < 1200 * 24**2 / 8
 
 
 @pytest.mark.parametrize("ordering", [*ORDERINGS, [2, 0, 3, 1]])

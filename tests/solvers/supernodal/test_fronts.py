@@ -13,7 +13,7 @@ from benchmarks.workloads import crossed
 from sparsegmrf.solvers.supernodal import decomposition, schedule, solve
 from sparsegmrf.solvers.supernodal.fronts import is_tiny
 from tests.matrices import definite_matrices, random_definite
-from tests.solvers.supernodal.test_factor import tiny_jobs
+from tests.solvers.supernodal.test_factor import tiny_tasks
 
 FRAME, SIGNALLING = 64, 0x7FF0_0000_0000_0007
 
@@ -52,8 +52,8 @@ def check_in_poisoned_memory(J, columns):
 
 
 @given(definite_matrices(), st.sampled_from([1, 3]), st.sampled_from([8, 24]))
-def test_small_jobs_and_pieces(J, columns, piece):
-    with sg.threads(2), tiny_jobs(piece):
+def test_small_tasks_and_pieces(J, columns, piece):
+    with sg.threads(2), tiny_tasks(piece):
         check_in_poisoned_memory(J, columns)
 
 
@@ -65,7 +65,7 @@ def test_fronts_around_the_edge_of_a_piece(n):
 @pytest.mark.parametrize("piece", [8, 24, 192])
 def test_tiny_children_of_a_large_front_among_larger_ones(piece):
     J = crossed(9000, 900, 400)
-    with sg.threads(2), tiny_jobs(piece):
-        fronts = sg.solvers.cholesky(J, "amd")._decomposition.structure.fronts
+    with sg.threads(2), tiny_tasks(piece):
+        fronts = sg.solvers.cholesky(J, "amd")._decomposition.symbolic.fronts
         assert 200 < sum(is_tiny(fronts, child, -1) for child in range(len(fronts.size) - 1)) < len(fronts.size) - 100
         check_in_poisoned_memory(J, 1)

@@ -12,7 +12,7 @@ import sparsegmrf as sg
 from sparsegmrf.solvers.supernodal import linear_var
 from sparsegmrf.solvers.supernodal.decomposition import Supernodal
 from sparsegmrf.solvers.supernodal.inverse_factor import column_depths, squared_norms
-from sparsegmrf.solvers.supernodal.solve import Sweeps
+from sparsegmrf.solvers.supernodal.solve import SolvePlan
 from tests.matrices import P3, grid, seeds
 
 J = grid(40, 40)
@@ -28,7 +28,7 @@ def check(A):
     factor = sg.solvers.cholesky(J)
     with (
         patch.object(Supernodal, "invert", autospec=True, side_effect=Supernodal.invert) as invert,
-        patch.object(Sweeps, "run", autospec=True, side_effect=Sweeps.run) as sweep,
+        patch.object(SolvePlan, "run", autospec=True, side_effect=SolvePlan.run) as sweep,
     ):
         assert_allclose(factor.linear_var(A), (A @ COVARIANCE * A.toarray()).sum(axis=1), rtol=1e-11)
     return invert.call_count, sum(call.args[2].shape[1] for call in sweep.call_args_list)
@@ -51,7 +51,7 @@ def random_pairs(n):
 
 
 def solved_columns(call):
-    with patch.object(Sweeps, "run", autospec=True, side_effect=Sweeps.run) as sweep:
+    with patch.object(SolvePlan, "run", autospec=True, side_effect=SolvePlan.run) as sweep:
         result = call()
     return result, sum(call.args[2].shape[1] for call in sweep.call_args_list)
 
@@ -91,7 +91,7 @@ def test_solves_by_level_are_right_on_any_forest_and_any_rows(seed, n, ordering,
     J = couplings + couplings.T + np.diag(0.1 + np.abs(couplings + couplings.T).sum(axis=1))
     A = rng.normal(size=(30, n)) * (rng.random((30, n)) < rng.random((30, 1)) ** 3)
     decomposition = sg.solvers.cholesky(sp.csr_array(J), ordering)._decomposition.supernodal()
-    depths = column_depths(decomposition.structure._parent, decomposition.structure.fronts.width)
+    depths = column_depths(decomposition.symbolic.parent, decomposition.symbolic.fronts.width)
     with patch("sparsegmrf.solvers.interface._BATCH_NUMBERS", 1):
         variances = squared_norms(decomposition, depths, sp.csr_array(A))
     assert_allclose(variances, (A @ np.linalg.inv(J) * A).sum(axis=1), rtol=1e-10)

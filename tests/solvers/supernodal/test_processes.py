@@ -58,9 +58,9 @@ def test_threads_that_solve_and_refactor_never_see_half_a_factor():
     J, b = grid(24, 24, 24), np.full(24**3, 0.1)
     factor = sg.solvers.cholesky(J)
 
-    def work(turn):
-        if turn % 4 == 0:
-            factor.refactor(J * (1 + turn // 4 % 2))
+    def work(call):
+        if call % 4 == 0:
+            factor.refactor(J * (1 + call // 4 % 2))
         return factor.solve(b)
 
     with threadpool_limits(2, "blas"), ThreadPoolExecutor(4) as pool:
@@ -71,7 +71,7 @@ def test_threads_that_solve_and_refactor_never_see_half_a_factor():
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_ctrl_c_ends_a_factorisation_between_two_jobs(monkeypatch, threads):
+def test_ctrl_c_ends_a_factorisation_between_two_tasks(monkeypatch, threads):
     J, calls, original = grid(30, 30, 30), [], numeric._work_on
     analysis, running = sg.solvers.analyze(J), running_threads()
 

@@ -1,4 +1,4 @@
-"""Whether the small dense matrices of a correction show the field to be proper."""
+"""Check that a constrained field is proper, where the small dense matrices of a correction are nearly singular."""
 
 import numpy as np
 
@@ -8,25 +8,26 @@ from ..diagnostics.messages import not_positive_definite
 from ..diagnostics.witness import SINGULAR
 
 # On the scale of a unit diagonal, an eigenvalue above this is beyond any solver's error.
-DOUBTFUL = 1e-3
+NEARLY_SINGULAR = 1e-3
 
 
-def judge(J: Symmetric, anchored: Symmetric, direction: Floats, group: Integers, claimed: Floats) -> float:
+def require_proper(J: Symmetric, anchored: Symmetric, direction: Floats, group: Integers, claimed: Floats) -> float:
     """Raise unless J curves upwards along each group's part of the direction. Returns the relative error.
 
-    `claimed` is that curvature as the dense algebra has it, with NaN for the groups that aren't in doubt. It is a
+    `claimed` is that curvature as the dense algebra has it, with NaN for the groups that aren't suspect. It is a
     difference of nearly equal numbers, whereas vᵀJv has an error of only second order in the solver's.
     """
     size = np.abs(direction)
     curvature = np.bincount(group, direction * (J.csr() @ direction), len(claimed))
     scale = np.bincount(group, size * (abs(anchored.csr()) @ size), len(claimed))
-    doubted, error = ~np.isnan(claimed), np.abs(claimed - curvature)
-    negative = doubted & (curvature < -SINGULAR * scale)
-    flat = doubted & ((curvature <= SINGULAR * scale) | (2 * error > curvature))
+    suspect = ~np.isnan(claimed)
+    error = np.abs(claimed - curvature)
+    negative = suspect & (curvature < -SINGULAR * scale)
+    flat = suspect & ((curvature <= SINGULAR * scale) | (2 * error > curvature))
     for kind, failed in (("indefinite", negative), ("semidefinite", flat)):
         if failed.any():
             raise not_positive_definite(J, kind, without_noise(direction * failed[group], anchored))
-    return float((np.maximum(error, EPSILON * scale)[doubted] / curvature[doubted]).max(initial=0.0))
+    return float((np.maximum(error, EPSILON * scale)[suspect] / curvature[suspect]).max(initial=0.0))
 
 
 def without_noise(witness: Floats, anchored: Symmetric) -> Floats:
