@@ -164,7 +164,7 @@ class Potentials:
         field = GMRF(J, self._potential, labels=self._labels, solver=solver, null_space=null_space, logdet=logdet)
         field._precision.knowing(*self._linear)
         if logdet is not None:
-            field._normalisation.root = self._root()
+            field._form.normalisation.root = self._root()
         return field
 
     def _root(self) -> sp.csr_array | None:

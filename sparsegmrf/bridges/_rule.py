@@ -18,7 +18,7 @@ from .._native.symmetry import mirror_of
 from .._runtime.accuracy import collect_accuracy_warnings
 from .._runtime.locks import SharedLock
 from ..errors import InvalidInputError, NotPositiveDefiniteError
-from ..gmrf.history import LOG_TWO_PI
+from ..gmrf.observations import LOG_TWO_PI
 from ..gmrf.precision import Precision
 from ..models import Model
 from ..models.hyperparameter import Values

@@ -14,7 +14,7 @@ import numpy as np
 from .._base.extras import import_extra
 from .._runtime.threads import requested_threads, threads
 from ..errors import InvalidInputError
-from ..gmrf.history import LOG_TWO_PI
+from ..gmrf.observations import LOG_TWO_PI
 from ..solvers.interface import Solver
 from . import _rule
 from ._rule import Prepared

@@ -1,7 +1,6 @@
 """The one distribution class."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Hashable, Iterable
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -9,30 +8,30 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._base.arrays import Floats, Integers, Seed, as_count, as_floats, as_generator, as_vector, read_only, require
-from .._base.indexes import index_of, require_same_rows
-from .._base.labels import Labels, labels_of_matrix, optional_labels
-from .._base.matrix import Symmetric, as_finite_csr, weighted_gram
+from .._base.arrays import Floats, Seed, as_count, as_floats, as_generator, as_vector, read_only, require
+from .._base.indexes import require_same_rows
+from .._base.labels import Labels, Nodes, labels_of_matrix, optional_labels
+from .._base.matrix import MatrixLike, Symmetric, as_finite_csr, weighted_gram
 from .._native.symmetry import checked_symmetric
-from .._runtime.accuracy import MORE_OBSERVATIONS, collect_accuracy_warnings, warn_if_inaccurate
-from .._runtime.locks import Once
 from .._runtime.memory import require_memory
-from ..errors import InvalidInputError, NotPositiveDefiniteError
+from ..errors import InvalidInputError
 from ..solvers.choice import as_solver
 from ..solvers.interface import Solver, batches, noise_batches
 from ..solvers.iterative.estimates import Estimate, estimate_variances
-from .constraints import constrained, restricted
 from .distributed import Distributed, communicator, spread_rows
-from .history import LOG_TWO_PI, History, Observations, lifted
-from .marginal import marginal_precision
+from .history import History
+from .information_form import InformationForm
 from .moments import invert_covariance
-from .normalisation import Normalisation, PseudoDeterminant, stated_determinant
+from .normalisation import Normalisation, stated_determinant
 from .null_space import as_basis
+from .observations import LOG_TWO_PI, Observations, as_observations, as_projector
 from .precision import Precision
-from .storage import Link, Part, read_links, write_links
+from .storage import read_history, write_history
 
 if TYPE_CHECKING:
     import pandas as pd
+    from mpi4py import MPI  # type: ignore[import-not-found, unused-ignore]
+    from petsc4py import PETSc  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
 __all__ = ["GMRF", "load"]
 
@@ -78,13 +77,13 @@ class GMRF:
 
     def __init__(
         self,
-        J: Any,
+        J: MatrixLike,
         h: ArrayLike | None = None,
         *,
         mean: ArrayLike | None = None,
         labels: Iterable[Hashable] | None = None,
         solver: str | Solver = "auto",
-        null_space: Any = None,
+        null_space: MatrixLike | None = None,
         logdet: float | None = None,
     ) -> None:
         matrix, names = _labelled(J, "J", labels)
@@ -93,34 +92,36 @@ class GMRF:
         names.require_order(null_space, "null_space", beside={"J": J})
         normalisation = Normalisation(precision, basis, stated_determinant(logdet, matrix.n, basis))
         if mean is None:
-            self._start(precision, names.vector(0.0 if h is None else h, "h", beside={"J": J}), None, normalisation)
+            mode = None
+            potential = names.vector(0.0 if h is None else h, "h", beside={"J": J})
         elif h is None:
-            centre = names.vector(mean, "mean", beside={"J": J})
-            self._start(precision, matrix.csr() @ centre, centre, normalisation)
+            mode = names.vector(mean, "mean", beside={"J": J})
+            potential = matrix.csr() @ mode
         else:
             raise InvalidInputError("Give either h or mean, not both.")
+        self._start(History.of_prior(InformationForm(precision, potential, mode, normalisation)))
+        # This checks the basis against J, so that a wrong one is refused at once.
         normalisation.null_space()
 
-    def _start(
-        self, precision: Precision, h: Floats, centre: Floats | None, normalisation: Normalisation | None
-    ) -> None:
-        """`centre` is the mode, where that is known without a solve."""
-        require(np.isfinite(h), h, "h", "finite")
-        self._precision, self._h, self._centre, self._mode = precision, h, centre, Once(centre)
-        self._normalisation = normalisation or Normalisation(precision)
-        # A posterior's prior and what it has been told since.
-        self._origin: tuple[GMRF, History] | None = None
-        # The posteriors whose evidence a marginal inherits, each with the positions that were kept of it. They are
-        # not nested, so that a long chain pickles.
-        self._joints: tuple[tuple[GMRF, Integers], ...] = ()
+    def _start(self, history: History) -> None:
+        self._history = history
+        # The field itself is the last posterior in its history.
+        self._form = history.last.posterior
+        self._precision = self._form.precision
+        self._h = self._form.h
+
+    @classmethod
+    def _from_history(cls, history: History) -> "GMRF":
+        field = cls.__new__(cls)
+        field._start(history)
+        return field
 
     @classmethod
     def _of(
-        cls, precision: Precision, h: Floats, centre: Floats | None = None, normalisation: Normalisation | None = None
+        cls, precision: Precision, h: Floats, mode: Floats | None = None, normalisation: Normalisation | None = None
     ) -> "GMRF":
-        field = cls.__new__(cls)
-        field._start(precision, h, centre, normalisation)
-        return field
+        """A prior from parts that are already checked. `mode` is given where it is known without a solve."""
+        return cls._from_history(History.of_prior(InformationForm(precision, h, mode, normalisation)))
 
     @classmethod
     def from_moments(
@@ -151,10 +152,10 @@ class GMRF:
     @classmethod
     def from_local_rows(
         cls,
-        J_rows: Any,
+        J_rows: MatrixLike,
         h_rows: ArrayLike | None = None,
         *,
-        comm: Any = None,
+        comm: "MPI.Intracomm | PETSc.Comm | None" = None,
         start: int | None = None,
         solver: str | Solver = "petsc",
     ) -> "GMRF":
@@ -179,7 +180,8 @@ class GMRF:
 
     def __repr__(self) -> str:
         count = self.n - self._precision.dimension
-        constraints = f", {count} constraint{'s' * (count > 1)}" if count else ""
+        noun = "constraint" if count == 1 else "constraints"
+        constraints = f", {count} {noun}" if count else ""
         return f"GMRF({self.n} nodes, {len(self._precision.matrix.data)} entries in J{constraints})"
 
     @property
@@ -204,8 +206,7 @@ class GMRF:
 
     def mean(self) -> Floats:
         """J⁻¹h, shape (n,). It costs the factorisation and one solve."""
-        self._precision.factor()
-        return read_only(self._mode.get(lambda: self._precision.mode(self._h)))
+        return read_only(self._form.mean())
 
     def var(self) -> Floats:
         """The exact marginal variances, shape (n,). They cost about two factorisations."""
@@ -215,7 +216,7 @@ class GMRF:
         """The square roots of `var`."""
         return np.sqrt(self.var())
 
-    def cov(self, nodes: Any = None) -> Floats:
+    def cov(self, nodes: Nodes | None = None) -> Floats:
         """The dense covariance of k nodes, in the order given; by default of all. It costs at most k solves."""
         at = np.arange(self.n) if nodes is None else self.labels.positions(nodes, "nodes")
         require_memory(16 * len(at) ** 2, f"The covariance of {len(at):,} nodes", "Ask for fewer, or use var().")
@@ -226,7 +227,7 @@ class GMRF:
             result[:, batch] = 0.5 * self._precision.covariance_columns(at[batch])[at]
         return result + result.T
 
-    def linear_var(self, A: Any) -> Floats:
+    def linear_var(self, A: MatrixLike) -> Floats:
         """The variances of Ax, diag(A Σ Aᵀ), for A of shape (m, n) with its columns in node order.
 
         With a factor, rows on a few neighbouring nodes share one selected inverse. Any other row costs at most half a
@@ -239,14 +240,14 @@ class GMRF:
         >>> sg.GMRF([[2, -1, 0], [-1, 2, -1], [0, -1, 2]]).linear_var([[1, 0, 1]])
         array([2.])
         """
-        return self._precision.linear_variances(self._matrix(A))
+        return self._precision.linear_variances(as_projector(self.labels, A))
 
     def logdet(self) -> float:
         """ln det J. For a prior with a `null_space`, the logarithm of the pseudo-determinant.
 
         Under constraints it is that of ZᵀJZ, for an orthonormal basis Z of their subspace.
         """
-        return self._measure().logdet
+        return self._form.logdet_and_rank().logdet
 
     def logpdf(self, x: ArrayLike) -> Any:
         """The log density at x of shape (n,), as a float, or at each row of x of shape (k, n).
@@ -256,7 +257,7 @@ class GMRF:
         """
         points = self._rows(x, "x")
         require(np.isfinite(points), points, "x", "finite")
-        result = self._log_density(points)
+        result = self._form.log_density(points)
         if subspace := self._precision.subspace:
             result = np.where(subspace.contains(np.atleast_2d(points), self._precision.spread()), result, -np.inf)
         return result.item() if points.ndim == 1 else result
@@ -264,7 +265,8 @@ class GMRF:
     def entropy(self) -> float:
         """½ (rank · ln 2πe − logdet), in nats, where the rank is n less the constraints."""
         rank = self._precision.dimension
-        is_known = self._normalisation.known and self._normalisation.measure().rank == rank
+        normalisation = self._form.normalisation
+        is_known = normalisation.known and normalisation.logdet_and_rank().rank == rank
         logdet = self.logdet() if is_known else self._precision.logdet()
         return 0.5 * (rank * (1 + LOG_TWO_PI) - logdet)
 
@@ -273,9 +275,11 @@ class GMRF:
 
         With a factor they are exact, and each costs half a solve. An iterative solver gives them to its tolerance.
         """
-        count, generator = 1 if size is None else as_count(size, "size"), as_generator(rng)
+        count = 1 if size is None else as_count(size, "size")
+        generator = as_generator(rng)
         require_memory(8 * count * self.n, f"A sample of {count:,} draws")
-        mean, factor = self.mean(), self._precision.factor()
+        mean = self.mean()
+        factor = self._precision.factor()
         draws = generator.standard_normal((count, self.n))
         extra = factor._extra_noise
         with self._precision.labelling():
@@ -306,7 +310,7 @@ class GMRF:
 
         Each sample costs about half the products with J that conjugate gradients need without multigrid.
         """
-        return self._normalisation.estimate_logdet(samples, rng)
+        return self._form.normalisation.estimate_logdet(samples, rng)
 
     def gather(self, x: ArrayLike, root: int | None = None) -> Any:
         """Collect the ranks' rows of x, of shape (m,) or (k, m), on every rank. With `root`, the others get None.
@@ -317,12 +321,14 @@ class GMRF:
 
     def to_frame(self) -> "pd.DataFrame":
         """The columns mean and std, indexed by label."""
-        import pandas as pd  # it takes longer to load than all the rest
+        import pandas as pd  # slow to load
 
         index = pd.Index(np.asarray(self.labels), tupleize_cols=False)
         return pd.DataFrame({"mean": self.mean(), "std": self.std()}, index=index, copy=True)
 
-    def observe(self, y: ArrayLike, at: Any = None, *, A: Any = None, noise_variance: ArrayLike) -> "GMRF":
+    def observe(
+        self, y: ArrayLike, at: Nodes | None = None, *, A: MatrixLike | None = None, noise_variance: ArrayLike
+    ) -> "GMRF":
         """The posterior given y = x[at] + noise, or y = Ax + noise, or with neither y = x + noise.
 
         It has J + AᵀA / noise_variance, and shares this field's analysis if that adds no edge.
@@ -337,41 +343,13 @@ class GMRF:
         noise_variance : float or array_like, shape (m,)
             Of the independent Gaussian noise. For values without noise, use `condition`.
         """
-        if A is None:
-            nodes = np.arange(self.n) if at is None else self.labels.positions(at, "at")
-            rows = sp.csr_array((np.ones(len(nodes)), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), self.n))
-        elif at is None:
-            rows = self._matrix(A)
-        else:
-            raise InvalidInputError("Give either at or A, not both.")
-
-        def owner(k: int) -> str:
-            return f"node {self.labels.name(nodes[k])}" if A is None else f"row {k} of A"
-
-        def vector(given: ArrayLike, name: str, **earlier: Any) -> Floats:
-            if A is None:
-                return self.labels.vector(given, name, nodes, missing=True, beside={"at": at} | earlier)
-            checked = as_vector(given, rows.shape[0], name, owner, missing=True)
-            require_same_rows(given, name, {"A": A} | earlier)
-            if name == "y" and index_of(A) is None and (np.diff(rows.indptr) == 1).all():
-                # A projector picks nodes as `at` does, but it has lost the index that would show y to be its column.
-                self.labels.require_order(given, name, rows.indices, only_warn=True)
-            return checked
-
-        values = vector(y, "y")
-        variance = vector(noise_variance, "noise_variance", y=y)
-        seen = ~np.isnan(values)
-        rule = "positive (for values without noise, use condition)"
-        # Any less, and 1 / variance or y / variance overflows.
-        least = np.finfo(float).tiny * np.maximum(np.abs(values), 1.0)
-        require((variance >= least) | ~seen, variance, "noise_variance", rule, owner)
-        if not seen.any():
+        observations = as_observations(self.labels, y, at, A, noise_variance)
+        if observations is None:
             return self
-        data = Observations.gaussian(rows[seen], values[seen], variance[seen])
-        matrix = self._precision.matrix.plus(weighted_gram(data.A, data.weight))
-        return self._observed(data, self._precision.with_matrix(matrix))
+        matrix = self._precision.matrix.plus(weighted_gram(observations.A, observations.weight))
+        return self._observed(observations, self._precision.with_matrix(matrix))
 
-    def condition(self, nodes: Any, values: ArrayLike) -> "GMRF":
+    def condition(self, nodes: Nodes, values: ArrayLike) -> "GMRF":
         """The field over the other nodes, which keep their labels, given x[nodes] = values exactly.
 
         Examples
@@ -385,19 +363,9 @@ class GMRF:
         given = self.labels.vector(values, "values", fixed, beside={"nodes": nodes})
         if not len(fixed):
             return self
-        known, is_free = np.zeros(self.n), np.ones(self.n, bool)
-        known[fixed], is_free[fixed] = given, False
-        free = np.flatnonzero(is_free)
-        precision = self._precision.on_nodes(self._precision.matrix.principal(free), free)
-        precision = precision.within(restricted(self._precision, is_free, known))
-        if (terms := self._precision.terms) is not None:
-            precision.knowing(terms[:, free])
-        posterior = self._of(precision, (self._h - self.precision @ known)[free])
-        prior, history = self._story()
-        posterior._origin = prior, history.conditioned(fixed, given, free)
-        return posterior
+        return self._from_history(self._history.conditioned(fixed, given))
 
-    def constrain(self, A: Any, e: ArrayLike = 0) -> "GMRF":
+    def constrain(self, A: MatrixLike, e: ArrayLike = 0) -> "GMRF":
         """The field given Ax = e exactly, for A of shape (k, n) or (n,), with its columns in node order.
 
         J may be singular along directions that the constraints remove. Redundant rows change nothing, and
@@ -418,13 +386,7 @@ class GMRF:
         require_same_rows(e, "e", {"A": A})
         if not rows.shape[0]:
             return self
-        result, rows = self._constrained(rows, values)
-        joints = []
-        for joint, kept in reversed(self._story()[0]._joints):
-            joint, rows = joint._constrained(lifted(rows, kept, joint.n), values)
-            joints.append((joint, kept))
-        result._story()[0]._joints = tuple(reversed(joints))
-        return result
+        return self._from_history(self._history.constrained(rows, values))
 
     def expand(self, x: ArrayLike, fill: float | None = None) -> Floats:
         """Put x, of shape (n,) or (k, n), back on the nodes that the field had before any `condition`.
@@ -433,7 +395,7 @@ class GMRF:
         """
         if fill is not None and as_floats(fill, "fill").ndim:
             raise InvalidInputError("fill must be one number.")
-        return self._story()[1].expand(self._rows(x, "x"), fill)
+        return self._history.data.expand(self._rows(x, "x"), fill)
 
     def log_evidence(self) -> float:
         """The log density, under the prior, of all that was observed or conditioned on. A prior's is 0.
@@ -441,9 +403,9 @@ class GMRF:
         A singular prior needs its `null_space`. Unless the prior was given its `logdet`, it costs a factorisation of
         the prior, which its other posteriors share.
         """
-        return sum((field._evidence_since_prior() for field, _ in self._posteriors()), 0.0)
+        return self._history.log_evidence()
 
-    def marginal(self, nodes: Any) -> "GMRF":
+    def marginal(self, nodes: Nodes) -> "GMRF":
         """The field over these nodes, in the order given, with the others integrated out.
 
         Kept nodes that border on one connected piece of the others all become neighbours. It costs this
@@ -452,17 +414,11 @@ class GMRF:
         nodes that are connected with it.
         """
         kept = self.labels.positions(nodes, "nodes", distinct=True)
-        mean = self.mean()[kept]
-        precision = marginal_precision(self._precision, kept, mean)
-        field = self._of(precision, precision.matrix.csr() @ mean, mean)
-        if posteriors := self._posteriors():
-            last, positions = posteriors[-1]
-            field._joints = *posteriors[:-1], (last, positions[kept])
-        return field
+        return self._from_history(self._history.marginal(kept))
 
     def with_potential(self, h: ArrayLike) -> "GMRF":
         """A new prior, with log evidence 0, that has this h and shares this field's J, constraints and factor."""
-        return self._of(self._precision, self.labels.vector(h, "h"), None, self._normalisation)
+        return self._of(self._precision, self.labels.vector(h, "h"), None, self._form.normalisation)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the field to exactly this path, as a versioned .npz that `sparsegmrf.load` reads.
@@ -471,79 +427,11 @@ class GMRF:
         settings, but no factor. Labels must be integers, finite floats, text, or tuples of those. An existing file
         is replaced only once the new one is whole.
         """
-        prior, links = self._story()[0], []
-        for field, kept in (*prior._joints, (self, None)):
-            prior, history = field._story()
-            links.append(Link(prior._part(), (field._part(), history) if field._origin else None, kept))
-        write_links(path, links)
+        write_history(path, self._history)
 
-    def _part(self) -> Part:
-        return Part(self._precision, self._h, self._centre, self._normalisation)
-
-    def _story(self) -> tuple["GMRF", History]:
-        return self._origin or (self, History.empty(self.n))
-
-    def _posteriors(self) -> tuple[tuple["GMRF", Integers], ...]:
-        """The fields whose evidence adds up to this one's, oldest first, as in `_joints`."""
-        return (*self._origin[0]._joints, (self, np.arange(self.n))) if self._origin else self._joints
-
-    def _observed(self, data: Observations, precision: Precision, centre: Floats | None = None) -> "GMRF":
-        if precision.solver._perturbs and (data.weight >= 0).all():
-            precision.knowing(self._precision.terms, sp.diags_array(np.sqrt(data.weight)) @ data.A)
-        posterior, (prior, history) = self._of(precision, self._h + data.potential(), centre), self._story()
-        posterior._origin = prior, history.observed(data)
-        return posterior
-
-    def _constrained(self, A: sp.csr_array, e: Floats) -> tuple["GMRF", sp.csr_array]:
-        """This field and its prior under more constraints, and A over the prior's nodes."""
-        precision = constrained(self._precision, A, e)
-        field = self._of(precision, self._h, None, self._normalisation.constrained(precision))
-        if self._origin:
-            prior, history = self._origin
-            prior, A = prior._constrained(lifted(A, history.free, prior.n), e)
-            field._origin = prior, history
-        return field, A
-
-    def _log_density(self, points: Floats) -> Floats:
-        logdet, rank = self._measure()
-        with self._advising("The density needs the mean as well as ln det J: give mean= in place of h to sg.GMRF."):
-            mode = self._mode.get(lambda: self._normalisation.mode(self._h))
-        return 0.5 * (logdet - rank * LOG_TWO_PI - self._normalisation.energy((points - mode).T))
-
-    def _measure(self) -> PseudoDeterminant:
-        advice = "Or, to normalise an improper prior, give a whole basis as null_space=."
-        remedy = MORE_OBSERVATIONS
-        if not self._origin and not self._precision.subspace:
-            remedy = "If J is only ill-conditioned, give ln det J as logdet= to sg.GMRF or Potentials.build."
-            advice = f"{advice} {remedy}"
-        with self._advising(advice), collect_accuracy_warnings() as errors:
-            measure = self._normalisation.measure()
-        warn_if_inaccurate(max(errors, default=0.0), remedy)
-        return measure
-
-    @contextmanager
-    def _advising(self, advice: str) -> Iterator[None]:
-        """Say how a prior that can't be factored may still be normalised."""
-        try:
-            yield
-        except NotPositiveDefiniteError as error:
-            if error.kind == "semidefinite" and not self._origin:
-                error.args = (f"{error} {advice}",)
-            raise
-
-    def _evidence_since_prior(self) -> float:
-        # Bayes' rule holds at any x. At the posterior mean no large terms cancel.
-        prior, history = self._story()
-        x = history.expand(self.mean())
-        try:
-            total = float(prior._log_density(x))
-        except NotPositiveDefiniteError as error:
-            error.args = (f"The evidence needs the prior's density. {error}",)
-            raise
-        total += sum(observations.log_likelihood(x) for observations in history.observations)
-        if self.n < prior.n and (whole := prior._precision.subspace) and (part := self._precision.subspace):
-            total -= whole.log_stretch(history.free, part)
-        return total - 0.5 * (self.logdet() - self._precision.dimension * LOG_TWO_PI)
+    def _observed(self, observations: Observations, precision: Precision, mode: Floats | None = None) -> "GMRF":
+        """The posterior given observations that are already checked. `precision` holds the posterior's J."""
+        return self._from_history(self._history.observed(observations, precision, mode))
 
     def _rows(self, x: ArrayLike, name: str) -> Floats:
         array = as_floats(x, name)
@@ -551,11 +439,6 @@ class GMRF:
             raise InvalidInputError(f"{name} must have shape ({self.n},) or (k, {self.n}), not {array.shape}.")
         self.labels.require_order(x, name, axis=-1)
         return array
-
-    def _matrix(self, A: Any) -> sp.csr_array:
-        rows = as_finite_csr(A, "A", self.n)
-        self.labels.require_order(A, "A", axis=-1)
-        return rows
 
 
 class _OnRanks(Distributed, GMRF):
@@ -575,20 +458,10 @@ def load(path: str | PathLike[str], *, solver: str | Solver | None = None) -> GM
     ...     sg.load(path).mean()
     array([2.])
     """
-    joints: list[tuple[GMRF, Integers]] = []
-    for link in read_links(path, solver):
-        field = prior = GMRF._of(*link.prior)
-        if link.kept is None:
-            prior._joints = tuple(joints)
-        if link.posterior:
-            field = GMRF._of(*link.posterior[0])
-            field._origin = prior, link.posterior[1]
-        if link.kept is not None:
-            joints.append((field, link.kept))
-    return field
+    return GMRF._from_history(read_history(path, solver))
 
 
-def _labelled(matrix: Any, name: str, labels: Iterable[Hashable] | None) -> tuple[Symmetric, Labels]:
+def _labelled(matrix: MatrixLike, name: str, labels: Iterable[Hashable] | None) -> tuple[Symmetric, Labels]:
     names = optional_labels(labels)
     checked = checked_symmetric(matrix, name, lambda i: names.name(i) if names and i < len(names) else str(i))
     return checked, labels_of_matrix(matrix, checked.n, name, names, "pass labels={}")

@@ -24,13 +24,16 @@ _BINDING = 1e-10
 def marginal_precision(precision: Precision, kept: Integers, mean: Floats) -> Precision:
     if precision.subspace is None:
         return precision.on_nodes(schur_complement(precision, kept), kept)
-    matrix, Q = precision.matrix, precision.subspace.Q
-    group, dropped = plain_partition(matrix, Q).group, np.setdiff1d(np.arange(matrix.n), kept, assume_unique=True)
+    matrix = precision.matrix
+    Q = precision.subspace.Q
+    group = plain_partition(matrix, Q).group
+    dropped = np.setdiff1d(np.arange(matrix.n), kept, assume_unique=True)
     rotation, lengths = left_singular(Q[:, dropped])
     binding = rotation[np.flatnonzero(lengths <= _BINDING)]
     implied = sp.csr_array(binding @ Q[:, kept])
     entangled = np.isin(group, group[np.intersect1d(Q.indices, dropped)])
-    dense, sparse = np.flatnonzero(entangled[kept]), np.flatnonzero(~entangled[kept])
+    dense = np.flatnonzero(entangled[kept])
+    sparse = np.flatnonzero(~entangled[kept])
 
     rest = np.flatnonzero(~entangled)
     part = schur_complement(precision.on_nodes(matrix.principal(rest), rest), np.searchsorted(rest, kept[sparse]))
@@ -45,7 +48,8 @@ def marginal_precision(precision: Precision, kept: Integers, mean: Floats) -> Pr
 
 def _inverse_covariance(precision: Precision, nodes: Integers, group: Integers, implied: sp.csr_array) -> sp.coo_array:
     """Any variance will do along the implied constraints, where there is none: it is given the usual size."""
-    rank, count = ranks_within(group), len(nodes)
+    rank = ranks_within(group)
+    count = len(nodes)
     width = int(rank.max()) + 1
     require_memory(160 * count * width, f"The marginal, in which a constraint joins {width:,} nodes all to each other,")
     columns = np.zeros((count + 1, width))
@@ -53,9 +57,11 @@ def _inverse_covariance(precision: Precision, nodes: Integers, group: Integers, 
         units = np.zeros((precision.matrix.n, batch.stop - batch.start))
         units[nodes] = rank[:, None] == np.arange(batch.start, batch.stop)
         columns[:count, batch] = precision.solve(units)[nodes]
-    implied, parts = implied[np.flatnonzero(np.diff(implied.indptr))], []
+    implied = implied[np.flatnonzero(np.diff(implied.indptr))]
+    parts = []
     for members, rows in stacks(group, group[implied.indices[implied.indptr[:-1]]]):
-        covariance, bound = columns[members, : members.shape[1]], gathered(implied, rows, members)
+        covariance = columns[members, : members.shape[1]]
+        bound = gathered(implied, rows, members)
         sizes = (members >= 0).sum(axis=1)
         usual = np.where((rows >= 0).sum(axis=1) < sizes, np.trace(covariance, axis1=1, axis2=2) / sizes, 1.0)
         inverse = np.linalg.inv(covariance + usual[:, None, None] * (bound.mT @ bound) + padding(members))

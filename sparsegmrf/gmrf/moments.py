@@ -47,7 +47,9 @@ def _restrict(J: Floats, kept: NDArray[np.bool_], correlation: Floats) -> Floats
     relative change in C, over the differences D that are −J off `kept`.
     """
     goal = max(_HARMLESS, 8 * EPSILON * J.trace()) ** 2
-    difference, direction, previous = np.where(kept, 0.0, -J), np.zeros_like(J), 1.0
+    difference = np.where(kept, 0.0, -J)
+    direction = np.zeros_like(J)
+    previous = 1.0
     change = correlation @ difference @ correlation
     for _ in range(_MOST_STEPS):
         if np.vdot(difference, change) <= goal:
@@ -56,7 +58,8 @@ def _restrict(J: Floats, kept: NDArray[np.bool_], correlation: Floats) -> Floats
         preconditioned = (J @ gradient @ J) * kept
         if (size := float(np.vdot(gradient, preconditioned))) <= 0:
             break
-        direction, previous = size / previous * direction - 0.5 * (preconditioned + preconditioned.T), size
+        direction = size / previous * direction - 0.5 * (preconditioned + preconditioned.T)
+        previous = size
         response = correlation @ direction @ correlation
         step = size / np.vdot(direction, response)
         difference += step * direction

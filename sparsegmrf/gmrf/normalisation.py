@@ -1,4 +1,4 @@
-"""The constant and the mode that a field's density needs, where the field may be improper."""
+"""The log determinant, the rank and the mode that a field's density needs, where the field may be improper."""
 
 from collections.abc import Callable
 from functools import partial
@@ -23,6 +23,8 @@ _ORTHOGONAL = 1e-8
 
 
 class PseudoDeterminant(NamedTuple):
+    """The sum of the logarithms of J's nonzero eigenvalues, and their number."""
+
     logdet: float
     rank: int
 
@@ -33,12 +35,13 @@ class _Anchored(NamedTuple):
     precision: Precision
     correction: float
     rank: int
-    # Their product takes h to the part of it that is constant on the subspace and tilts the null space.
-    tilt: tuple[sp.csr_array, sp.csr_array] | None = None
+    # The product of these two picks the part of h that the constraints make constant. That part may have a
+    # gradient along the null space, so it is taken out before the mode is sought.
+    constant_part: tuple[sp.csr_array, sp.csr_array] | None = None
 
 
 def stated_determinant(logdet: Any, n: int, basis: sp.csc_array | None) -> Callable[[], PseudoDeterminant] | None:
-    """What the caller's `logdet` says, beside this null space."""
+    """Check an argument `logdet`, and return a function that gives it with the rank that this null space leaves."""
     if logdet is None:
         return None
     value = as_floats(logdet, "logdet")
@@ -48,9 +51,18 @@ def stated_determinant(logdet: Any, n: int, basis: sp.csc_array | None) -> Calla
 
 
 class Normalisation:
-    """`basis` is a null space, or a function that gives one. `known` gives the measure without any factorisation.
+    """What turns exp(−½ xᵀJx + hᵀx) into a density. Fields that differ only in h share one of these.
 
-    `root` is a B with J = BᵀB. Its condition number is the square root of J's, so it keeps digits that J has lost.
+    Parameters
+    ----------
+    precision : Precision
+        J with its constraints.
+    basis : csc_array or callable, optional
+        A basis of J's null space, or a function that gives one when it is first needed.
+    known : callable, optional
+        A function that gives the log determinant and the rank without any factorisation.
+    root : csr_array, optional
+        A matrix B with J = BᵀB. Its condition number is the square root of J's, so it keeps digits that J has lost.
     """
 
     def __init__(
@@ -60,14 +72,16 @@ class Normalisation:
         known: Callable[[], PseudoDeterminant] | None = None,
         root: sp.csr_array | None = None,
     ) -> None:
-        self._precision, self._basis, self.known = precision, basis, known
+        self._precision = precision
+        self._basis = basis
+        self.known = known
         self.root = root
         self._space: Once[NullSpace] = Once()
         self._anchored: Once[_Anchored] = Once()
-        self._measure: Once[PseudoDeterminant] = Once()
+        self._determinant: Once[PseudoDeterminant] = Once()
 
     def constrained(self, precision: Precision) -> "Normalisation":
-        """For the same J under more constraints."""
+        """The normalisation of the same J under more constraints."""
         result = Normalisation(precision, self._basis)
         result._space = self._space
         return result
@@ -78,31 +92,35 @@ class Normalisation:
         return self._basis
 
     def null_space(self) -> NullSpace | None:
-        """The basis, checked against J."""
+        """The null space, once its basis has been checked against J."""
         if (basis := self.basis()) is None:
             return None
         return self._space.get(lambda: NullSpace(basis, self._precision.matrix, self._precision.labels))
 
-    def measure(self) -> PseudoDeterminant:
-        logdet, rank = self._measure.get(self.known or self._find_measure)
+    def logdet_and_rank(self) -> PseudoDeterminant:
+        logdet, rank = self._determinant.get(self.known or self._determinant_from_factor)
         return PseudoDeterminant(float(logdet), int(rank))
+
+    measure = logdet_and_rank
 
     def mode(self, h: Floats) -> Floats:
         """A point where exp(−½ xᵀJx + hᵀx) is greatest, up to a move along the null space."""
-        anchored, space = self._anchored.get(self._anchor), self.null_space()
+        anchored = self._anchored.get(self._anchor)
+        space = self.null_space()
         if space and anchored.precision is not self._precision:
-            if anchored.tilt:
-                h = h - anchored.tilt[0] @ (anchored.tilt[1] @ h)
-            space.require_level(h)
+            if anchored.constant_part:
+                left, right = anchored.constant_part
+                h = h - left @ (right @ h)
+            space.require_bounded(h)
         if self.known and not self._precision.subspace:
-            # The measure needed no factor of J, and there may be none.
+            # The log determinant needed no factor of J, and there may be none.
             if not h.any():
                 return np.zeros(len(h))
             if (mode := self._mode_by_root(h)) is not None:
                 return mode
         return anchored.precision.mode(h)
 
-    def energy(self, residual: Floats) -> Floats:
+    def quadratic_form(self, residual: Floats) -> Floats:
         """rᵀJr, for r of shape (n,) or for each of its columns."""
         if self.root is not None:
             return np.square(self.root @ residual).sum(axis=0)
@@ -138,7 +156,7 @@ class Normalisation:
             return None
         return factor.solve(factor.solve(h, trans="T"))
 
-    def _find_measure(self) -> PseudoDeterminant:
+    def _determinant_from_factor(self) -> PseudoDeterminant:
         anchored = self._anchored.get(self._anchor)
         try:
             return PseudoDeterminant(anchored.precision.logdet() + anchored.correction, anchored.rank)
@@ -148,12 +166,15 @@ class Normalisation:
             raise
 
     def _anchor(self) -> _Anchored:
-        """Rotate the constraints into Q₁, which cut the null space, and Q₂, which are orthogonal to it.
+        """Make an improper field proper, by adding weights to J's diagonal as `null_space.py` explains.
 
-        For an orthonormal basis N of the null space and C = Q₁N, the pseudo-determinant on the subspace is
-        det(CCᵀ) times that under Q₂ alone, to which the anchors make no difference beyond their usual correction.
+        With constraints, first rotate them into Q₁, which cut the null space, and Q₂, which are orthogonal to it. For an
+        orthonormal basis N of the null space and C = Q₁N, the pseudo-determinant on the subspace is det(CCᵀ) times that
+        under Q₂ alone, to which the anchors make no difference beyond their usual correction.
         """
-        precision, space, subspace = self._precision, self.null_space(), self._precision.subspace
+        precision = self._precision
+        space = self.null_space()
+        subspace = self._precision.subspace
         proper = _Anchored(precision, 0.0, precision.dimension)
         if space is None:
             return proper
@@ -164,10 +185,13 @@ class Normalisation:
         flat = orthonormal_rows(space.basis.T.tocsr()).Q
         cosines = overlaps(subspace.Q, flat)
         rotation, lengths = left_singular(cosines)
-        cutting, others = np.flatnonzero(lengths > _ORTHOGONAL), np.flatnonzero(lengths <= _ORTHOGONAL)
+        cutting = np.flatnonzero(lengths > _ORTHOGONAL)
+        others = np.flatnonzero(lengths <= _ORTHOGONAL)
         if len(cutting) == space.dimension:
             return proper
-        first, second, squares = rotation[cutting], rotation[others], lengths[cutting] ** 2
+        first = rotation[cutting]
+        second = rotation[others]
+        squares = lengths[cutting] ** 2
         anchored = anchored.within(Subspace(second @ subspace.Q, second @ subspace.offset))
-        tilt = (first @ subspace.Q).T @ sp.diags_array(1 / squares), first @ cosines @ flat
-        return _Anchored(anchored, space.correction + float(np.log(squares).sum()), rank - len(others), tilt)
+        constant_part = (first @ subspace.Q).T @ sp.diags_array(1 / squares), first @ cosines @ flat
+        return _Anchored(anchored, space.correction + float(np.log(squares).sum()), rank - len(others), constant_part)

@@ -21,9 +21,9 @@ from .._base.matrix import Symmetric, as_finite_csr, stack_entries
 from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
 
-# On the scale of a unit diagonal. It is loose enough for a basis that an eigensolver computed.
+# The largest entry of JN, on the scale of a unit diagonal. It is loose enough for a basis that an eigensolver computed.
 _TOLERANCE = 1e-8
-# For vᵀJv, on that scale. It is of second order in a basis's error, so it can be tighter.
+# The largest vᵀJv, on that scale. It is of second order in a basis's error, so it can be tighter.
 _CURVATURE = 1e-10
 # Columns that are independent by less than this are taken for dependent.
 _INDEPENDENCE = 1e-12
@@ -41,7 +41,8 @@ class NullSpace:
     """
 
     def __init__(self, basis: sp.csc_array, matrix: Symmetric, labels: Labels) -> None:
-        self.basis, self.dimension = basis, basis.shape[1]
+        self.basis = basis
+        self.dimension = basis.shape[1]
         diagonal = np.abs(matrix.diagonal())
         self._root = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
         self._sizes = abs(sp.diags_array(self._root) @ basis).max(axis=0).toarray().ravel()
@@ -54,14 +55,14 @@ class NullSpace:
         self.anchors[pinned] = self._root[pinned] ** 2
         self.correction = log_ratio - 2 * float(np.log(self._root[pinned]).sum())
 
-    def require_level(self, h: Floats) -> None:
+    def require_bounded(self, h: Floats) -> None:
         """Raise if the density grows without bound along the null space."""
-        slope = self.basis.T @ h
-        if (tilted := np.abs(slope) > _TOLERANCE * (abs(self.basis).T @ np.abs(h) + self._sizes)).any():
-            column = np.argmax(tilted)
+        gradient = self.basis.T @ h
+        if (unbounded := np.abs(gradient) > _TOLERANCE * (abs(self.basis).T @ np.abs(h) + self._sizes)).any():
+            column = np.argmax(unbounded)
             raise InvalidInputError(
                 f"The prior can't be normalised: its density grows along column {column} of null_space, whose "
-                f"product with h is {slope[column]:.3g}. Give h = J @ mean, or pass mean=."
+                f"product with h is {gradient[column]:.3g}. Give h = J @ mean, or pass mean=."
             )
 
     def _check(self, matrix: Symmetric, labels: Labels) -> None:
@@ -87,7 +88,7 @@ class NullSpace:
 
 
 def as_basis(basis: Any, n: int) -> sp.csc_array | None:
-    """A copy, or None if there are no columns."""
+    """Check and copy an argument `null_space`. One without columns becomes None."""
     if basis is None:
         return None
     if not sp.issparse(basis):
@@ -102,9 +103,9 @@ def as_basis(basis: Any, n: int) -> sp.csc_array | None:
 
 
 def _pin(basis: sp.csc_array, root: Floats) -> tuple[Integers, float, sp.csc_array]:
-    """S; ln det(NᵀN) − ln det(N[S])²; and N made orthogonal on the scale of a unit diagonal.
+    """Choose the nodes S that get the weights. Groups of columns that share no node are treated separately.
 
-    Groups of columns that share no node are taken apart.
+    Return S, ln det(NᵀN) − ln det(N[S])², and N made orthogonal on the scale of a unit diagonal.
     """
     n, k = basis.shape
     entries = basis.tocoo()
@@ -114,7 +115,8 @@ def _pin(basis: sp.csc_array, root: Floats) -> tuple[Integers, float, sp.csc_arr
 
     # A map's components give one column each, and there may be thousands.
     alone = abs(basis[:, np.flatnonzero(members[group] == 1)])
-    pinned, log_ratio = [np.empty(0, np.int64)], 0.0
+    pinned = [np.empty(0, np.int64)]
+    log_ratio = 0.0
     single = members[group[entries.col]] == 1
     orthogonal = [sp.coo_array((entries.data[single], (entries.row[single], entries.col[single])), shape=(n, k))]
     if alone.shape[1]:
@@ -123,7 +125,8 @@ def _pin(basis: sp.csc_array, root: Floats) -> tuple[Integers, float, sp.csc_arr
         pinned.append(alone.indices[largest])
         log_ratio += np.log(np.bincount(column, (alone.data / alone.data[largest][column]) ** 2)).sum()
 
-    ranking, starts = np.argsort(group, kind="stable"), offsets(members)
+    ranking = np.argsort(group, kind="stable")
+    starts = offsets(members)
     for number in np.flatnonzero(members > 1):
         columns = ranking[starts[number] : starts[number + 1]]
         part = basis[:, columns]

@@ -16,7 +16,8 @@ from .precision import Precision
 
 
 def schur_complement(precision: Precision, kept: Integers) -> Symmetric:
-    matrix, own = precision.matrix, precision.matrix.principal(kept)
+    matrix = precision.matrix
+    own = precision.matrix.principal(kept)
     dropped = np.setdiff1d(np.arange(matrix.n), kept, assume_unique=True)
     coupling = matrix.csr()[kept][:, dropped].tocoo()
     coupling.eliminate_zeros()

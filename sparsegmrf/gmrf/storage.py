@@ -4,11 +4,11 @@ import os
 from collections.abc import Hashable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from .._base.arrays import Floats, Integers, as_count, as_vector
+from .._base.arrays import Integers, as_count, as_vector
 from .._base.labels import Labels, as_labels
 from .._base.matrix import Symmetric, as_symmetric
 from ..errors import InvalidInputError, NotPositiveDefiniteError
@@ -17,36 +17,27 @@ from ..solvers.constrained.orthonormal import Contradiction
 from ..solvers.constrained.subspace import Subspace
 from ..solvers.interface import Solver
 from .archive import Reader, Writer, reading
-from .history import History, Observations
+from .history import Data, History, Link
+from .information_form import InformationForm
 from .normalisation import Normalisation, PseudoDeterminant
 from .null_space import as_basis
+from .observations import Observations
 from .precision import Precision
 
-FORMAT, VERSION = "sparsegmrf field", 1
-_BY_ROW = "centre", "weight", "slope"
+FORMAT = "sparsegmrf field"
+VERSION = 1
+# The format's names for the vectors of `Observations`, in the order of its fields.
+_BY_ROW = {"centre": "centre", "weight": "weight", "slope": "gradient"}
+# The format's name for a part's known log determinant and rank.
+_DETERMINANT = "measure"
 
 
-class Part(NamedTuple):
-    """A field without its past."""
-
-    precision: Precision
-    h: Floats
-    centre: Floats | None
-    normalisation: Normalisation
-
-
-class Link(NamedTuple):
-    """A prior, its posterior if any, and the positions that the next link's prior is the marginal of."""
-
-    prior: Part
-    posterior: tuple[Part, History] | None
-    kept: Integers | None
-
-
-def write_links(path: str | os.PathLike[str], links: list[Link]) -> None:
-    file, first = Writer(), links[0].prior.precision
+def write_history(path: str | os.PathLike[str], history: History) -> None:
+    """Save the field that has this history."""
+    file = Writer()
+    first = history.links[0].prior.precision
     _write_labels(file, first.labels)
-    entries = [_write_link(file, str(number), link) for number, link in enumerate(links)]
+    entries = [_write_link(file, str(number), link) for number, link in enumerate(history.links)]
     names = {kind: name for name, kind in SOLVERS.items()}
     solver: dict[str, Any] = {"name": None, "class": type(first.solver).__name__}
     if type(first.solver) in names:
@@ -56,7 +47,8 @@ def write_links(path: str | os.PathLike[str], links: list[Link]) -> None:
     file.write(path)
 
 
-def read_links(path: str | os.PathLike[str], solver: str | Solver | None) -> list[Link]:
+def read_history(path: str | os.PathLike[str], solver: str | Solver | None) -> History:
+    """The history of a saved field. Without `solver`, it gets the solver that it was saved with."""
     chosen = None if solver is None else as_solver(solver)
     with reading(path) as file:
         header = file.json("header") if "header" in file else None
@@ -72,53 +64,68 @@ def read_links(path: str | os.PathLike[str], solver: str | Solver | None) -> lis
         last = as_count(len(header["links"]), "the number of links", least=1) - 1
         for number, entry in enumerate(header["links"]):
             prior = _read_part(file, f"{number}.prior", entry["prior"], labels, method)
-            posterior = (
-                _read_posterior(file, str(number), entry, prior) if number < last or entry["posterior"] else None
-            )
-            kept, field = None, (posterior[0] if posterior else prior).precision
+            link = Link(prior, prior)
+            if number < last or entry["posterior"]:
+                data = _read_data(file, str(number), prior.n)
+                posterior = _read_posterior(file, f"{number}.posterior", entry["posterior"], prior, data.free)
+                link = Link(prior, posterior, data)
             if number < last:
-                kept = file.positions(f"{number}.kept", len(field.labels))
-                labels, method = field.labels.take(kept), field.solver._restricted(kept)
-            links.append(Link(prior, posterior, kept))
-        return links
+                kept = file.positions(f"{number}.kept", link.posterior.n)
+                link = link._replace(kept=kept)
+                labels = link.posterior.precision.labels.take(kept)
+                method = link.posterior.precision.solver._restricted(kept)
+            links.append(link)
+        return History(links[-1], tuple(links[:-1]))
 
 
 def _write_link(file: Writer, name: str, link: Link) -> dict[str, Any]:
+    """Add a link's arrays to the file, and return its entry for the header."""
     entry: dict[str, Any] = {"prior": _write_part(file, f"{name}.prior", link.prior), "posterior": None}
-    if link.posterior:
-        part, history = link.posterior
-        entry["posterior"] = _write_part(file, f"{name}.posterior", part)
-        file.arrays |= {f"{name}.free": history.free, f"{name}.values": history.values}
-        file.arrays[f"{name}.constants"] = np.array([data.constant for data in history.observations], np.float64)
-        for number, data in enumerate(history.observations):
-            file.matrix(f"{name}.{number}.A", data.A)
-            file.arrays |= {f"{name}.{number}.{vector}": getattr(data, vector) for vector in _BY_ROW}
+    if link.data is not None:
+        entry["posterior"] = _write_part(file, f"{name}.posterior", link.posterior)
+        _write_data(file, name, link.data)
     if link.kept is not None:
         file.arrays[f"{name}.kept"] = link.kept
     return entry
 
 
-def _read_posterior(file: Reader, name: str, entry: dict[str, Any], prior: Part) -> tuple[Part, History]:
-    before, n = prior.precision, len(prior.h)
-    free, observations = file.positions(f"{name}.free", n), []
+def _write_data(file: Writer, name: str, data: Data) -> None:
+    file.arrays[f"{name}.free"] = data.free
+    file.arrays[f"{name}.values"] = data.values
+    file.arrays[f"{name}.constants"] = np.array([each.constant for each in data.observations], np.float64)
+    for number, observations in enumerate(data.observations):
+        file.matrix(f"{name}.{number}.A", observations.A)
+        for key, attribute in _BY_ROW.items():
+            file.arrays[f"{name}.{number}.{key}"] = getattr(observations, attribute)
+
+
+def _read_data(file: Reader, name: str, n: int) -> Data:
+    free = file.positions(f"{name}.free", n)
+    observations = []
     for number, constant in enumerate(file.floats(f"{name}.constants").tolist()):
         A = file.matrix(f"{name}.{number}.A", n)
-        centre, weight, slope = (file.floats(f"{name}.{number}.{vector}", A.shape[0]) for vector in _BY_ROW)
-        observations.append(Observations(A, centre, weight, slope, constant))
-    history, name = History(free, file.floats(f"{name}.values", n), tuple(observations)), f"{name}.posterior"
-    if len(free) == n:
-        return _read_part(file, name, entry["posterior"], before.labels, before.solver, before), history
-    return _read_part(
-        file, name, entry["posterior"], before.labels.take(free), before.solver._restricted(free)
-    ), history
+        centre, weight, gradient = (file.floats(f"{name}.{number}.{key}", A.shape[0]) for key in _BY_ROW)
+        observations.append(Observations(A, centre, weight, gradient, constant))
+    return Data(free, file.floats(f"{name}.values", n), tuple(observations))
 
 
-def _write_part(file: Writer, name: str, part: Part) -> dict[str, Any]:
-    subspace, basis, measure = part.precision.subspace, part.normalisation.basis(), None
+def _read_posterior(
+    file: Reader, name: str, entry: dict[str, Any], prior: InformationForm, free: Integers
+) -> InformationForm:
+    before = prior.precision
+    if len(free) == prior.n:
+        return _read_part(file, name, entry, before.labels, before.solver, prior)
+    return _read_part(file, name, entry, before.labels.take(free), before.solver._restricted(free), prior)
+
+
+def _write_part(file: Writer, name: str, part: InformationForm) -> dict[str, Any]:
+    """Add a prior's or a posterior's arrays to the file, and return its entry for the header."""
+    subspace = part.precision.subspace
+    basis = part.normalisation.basis()
     file.matrix(f"{name}.J", part.precision.matrix.csr())
     file.arrays[f"{name}.h"] = part.h
-    if part.centre is not None:
-        file.arrays[f"{name}.mode"] = part.centre
+    if part.given_mode is not None:
+        file.arrays[f"{name}.mode"] = part.given_mode
     if subspace:
         file.matrix(f"{name}.A", subspace.A)
         file.arrays |= {f"{name}.e": subspace.e, f"{name}.size": subspace.size}
@@ -129,37 +136,43 @@ def _write_part(file: Writer, name: str, part: Part) -> dict[str, Any]:
     if part.normalisation.root is not None:
         file.matrix(f"{name}.root", part.normalisation.root)
     # A model or the caller may know the determinant where J is too ill-conditioned to give it.
-    with suppress(NotPositiveDefiniteError):
-        measure = part.normalisation.known and part.normalisation.measure()._asdict()
-    flags = {"mode": part.centre is not None, "constraints": bool(subspace), "null_space": basis is not None}
-    return flags | {"measure": measure}
+    determinant = None
+    if part.normalisation.known:
+        with suppress(NotPositiveDefiniteError):
+            determinant = part.normalisation.logdet_and_rank()._asdict()
+    flags = {"mode": part.given_mode is not None, "constraints": bool(subspace), "null_space": basis is not None}
+    return flags | {_DETERMINANT: determinant}
 
 
 def _read_part(
-    file: Reader, name: str, entry: dict[str, Any], labels: Labels, solver: Solver, relative: Precision | None = None
-) -> Part:
+    file: Reader, name: str, entry: dict[str, Any], labels: Labels, solver: Solver, prior: InformationForm | None = None
+) -> InformationForm:
+    """Read a prior, or with `prior` its posterior."""
     n = len(labels)
     matrix: Symmetric = as_symmetric(file.matrix(f"{name}.J", n), f"{name}.J")
-    precision, subspace = Precision(matrix, labels, solver), None
-    if relative and relative.matrix.has_pattern_of(matrix):
-        precision = relative.with_matrix(relative.matrix.with_data(matrix.data))
+    precision = Precision(matrix, labels, solver)
+    subspace = None
+    if prior and prior.n == n and prior.precision.matrix.has_pattern_of(matrix):
+        # The posterior shares its prior's analysis, as it did before it was saved.
+        precision = prior.precision.with_matrix(prior.precision.matrix.with_data(matrix.data))
     if entry["constraints"]:
         A = file.matrix(f"{name}.A", n)
         try:
             subspace = Subspace(A, file.floats(f"{name}.e", A.shape[0]), file.floats(f"{name}.size", A.shape[0]))
         except Contradiction:
             raise ValueError("its constraints contradict each other") from None
-    precision, known = precision.within(subspace), None
+    precision = precision.within(subspace)
+    known = None
     if f"{name}.terms.data" in file:
         precision.knowing(file.matrix(f"{name}.terms", n))
     basis = as_basis(file.matrix(f"{name}.null_space", n).T, n) if entry["null_space"] else None
-    if measure := entry["measure"]:
-        known = partial(
-            PseudoDeterminant, as_vector(measure["logdet"], 1, "logdet").item(), as_count(measure["rank"], "rank")
-        )
-    centre = file.floats(f"{name}.mode", n) if entry["mode"] else None
+    if determinant := entry[_DETERMINANT]:
+        logdet = as_vector(determinant["logdet"], 1, "logdet").item()
+        known = partial(PseudoDeterminant, logdet, as_count(determinant["rank"], "rank"))
+    mode = file.floats(f"{name}.mode", n) if entry["mode"] else None
     root = file.matrix(f"{name}.root", n) if f"{name}.root.data" in file else None
-    return Part(precision, file.floats(f"{name}.h", n), centre, Normalisation(precision, basis, known, root))
+    normalisation = Normalisation(precision, basis, known, root)
+    return InformationForm(precision, file.floats(f"{name}.h", n), mode, normalisation, is_posterior=prior is not None)
 
 
 def _stored_solver(entry: dict[str, Any], n: int) -> Solver:

@@ -82,6 +82,6 @@ def _require_finite_mode(mode: Mode, separation_signs: Integers) -> None:
     gone = (separation_signs != 0) & (mode.data.weight < 1e-12)
     if not gone.any():
         return
-    step = mode.precision.solve(mode.data.A[gone].T @ mode.data.slope[gone])
+    step = mode.precision.solve(mode.data.A[gone].T @ mode.data.gradient[gone])
     if np.abs(mode.data.A @ step).max() > 0.1:
         raise ConvergenceError(NO_MODE)

@@ -297,7 +297,7 @@ class Model(ABC):
 
     def _measure(self, values: Values) -> PseudoDeterminant:
         """The log determinant and the rank, under the model's constraints."""
-        return Normalisation(self._precision(values), partial(self.null_space, **values)).measure()
+        return Normalisation(self._precision(values), partial(self.null_space, **values)).logdet_and_rank()
 
     def _variances(self, values: Values) -> Floats | None:
         """The prior's, where they are at hand."""
@@ -339,7 +339,7 @@ class Model(ABC):
                 )
             return found
 
-        return Measured(normalisation.measure(), slopes)
+        return Measured(normalisation.logdet_and_rank(), slopes)
 
     def _turns(self, values: Values, name: str) -> bool:
         moved = by_differences(lambda at: sp.csr_array(self.null_space(**at)), values, name, self.hyperparameters[name])

@@ -16,7 +16,7 @@ from .._native.symmetry import embedded
 from .._runtime.accuracy import warn_if_inaccurate
 from .._runtime.memory import require_memory
 from ..errors import NotPositiveDefiniteError
-from ..gmrf.history import LOG_TWO_PI
+from ..gmrf.observations import LOG_TWO_PI
 from ..solvers.diagnostics.dominance import is_safely_dominant
 from ..solvers.diagnostics.witness import decompose_definite
 from ..solvers.supernodal.decomposition import Supernodal

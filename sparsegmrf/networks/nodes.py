@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import log_expit, log_ndtr, log_softmax
 
 from .._base.arrays import Floats
-from ..gmrf.history import LOG_TWO_PI
+from ..gmrf.observations import LOG_TWO_PI
 
 ValueOf: TypeAlias = Callable[[int], Any]
 

@@ -11,7 +11,7 @@ from .._base.labels import describe
 from .._native.jit import kernel
 from .._runtime.memory import require_memory
 from ..errors import InvalidInputError, UnsupportedQueryError
-from ..gmrf.history import LOG_TWO_PI
+from ..gmrf.observations import LOG_TWO_PI
 from ..solvers.interface import batches
 from .answers import Mixture, PoorSampleWarning, QueryResult
 from .arcs import Mask, reach

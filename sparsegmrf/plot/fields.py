@@ -156,5 +156,5 @@ def _place_field(field: Any, on: Any, part: Any, ids: Any) -> Integers:
         raise InvalidInputError(
             f"field must be a GMRF, not a {type(field).__name__}. Numbers are drawn by sparsegmrf.plot.values."
         )
-    labels = field._story()[0].labels
+    labels = field._history.prior.precision.labels
     return place(labels, len(labels), on, part, ids)

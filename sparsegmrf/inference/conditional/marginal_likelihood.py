@@ -25,7 +25,7 @@ from ..._base.arrays import Floats, inner
 from ..._base.matrix import Symmetric
 from ..._native.patterns import add_outer
 from ...errors import ConvergenceError
-from ...gmrf.history import LOG_TWO_PI
+from ...gmrf.observations import LOG_TWO_PI
 from ...models.hyperparameter import Values
 from ...solvers.workspace import Workspace
 from ..latent import LatentModel
@@ -129,7 +129,7 @@ class Conditional:
 
     def _by_scale(self, name: str, skew: Floats, drift: Floats) -> float:
         change = self._model.design_derivative(name)[self._model.seen]
-        slope = self.mode.data.slope
+        slope = self.mode.data.gradient
         weight = self.mode.data.weight
         through_mode = inner(change @ self.mode.x, slope + skew - weight * (self._gram.A @ drift))
         through_curvature = inner(weight, self._gram.covariances_with(change, self.covariances))

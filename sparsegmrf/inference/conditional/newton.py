@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from ..._base.arrays import Floats, inner
 from ..._base.matrix import Symmetric
 from ...errors import ConvergenceError, NotPositiveDefiniteError
-from ...gmrf.history import Observations
+from ...gmrf.observations import Observations
 from ...gmrf.precision import Precision
 from ...solvers.workspace import Workspace
 from ..likelihoods.evaluation import JointLogLikelihood

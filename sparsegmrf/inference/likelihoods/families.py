@@ -8,7 +8,7 @@ from scipy.special import betainc, betaincc, betaln, expit, gammaincc, gammaln, 
 
 from ..._base.arrays import Floats, Integers
 from ...errors import InvalidInputError
-from ...gmrf.history import LOG_TWO_PI
+from ...gmrf.observations import LOG_TWO_PI
 from ...models.hyperparameter import Hyperparameter, Values
 from .family import Family
 from .responses import Responses
