@@ -1,7 +1,7 @@
 """Build a field from its node, edge, difference and linear potentials."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -9,11 +9,14 @@ from numpy.typing import ArrayLike
 
 from ._base.arrays import Floats, Integers, as_vector, require
 from ._base.indexes import index_of, require_same_rows
-from ._base.labels import Labels, as_labels
-from ._base.matrix import as_finite_csr, weighted_gram
+from ._base.labels import Labels, Nodes, as_labels
+from ._base.matrix import MatrixLike, as_finite_csr, weighted_gram
 from .errors import InvalidInputError
 from .gmrf import GMRF
 from .solvers import Solver
+
+if TYPE_CHECKING:
+    import networkx as nx
 
 __all__ = ["Potentials"]
 
@@ -47,7 +50,8 @@ class Potentials:
 
     def __init__(self, n_or_labels: int | Iterable[Hashable]) -> None:
         self._labels = as_labels(n_or_labels)
-        self._diagonal, self._potential = np.zeros(len(self._labels)), np.zeros(len(self._labels))
+        self._diagonal = np.zeros(len(self._labels))
+        self._potential = np.zeros(len(self._labels))
         self._upper: list[_Entries] = []
         self._linear: list[sp.csr_array] = []
         # The other terms that are squares, from which `_root` is made.
@@ -56,11 +60,19 @@ class Potentials:
         self._has_couplings = False
 
     @classmethod
-    def from_networkx(cls, G: Any) -> "Potentials":
+    def from_networkx(cls, G: "nx.Graph") -> "Potentials":
         """The terms that an undirected networkx graph holds, as `sparsegmrf.graph.markov_graph` writes them.
 
-        The labels are ``list(G)``. A node's ``precision`` and ``potential`` are 0 where absent. Every edge
-        must have a ``coupling``, and a multigraph's parallel edges add up.
+        Parameters
+        ----------
+        G : networkx.Graph
+            A node's ``precision`` and ``potential`` are 0 where absent. Every edge must have a ``coupling``, and a
+            multigraph's parallel edges add up.
+
+        Returns
+        -------
+        Potentials
+            The terms, over the labels ``list(G)``. More may be added.
 
         Examples
         --------
@@ -78,7 +90,8 @@ class Potentials:
                 f"G is a directed graph ({type(G).__name__}), but a Markov graph is undirected. "
                 "If its directions mean nothing, pass G.to_undirected()."
             )
-        potentials, edges = cls(list(G)), list(G.edges(data="coupling"))
+        potentials = cls(list(G))
+        edges = list(G.edges(data="coupling"))
         for u, v, coupling in edges:
             if coupling is None:
                 raise InvalidInputError(f"The edge between {u!r} and {v!r} has no attribute 'coupling'.")
@@ -97,8 +110,23 @@ class Potentials:
         """The nodes' labels, in node order."""
         return self._labels
 
-    def add_nodes(self, nodes: Any, precision: ArrayLike = 0.0, potential: ArrayLike = 0.0) -> "Potentials":
-        """Add −½ · precision · xᵢ² + potential · xᵢ for each node i."""
+    def add_nodes(self, nodes: Nodes, precision: ArrayLike = 0.0, potential: ArrayLike = 0.0) -> "Potentials":
+        """Add −½ · precision · xᵢ² + potential · xᵢ for each node i.
+
+        Parameters
+        ----------
+        nodes : sequence of m labels, or a mask
+            The node of each term.
+        precision : float or array_like, shape (m,), default 0
+            What is added to Jᵢᵢ.
+        potential : float or array_like, shape (m,), default 0
+            What is added to hᵢ.
+
+        Returns
+        -------
+        Potentials
+            This object, so that calls can be chained.
+        """
         at = self._labels.positions(nodes, "nodes")
         diagonal = self._labels.vector(precision, "precision", at, beside={"nodes": nodes})
         linear = self._labels.vector(potential, "potential", at, beside={"nodes": nodes, "precision": precision})
@@ -107,13 +135,43 @@ class Potentials:
         np.add.at(self._potential, at, linear)
         return self
 
-    def add_edges(self, u: Any, v: Any, coupling: ArrayLike) -> "Potentials":
-        """Add −coupling · xᵤ xᵥ for each pair, so that J[u, v] = J[v, u] = coupling. List an edge once."""
+    def add_edges(self, u: Nodes, v: Nodes, coupling: ArrayLike) -> "Potentials":
+        """Add −coupling · xᵤ xᵥ for each pair of nodes.
+
+        List an edge once, in either direction.
+
+        Parameters
+        ----------
+        u, v : sequence of m labels, or a mask
+            The two ends of each pair. A single node on one side pairs with all those on the other.
+        coupling : float or array_like, shape (m,)
+            What is added to both J[u, v] and J[v, u]. A negative coupling makes the two nodes alike.
+
+        Returns
+        -------
+        Potentials
+            This object, so that calls can be chained.
+        """
         self._add_couplings(_Pairs(self._labels, u, v), coupling)
         return self
 
-    def add_differences(self, u: Any, v: Any, precision: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> "Potentials":
-        """Add −½ · precision · (xᵤ − xᵥ − offset)² for each pair."""
+    def add_differences(self, u: Nodes, v: Nodes, precision: ArrayLike = 1.0, offset: ArrayLike = 0.0) -> "Potentials":
+        """Add −½ · precision · (xᵤ − xᵥ − offset)² for each pair of nodes.
+
+        Parameters
+        ----------
+        u, v : sequence of m labels, or a mask
+            The two ends of each pair. A single node on one side pairs with all those on the other.
+        precision : float or array_like, shape (m,), default 1
+            The inverse of each difference's variance. It must not be negative.
+        offset : float or array_like, shape (m,), default 0
+            The value that each difference xᵤ − xᵥ is expected to have.
+
+        Returns
+        -------
+        Potentials
+            This object, so that calls can be chained.
+        """
         pairs = _Pairs(self._labels, u, v)
         weight = pairs.vector(precision, "precision")
         require(weight >= 0, weight, "precision", "zero or more", pairs.name)
@@ -125,10 +183,24 @@ class Potentials:
             np.add.at(self._potential, ends, sign * pull)
         return self
 
-    def add_linear(self, A: Any, y: ArrayLike = 0.0, precision: ArrayLike = 1.0) -> "Potentials":
-        """Add −½ Σₖ precisionₖ · ((Ax)ₖ − yₖ)², for A of shape (m, n) with its columns in node order.
+    def add_linear(self, A: MatrixLike, y: ArrayLike = 0.0, precision: ArrayLike = 1.0) -> "Potentials":
+        """Add −½ Σₖ precisionₖ · ((Ax)ₖ − yₖ)², which is one term for each row of A.
 
         A row with d entries joins all of their nodes, which adds up to d² entries to J.
+
+        Parameters
+        ----------
+        A : sparse matrix or array_like, shape (m, n)
+            One linear combination in each row, with its columns in node order.
+        y : float or array_like, shape (m,), default 0
+            The value that each combination is expected to have.
+        precision : float or array_like, shape (m,), default 1
+            The inverse of each combination's variance. It must not be negative.
+
+        Returns
+        -------
+        Potentials
+            This object, so that calls can be chained.
         """
         rows = as_finite_csr(A, "A", len(self._labels))
         weight = as_vector(precision, rows.shape[0], "precision")
@@ -146,16 +218,31 @@ class Potentials:
         self._linear.append(rows)
         return self
 
-    def build(self, solver: str | Solver = "auto", *, null_space: Any = None, logdet: float | None = None) -> GMRF:
-        """The field of the terms so far. `solver`, `null_space` and `logdet` are as for `GMRF`.
+    def build(
+        self, solver: str | Solver = "auto", *, null_space: MatrixLike | None = None, logdet: float | None = None
+    ) -> GMRF:
+        """The field of the terms so far.
 
         It costs time proportional to the terms, and factors nothing yet.
 
-        With `logdet`, densities and evidence come from the terms themselves, which keep digits that J loses. If there
-        is one term for each node, as in a state-space model, they give the prior's mean too. Both need terms that are
-        all squares, which those of `add_edges` aren't.
+        Parameters
+        ----------
+        solver : str or sparsegmrf.solvers.Solver, default "auto"
+            The solver, as for `GMRF`.
+        null_space : sparse matrix or array_like, shape (n, k), optional
+            Any basis of a singular J's null space, as for `GMRF`.
+        logdet : float, optional
+            The value of ln det J, as for `GMRF`. With it, densities and evidence come from the terms themselves, which
+            keep digits that J loses. If there is one term for each node, as in a state-space model, they give the
+            prior's mean too. Both need terms that are all squares, which those of `add_edges` aren't.
+
+        Returns
+        -------
+        GMRF
+            The field. Terms that are added later don't change it.
         """
-        n, nodes = len(self._labels), np.arange(len(self._labels), dtype=np.int32)
+        n = len(self._labels)
+        nodes = np.arange(len(self._labels), dtype=np.int32)
         # Summing one triangle and mirroring it makes J symmetric to the last bit.
         upper = sp.csr_array(_joined(self._upper), shape=(n, n))
         rows = np.repeat(nodes, np.diff(upper.indptr))
@@ -188,7 +275,7 @@ class Potentials:
 
 
 def _joined(parts: list[_Entries]) -> tuple[Floats, tuple[Integers, Integers]]:
-    """Plain arrays, since building a SciPy matrix for each part would outlast a small field's factorisation."""
+    """Join the parts as plain arrays. A SciPy matrix for each would take longer than a small field's factorisation."""
     nothing = np.empty(0), np.empty(0, np.int32), np.empty(0, np.int32)
     values, rows, columns = map(np.concatenate, zip(nothing, *parts, strict=True))
     return values, (rows, columns)
@@ -197,8 +284,9 @@ def _joined(parts: list[_Entries]) -> tuple[Floats, tuple[Integers, Integers]]:
 class _Pairs:
     """The positions of the two ends of some edges. A single node on one side pairs with all on the other."""
 
-    def __init__(self, labels: Labels, u: Any, v: Any, masks: bool = True) -> None:
-        first, second = labels.positions(u, "u", masks=masks), labels.positions(v, "v", masks=masks)
+    def __init__(self, labels: Labels, u: Nodes, v: Nodes, masks: bool = True) -> None:
+        first = labels.positions(u, "u", masks=masks)
+        second = labels.positions(v, "v", masks=masks)
         if len(first) != len(second) and 1 not in (len(first), len(second)):
             raise InvalidInputError(f"u and v must have the same length, not {len(first)} and {len(second)}.")
         self._labels = labels

@@ -24,6 +24,8 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, MemoryError, O
 
 
 class Writer:
+    """Collects named arrays, and writes them as one file."""
+
     def __init__(self) -> None:
         self.arrays: dict[str, Any] = {}
 
@@ -39,6 +41,8 @@ class Writer:
 
 
 class Reader:
+    """Gives a file's arrays by name, and raises ValueError for one that is absent or malformed."""
+
     def __init__(self, arrays: Any) -> None:
         self._arrays = arrays
 

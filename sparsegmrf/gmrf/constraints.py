@@ -13,6 +13,7 @@ from .precision import Precision
 
 
 def constrained(precision: Precision, A: sp.csr_array, e: Floats) -> Precision:
+    """The same J under Ax = e, as well as its earlier constraints."""
     old = precision.subspace
     try:
         return precision.within(old.joined(A, e) if old else Subspace(A, e))
@@ -29,6 +30,7 @@ def constrained(precision: Precision, A: sp.csr_array, e: Floats) -> Precision:
 
 
 def restricted(precision: Precision, is_free: NDArray[np.bool_], known: Floats) -> Subspace | None:
+    """The constraints that remain on the free nodes, once the others have their `known` values."""
     if (subspace := precision.subspace) is None:
         return None
     try:

@@ -1,4 +1,4 @@
-"""What a field whose rows are spread over MPI ranks does in place of `GMRF`'s own methods."""
+"""The methods of a field whose rows are spread over MPI ranks, which take the place of `GMRF`'s own."""
 
 from typing import Any
 
@@ -21,8 +21,12 @@ from .observations import LOG_TWO_PI
 
 
 def communicator(comm: Any) -> Any:
+    """Check an argument `comm`, and return it as mpi4py's communicator."""
     petsc, mpi = libraries()
-    comm = mpi.COMM_WORLD if comm is None else comm.tompi4py() if isinstance(comm, petsc.Comm) else comm
+    if comm is None:
+        comm = mpi.COMM_WORLD
+    elif isinstance(comm, petsc.Comm):
+        comm = comm.tompi4py()
     if not isinstance(comm, mpi.Intracomm):
         raise InvalidInputError(f"comm must be an MPI communicator, such as MPI.COMM_WORLD, not {comm!r}.")
     if comm.size > 1:
@@ -31,6 +35,7 @@ def communicator(comm: Any) -> Any:
 
 
 def spread_rows(J_rows: Any, comm: Any, start: int | None, solver: str | Solver) -> tuple[DistributedMatrix, Petsc]:
+    """Check that the ranks' rows make up one symmetric J, and that the solver can work on it."""
     with together(comm):
         if not isinstance(method := as_solver(solver), Petsc):
             raise InvalidInputError(f'A distributed field needs solver="petsc" or a solvers.Petsc, not {solver!r}.')
@@ -64,22 +69,23 @@ class Distributed:
     def _spread(self, J: DistributedMatrix, solver: Petsc, h: ArrayLike, system: list[System] | None = None) -> Any:
         self._J = J
         self._solver = solver
-        self._made = [] if system is None else system
+        # Fields that differ only in h share this list, which holds their system once it is made.
+        self._shared_system = [] if system is None else system
         self._labels = as_labels(np.arange(J.first, J.first + len(J.diagonal)))
         with together(J.comm):
             self._h = self._labels.vector(h, "h")
         self._mean: Floats | None = None
-        # The field before, and the nodes, the values and the variances that it was then told.
-        self._told: tuple[Distributed, Integers, Floats, Floats] | None = None
+        # A posterior keeps the field before it, and the nodes, values and noise variances that were then observed.
+        self._last_update: tuple[Distributed, Integers, Floats, Floats] | None = None
         return self
 
     def _like(self, *arguments: Any) -> Any:
         return type(self).__new__(type(self))._spread(*arguments)
 
     def _system(self) -> System:
-        if not self._made:
-            self._made.append(System(self._J, self._solver._settings(self.n)))
-        return self._made[0]
+        if not self._shared_system:
+            self._shared_system.append(System(self._J, self._solver._settings(self.n)))
+        return self._shared_system[0]
 
     def __repr__(self) -> str:
         return f"GMRF({self.n} nodes on {self._J.comm.size} ranks, {len(self._h)} of them here)"
@@ -156,22 +162,22 @@ class Distributed:
         J = DistributedMatrix(self._J.rows + added, self._J.comm)
         h = self._h + np.bincount(nodes, values / variance, m)
         posterior = self._like(J, self._solver, h)
-        posterior._told = self, nodes, values, variance
+        posterior._last_update = self, nodes, values, variance
         return posterior
 
     def log_evidence(self) -> float:
         x = self.mean()
         field = self
         total = 0.0
-        while field._told:
-            field, nodes, values, variance = field._told
+        while field._last_update:
+            field, nodes, values, variance = field._last_update
             total -= 0.5 * self._J.dot(
                 np.ones(len(nodes)), (values - x[nodes]) ** 2 / variance + np.log(variance) + LOG_TWO_PI
             )
         return 0.0 if field is self else total + field.logpdf(x) - self.logpdf(x)
 
     def with_potential(self, h: ArrayLike) -> Any:
-        return self._like(self._J, self._solver, h, self._made)
+        return self._like(self._J, self._solver, h, self._shared_system)
 
     def gather(self, x: ArrayLike, root: int | None = None) -> Any:
         comm = self._J.comm
@@ -193,14 +199,14 @@ class Distributed:
             'A distributed field has no exact variances. Use estimate_var(), or on one machine solver="cholesky".'
         )
 
-    def _needs_it_whole(self, *_: Any, **__: Any) -> Any:
+    def _unsupported(self, *_: Any, **__: Any) -> Any:
         raise UnsupportedQueryError(
             "A distributed field gives mean, sample, estimate_var, estimate_logdet, observe, with_potential and "
             "gather, and under MUMPS the densities. For this, build the field in one process."
         )
 
-    cov = linear_var = condition = constrain = marginal = expand = save = __reduce__ = _needs_it_whole
-    _precision = _history = property(_needs_it_whole)
+    cov = linear_var = condition = constrain = marginal = expand = save = __reduce__ = _unsupported
+    _precision = _history = property(_unsupported)
 
     def _own(self, x: ArrayLike) -> Floats:
         array = as_floats(x, "x")
@@ -211,6 +217,7 @@ class Distributed:
         return array
 
     def _agreed(self, value: Any, name: str) -> None:
+        """Raise on every rank unless they all have the same value."""
         if len(set(values := self._J.comm.allgather(value))) > 1:
             raise InvalidInputError(f"{name} must be the same on every rank, not {values}.")
 

@@ -1,4 +1,4 @@
-"""The one distribution class."""
+"""The distribution class `GMRF`, and `load`, which reads a saved one."""
 
 from collections.abc import Hashable, Iterable
 from os import PathLike
@@ -52,18 +52,25 @@ class GMRF:
     h : array_like, shape (n,), optional
         The potential vector, h = J @ mean. The default is zero.
     mean : array_like, shape (n,), optional
-        Instead of h.
+        The mean, which may be given instead of h.
     labels : sequence of n distinct hashables, optional
-        The default is 0 to n − 1, also for a DataFrame. To keep its names, pass its index.
-    solver : str or sparsegmrf.solvers.Solver
-        "auto" is our exact solver, which goes dense for up to 64 nodes. "cholesky" never does.
+        The nodes' names. The default is 0 to n − 1, also for a DataFrame. To keep its names, pass its index.
+    solver : str or sparsegmrf.solvers.Solver, default "auto"
+        "auto" is our exact solver, which goes dense for up to 64 nodes. "cholesky" never does. The other names are
+        "cholmod", "cg", "petsc" and "gabp".
     null_space : sparse matrix or array_like, shape (n, k), optional
         Any basis of a singular J's null space. With it the prior is normalised by its rank and its
         pseudo-determinant, so that `logpdf`, `logdet` and a posterior's `log_evidence` are defined.
     logdet : float, optional
-        ln det J, or with `null_space` the logarithm of the pseudo-determinant. It is taken on trust. Then densities
-        and evidence need no factor of a prior that is too ill-conditioned for one, provided that h is zero or `mean`
-        is given. `constrain` changes the determinant, so its result computes its own.
+        The value of ln det J, or with `null_space` the logarithm of the pseudo-determinant. It is taken on trust.
+        Then densities and evidence need no factor of a prior that is too ill-conditioned for one, provided that h is
+        zero or `mean` is given. `constrain` changes the determinant, so its result computes its own.
+
+    Raises
+    ------
+    InvalidInputError
+        If J is not square, finite and symmetric, or another argument doesn't fit it. Whether J is definite shows
+        only at the first query, which raises `NotPositiveDefiniteError` if it isn't.
 
     Examples
     --------
@@ -132,10 +139,31 @@ class GMRF:
         labels: Iterable[Hashable] | None = None,
         solver: str | Solver = "auto",
     ) -> "GMRF":
-        """The field N(mean, covariance), for a small dense covariance. It costs O(n³).
+        """The field N(mean, covariance), for a small dense covariance.
 
         Entries of J at the level of rounding are dropped, so that its zeros show the Markov structure,
-        unless the covariance is so ill-conditioned that dropping them would change it.
+        unless the covariance is so ill-conditioned that dropping them would change it. It costs O(n³).
+
+        Parameters
+        ----------
+        mean : array_like, shape (n,)
+            The mean of each node.
+        covariance : array_like, shape (n, n)
+            The covariance Σ, which must be symmetric and positive definite.
+        labels : sequence of n distinct hashables, optional
+            The nodes' names. The default is 0 to n − 1.
+        solver : str or sparsegmrf.solvers.Solver, default "auto"
+            The solver, as for `GMRF`.
+
+        Returns
+        -------
+        GMRF
+            The field with J = Σ⁻¹.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If some combination of the nodes has no variance, or a negative one.
 
         Examples
         --------
@@ -159,21 +187,29 @@ class GMRF:
         start: int | None = None,
         solver: str | Solver = "petsc",
     ) -> "GMRF":
-        """A field whose rows are spread over MPI ranks, none of which holds all of J. It needs the extra `petsc`.
+        """A field whose rows are spread over MPI ranks, none of which holds all of J.
 
-        Every rank must make every call. Arguments, results, `labels` and `precision` are the rank's own rows, and
-        `gather` collects results. An error on one rank is raised on all, and an uncaught one ends them all.
+        It needs the extra `petsc`. Every rank must make every call. Arguments, results, `labels` and `precision` are
+        the rank's own rows, and `gather` collects results. An error on one rank is raised on all, and an uncaught one
+        ends them all.
 
         Parameters
         ----------
         J_rows : sparse matrix, shape (m, n)
             This rank's rows, with all n columns. They follow those of the rank before.
         h_rows : array_like, shape (m,), optional
-        comm : mpi4py communicator, optional
-            The default is all the ranks.
+            This rank's entries of h. The default is zero.
+        comm : mpi4py or PETSc communicator, optional
+            The ranks that share the field. The default is all of them.
         start : int, optional
-            The number of the first row, which is then checked.
-        solver : "petsc" or sparsegmrf.solvers.Petsc
+            The number of this rank's first row, which is then checked.
+        solver : "petsc" or sparsegmrf.solvers.Petsc, default "petsc"
+            The solver, with its settings.
+
+        Returns
+        -------
+        GMRF
+            The distributed field. Queries that need all of J in one process raise `UnsupportedQueryError`.
         """
         J, method = spread_rows(J_rows, communicator(comm), start, solver)
         return _OnRanks.__new__(_OnRanks)._spread(J, method, 0.0 if h_rows is None else h_rows)
@@ -191,33 +227,85 @@ class GMRF:
 
     @property
     def precision(self) -> sp.csr_array:
-        """J, in canonical form, over read-only arrays."""
+        """The information matrix J, as a canonical CSR array over read-only arrays."""
         return self._precision.matrix.csr()
 
     @property
     def potential(self) -> Floats:
-        """h, which without constraints is J @ mean."""
+        """The potential vector h, of shape (n,), which without constraints is J @ mean."""
         return read_only(self._h)
 
     @property
     def labels(self) -> Labels:
-        """The nodes' labels, in node order: an immutable sequence, whose `index` gives a label's position."""
+        """The nodes' labels in node order, as an immutable sequence whose `index` gives a label's position."""
         return self._precision.labels
 
     def mean(self) -> Floats:
-        """J⁻¹h, shape (n,). It costs the factorisation and one solve."""
+        """The mean, μ = J⁻¹h.
+
+        It costs the factorisation and one solve, and the field keeps it.
+
+        Returns
+        -------
+        ndarray, shape (n,)
+            The mean of each node, read-only.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is singular or indefinite.
+        """
         return read_only(self._form.mean())
 
     def var(self) -> Floats:
-        """The exact marginal variances, shape (n,). They cost about two factorisations."""
+        """The exact marginal variances, which are the diagonal of Σ = J⁻¹.
+
+        They come from the selected inverse, which costs about two factorisations, and the field keeps them.
+
+        Returns
+        -------
+        ndarray, shape (n,)
+            The variance of each node, read-only.
+
+        Raises
+        ------
+        NotPositiveDefiniteError
+            If J is singular or indefinite.
+        UnsupportedQueryError
+            If the solver has no exact variances. `estimate_var` estimates them.
+        """
         return read_only(self._precision.variances())
 
     def std(self) -> Floats:
-        """The square roots of `var`."""
+        """The marginal standard deviations, which are the square roots of `var`.
+
+        Returns
+        -------
+        ndarray, shape (n,)
+            The standard deviation of each node.
+        """
         return np.sqrt(self.var())
 
     def cov(self, nodes: Nodes | None = None) -> Floats:
-        """The dense covariance of k nodes, in the order given; by default of all. It costs at most k solves."""
+        """The dense covariance of some nodes, which is a block of Σ = J⁻¹.
+
+        It costs at most one solve for each node.
+
+        Parameters
+        ----------
+        nodes : sequence of k labels, or a mask, optional
+            The nodes, in the order wanted. The default is all of them.
+
+        Returns
+        -------
+        ndarray, shape (k, k)
+            Their covariance matrix.
+
+        Raises
+        ------
+        TooLargeError
+            If the block can't fit in memory.
+        """
         at = np.arange(self.n) if nodes is None else self.labels.positions(nodes, "nodes")
         require_memory(16 * len(at) ** 2, f"The covariance of {len(at):,} nodes", "Ask for fewer, or use var().")
         if (result := self._precision.factor()._large_block(at)) is not None:
@@ -228,11 +316,22 @@ class GMRF:
         return result + result.T
 
     def linear_var(self, A: MatrixLike) -> Floats:
-        """The variances of Ax, diag(A Σ Aᵀ), for A of shape (m, n) with its columns in node order.
+        """The variances of the linear combinations Ax, which are diag(A Σ Aᵀ).
 
         With a factor, rows on a few neighbouring nodes share one selected inverse. Any other row costs at most half a
         solve, and many short ones share half a solve for each level of the elimination tree: about 100 in all on a
         time series, and 3√n on a square lattice. An iterative solver takes a solve for each row.
+
+        Parameters
+        ----------
+        A : sparse matrix or array_like, shape (m, n)
+            One combination in each row, with its columns in node order. For a projector to new points, the result is
+            the kriging variance there.
+
+        Returns
+        -------
+        ndarray, shape (m,)
+            The variance of each combination.
 
         Examples
         --------
@@ -243,17 +342,33 @@ class GMRF:
         return self._precision.linear_variances(as_projector(self.labels, A))
 
     def logdet(self) -> float:
-        """ln det J. For a prior with a `null_space`, the logarithm of the pseudo-determinant.
+        """The log determinant, ln det J.
 
-        Under constraints it is that of ZᵀJZ, for an orthonormal basis Z of their subspace.
+        For a prior with a `null_space`, it is the logarithm of the pseudo-determinant. Under constraints it is that of
+        ZᵀJZ, for an orthonormal basis Z of their subspace. It costs the factorisation, unless the value was given.
+
+        Returns
+        -------
+        float
+            The natural logarithm of the determinant.
         """
         return self._form.logdet_and_rank().logdet
 
     def logpdf(self, x: ArrayLike) -> Any:
-        """The log density at x of shape (n,), as a float, or at each row of x of shape (k, n).
+        """The log density at one point or at several.
 
-        That is ½ (logdet − rank · ln 2π − (x − mean)ᵀ J (x − mean)), where the rank is n less the
-        constraints and the directions that stay flat. Off the constraints' subspace it is −inf.
+        That is ½ (logdet − rank · ln 2π − (x − mean)ᵀ J (x − mean)), where the rank is n less the constraints and
+        the directions that stay flat. Off the constraints' subspace it is −inf. Each point costs one pass over J.
+
+        Parameters
+        ----------
+        x : array_like, shape (n,) or (k, n)
+            One point, or one point in each row.
+
+        Returns
+        -------
+        float, or ndarray of shape (k,)
+            The log density of each point.
         """
         points = self._rows(x, "x")
         require(np.isfinite(points), points, "x", "finite")
@@ -263,7 +378,13 @@ class GMRF:
         return result.item() if points.ndim == 1 else result
 
     def entropy(self) -> float:
-        """½ (rank · ln 2πe − logdet), in nats, where the rank is n less the constraints."""
+        """The differential entropy, ½ (rank · ln 2πe − logdet), where the rank is n less the constraints.
+
+        Returns
+        -------
+        float
+            The entropy in nats.
+        """
         rank = self._precision.dimension
         normalisation = self._form.normalisation
         is_known = normalisation.known and normalisation.logdet_and_rank().rank == rank
@@ -271,9 +392,27 @@ class GMRF:
         return 0.5 * (rank * (1 + LOG_TWO_PI) - logdet)
 
     def sample(self, size: int | None = None, rng: Seed = None) -> Floats:
-        """Draws as rows, shape (size, n), or one of shape (n,).
+        """Draw from the field.
 
-        With a factor they are exact, and each costs half a solve. An iterative solver gives them to its tolerance.
+        With a factor the draws are exact, and each costs half a solve. An iterative solver gives them to its tolerance.
+
+        Parameters
+        ----------
+        size : int, optional
+            The number of draws. By default there is one, as a vector.
+        rng : int or numpy.random.Generator, optional
+            A seed, or the source of random numbers.
+
+        Returns
+        -------
+        ndarray, shape (size, n) or (n,)
+            One draw in each row.
+
+        Examples
+        --------
+        >>> import sparsegmrf as sg
+        >>> sg.GMRF([[2, -1], [-1, 2]]).sample(5, rng=0).shape
+        (5, 2)
         """
         count = 1 if size is None else as_count(size, "size")
         generator = as_generator(rng)
@@ -291,10 +430,22 @@ class GMRF:
         return draws[0] if size is None else draws
 
     def estimate_var(self, samples: int = 100, rng: Seed = None) -> Estimate:
-        """Monte Carlo estimates of the variances, with their standard errors, for a solver without exact ones.
+        """Monte Carlo estimates of the variances, for a solver without exact ones.
 
         Only the part of a variance that comes from the node's neighbours is sampled, so without constraints the
         relative error is below √(2 / samples). Each sample costs one solve.
+
+        Parameters
+        ----------
+        samples : int, default 100
+            The number of draws, at least 2.
+        rng : int or numpy.random.Generator, optional
+            A seed, or the source of random numbers.
+
+        Returns
+        -------
+        sparsegmrf.solvers.Estimate
+            The `value` and the `standard_error` of each variance, both of shape (n,).
 
         Examples
         --------
@@ -306,21 +457,51 @@ class GMRF:
         return self._precision.estimate(estimate_variances, samples, rng)
 
     def estimate_logdet(self, samples: int = 100, rng: Seed = None) -> Estimate:
-        """A Monte Carlo estimate of `logdet`, with its standard error, by stochastic Lanczos quadrature.
+        """A Monte Carlo estimate of `logdet`, by stochastic Lanczos quadrature.
 
         Each sample costs about half the products with J that conjugate gradients need without multigrid.
+
+        Parameters
+        ----------
+        samples : int, default 100
+            The number of random probe vectors, at least 2.
+        rng : int or numpy.random.Generator, optional
+            A seed, or the source of random numbers.
+
+        Returns
+        -------
+        sparsegmrf.solvers.Estimate
+            The `value` and its `standard_error`, as floats.
         """
         return self._form.normalisation.estimate_logdet(samples, rng)
 
     def gather(self, x: ArrayLike, root: int | None = None) -> Any:
-        """Collect the ranks' rows of x, of shape (m,) or (k, m), on every rank. With `root`, the others get None.
+        """Collect a result whose entries are spread over the MPI ranks.
 
         For a field that isn't distributed it is a copy, so that one script serves both.
+
+        Parameters
+        ----------
+        x : array_like, shape (m,) or (k, m)
+            This rank's entries of one vector, or of k vectors.
+        root : int, optional
+            The only rank that gets the result. By default every rank gets it.
+
+        Returns
+        -------
+        ndarray of shape (n,) or (k, n), or None
+            The whole vectors, or None on a rank other than `root`.
         """
         return self._rows(x, "x").copy()
 
     def to_frame(self) -> "pd.DataFrame":
-        """The columns mean and std, indexed by label."""
+        """Each node's mean and standard deviation, as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns mean and std, indexed by label.
+        """
         import pandas as pd  # slow to load
 
         index = pd.Index(np.asarray(self.labels), tupleize_cols=False)
@@ -331,17 +512,37 @@ class GMRF:
     ) -> "GMRF":
         """The posterior given y = x[at] + noise, or y = Ax + noise, or with neither y = x + noise.
 
-        It has J + AᵀA / noise_variance, and shares this field's analysis if that adds no edge.
+        This is kriging, or Gaussian process regression, with the field as the prior. The posterior's `mean` is the
+        kriging prediction at every node, and its `var` is the kriging variance. `noise_variance` is the nugget.
+
+        With W = diag(1 / noise_variance), the posterior has J + AᵀWA and h + AᵀWy. It is factored at its own first
+        query, and shares this field's symbolic analysis if the observations add no edge.
 
         Parameters
         ----------
         y : array_like, shape (m,)
-            NaN, or a masked entry, is a missing value.
-        at : sequence of m labels, or a mask
-            A node may be observed more than once.
-        A : sparse matrix or array_like, shape (m, n)
+            The observed values. NaN, or a masked entry, is a missing value.
+        at : sequence of m labels, or a mask, optional
+            The node of each value. A node may be observed more than once.
+        A : sparse matrix or array_like, shape (m, n), optional
+            Instead of `at`, the combination of nodes behind each value, such as a mesh's projector to some points.
         noise_variance : float or array_like, shape (m,)
-            Of the independent Gaussian noise. For values without noise, use `condition`.
+            The variance of the independent Gaussian noise. For values without noise, use `condition`.
+
+        Returns
+        -------
+        GMRF
+            The posterior, over the same nodes. Its `log_evidence` is the log density of y.
+
+        Examples
+        --------
+        Kriging fills the gap in the middle of a random walk.
+
+        >>> import sparsegmrf as sg
+        >>> walk = sg.Potentials(3).add_differences([1, 2], [0, 1]).build()
+        >>> posterior = walk.observe([0.0, 4.0], at=[0, 2], noise_variance=1.0)
+        >>> posterior.mean(), posterior.var()
+        (array([1., 2., 3.]), array([0.75, 1.  , 0.75]))
         """
         observations = as_observations(self.labels, y, at, A, noise_variance)
         if observations is None:
@@ -350,7 +551,26 @@ class GMRF:
         return self._observed(observations, self._precision.with_matrix(matrix))
 
     def condition(self, nodes: Nodes, values: ArrayLike) -> "GMRF":
-        """The field over the other nodes, which keep their labels, given x[nodes] = values exactly.
+        """The field over the other nodes, given x[nodes] = values exactly.
+
+        With a for the other nodes and b for the given ones, it has J[a, a] and h[a] − J[a, b] @ values.
+
+        Parameters
+        ----------
+        nodes : sequence of k distinct labels, or a mask
+            The nodes whose values are known.
+        values : float or array_like, shape (k,)
+            The value of each of those nodes.
+
+        Returns
+        -------
+        GMRF
+            The field over the other n − k nodes, which keep their labels. Its `expand` puts a result back on all nodes.
+
+        Raises
+        ------
+        InvalidInputError
+            If the values break one of the field's constraints.
 
         Examples
         --------
@@ -366,12 +586,28 @@ class GMRF:
         return self._from_history(self._history.conditioned(fixed, given))
 
     def constrain(self, A: MatrixLike, e: ArrayLike = 0) -> "GMRF":
-        """The field given Ax = e exactly, for A of shape (k, n) or (n,), with its columns in node order.
+        """The field given Ax = e exactly.
 
-        J may be singular along directions that the constraints remove. Redundant rows change nothing, and
-        contradictory ones raise. Constraints belong to the prior, whatever the order of the calls: `log_evidence`
-        is the density of the data given them. They cost up to two solves for each constraint of the connected
-        part that has the most.
+        J may be singular along directions that the constraints remove. Constraints belong to the prior, whatever the
+        order of the calls: `log_evidence` is the density of the data given them. They cost up to two solves for each
+        constraint of the connected part that has the most. The method is known as conditioning by kriging.
+
+        Parameters
+        ----------
+        A : sparse matrix or array_like, shape (k, n) or (n,)
+            One constraint in each row, with its columns in node order. Redundant rows change nothing.
+        e : float or array_like, shape (k,), default 0
+            The value of each row.
+
+        Returns
+        -------
+        GMRF
+            The constrained field, over the same nodes and with the same J.
+
+        Raises
+        ------
+        InvalidInputError
+            If the constraints contradict each other, or the field's earlier ones.
 
         Examples
         --------
@@ -389,43 +625,103 @@ class GMRF:
         return self._from_history(self._history.constrained(rows, values))
 
     def expand(self, x: ArrayLike, fill: float | None = None) -> Floats:
-        """Put x, of shape (n,) or (k, n), back on the nodes that the field had before any `condition`.
+        """Put a result back on the nodes that the field had before any `condition`.
 
-        The conditioned nodes get their given values, or `fill`: use 0 for variances.
+        Parameters
+        ----------
+        x : array_like, shape (n,) or (k, n)
+            Values on this field's nodes, such as its mean or some draws.
+        fill : float, optional
+            The value for the conditioned nodes, such as 0 for variances. By default they get their given values.
+
+        Returns
+        -------
+        ndarray, shape (m,) or (k, m)
+            The values on the m nodes of the prior, in its order.
         """
         if fill is not None and as_floats(fill, "fill").ndim:
             raise InvalidInputError("fill must be one number.")
         return self._history.data.expand(self._rows(x, "x"), fill)
 
     def log_evidence(self) -> float:
-        """The log density, under the prior, of all that was observed or conditioned on. A prior's is 0.
+        """The log density, under the prior, of all that was observed or conditioned on.
 
-        A singular prior needs its `null_space`. Unless the prior was given its `logdet`, it costs a factorisation of
-        the prior, which its other posteriors share.
+        This is the log marginal likelihood, which empirical Bayes maximises over a prior's settings. A singular prior
+        needs its `null_space`. Unless the prior was given its `logdet`, it costs a factorisation of the prior, which its
+        other posteriors share.
+
+        Returns
+        -------
+        float
+            The log evidence, which is 0 for a field that has had no data.
+
+        Examples
+        --------
+        Here y has the variance 1 + 1, so the result is −½ ln 4π.
+
+        >>> import sparsegmrf as sg
+        >>> round(sg.GMRF([[1.0]]).observe([0.0], noise_variance=1.0).log_evidence(), 4)
+        -1.2655
         """
         return self._history.log_evidence()
 
     def marginal(self, nodes: Nodes) -> "GMRF":
-        """The field over these nodes, in the order given, with the others integrated out.
+        """The field over some nodes, with the others integrated out.
 
-        Kept nodes that border on one connected piece of the others all become neighbours. It costs this
-        field's mean, a factorisation of the others, and a solve for each node of the longest such border. The
-        result keeps this field's log evidence. A constraint on a dropped node makes neighbours of all the kept
-        nodes that are connected with it.
+        Its J is the Schur complement, in which kept nodes that border on one connected piece of the others all become
+        neighbours. A constraint on a dropped node makes neighbours of all the kept nodes that are connected with it.
+        It costs this field's mean, a factorisation of the others, and a solve for each node of the longest such border.
+
+        Parameters
+        ----------
+        nodes : sequence of k distinct labels, or a mask
+            The nodes to keep, in the order wanted.
+
+        Returns
+        -------
+        GMRF
+            The field over those k nodes. It keeps this field's log evidence.
+
+        Examples
+        --------
+        >>> import sparsegmrf as sg
+        >>> sg.GMRF([[2, -1, 0], [-1, 2, -1], [0, -1, 2]]).marginal([0, 2]).precision.toarray()
+        array([[ 1.5, -0.5],
+               [-0.5,  1.5]])
         """
         kept = self.labels.positions(nodes, "nodes", distinct=True)
         return self._from_history(self._history.marginal(kept))
 
     def with_potential(self, h: ArrayLike) -> "GMRF":
-        """A new prior, with log evidence 0, that has this h and shares this field's J, constraints and factor."""
+        """A new prior that has another h, and shares this field's J, constraints and factor.
+
+        Parameters
+        ----------
+        h : float or array_like, shape (n,)
+            The new potential vector.
+
+        Returns
+        -------
+        GMRF
+            The new prior, whose log evidence is 0. Once J is factored, its mean costs one solve.
+        """
         return self._of(self._precision, self.labels.vector(h, "h"), None, self._form.normalisation)
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write the field to exactly this path, as a versioned .npz that `sparsegmrf.load` reads.
+        """Write the field as a versioned .npz file, which `sparsegmrf.load` reads.
 
         The file keeps the labels, the constraints, the null space, the prior, the observations and the solver's
-        settings, but no factor. Labels must be integers, finite floats, text, or tuples of those. An existing file
-        is replaced only once the new one is whole.
+        settings, but no factor. An existing file is replaced only once the new one is whole.
+
+        Parameters
+        ----------
+        path : str or path
+            The file's exact name, to which no suffix is added.
+
+        Raises
+        ------
+        InvalidInputError
+            If the file can't be written, or a label is not an integer, a finite float, text, or a tuple of those.
         """
         write_history(path, self._history)
 
@@ -434,6 +730,7 @@ class GMRF:
         return self._from_history(self._history.observed(observations, precision, mode))
 
     def _rows(self, x: ArrayLike, name: str) -> Floats:
+        """Check an argument that is one vector over the nodes, or several as rows."""
         array = as_floats(x, name)
         if array.ndim not in (1, 2) or array.shape[-1] != self.n:
             raise InvalidInputError(f"{name} must have shape ({self.n},) or (k, {self.n}), not {array.shape}.")
@@ -442,13 +739,30 @@ class GMRF:
 
 
 class _OnRanks(Distributed, GMRF):
-    """What `from_local_rows` returns."""
+    """A field whose rows are spread over MPI ranks, as `from_local_rows` returns it."""
 
 
 def load(path: str | PathLike[str], *, solver: str | Solver | None = None) -> GMRF:
-    """Read a field that `GMRF.save` wrote. Nothing in the file is unpickled or run.
+    """Read a field that `GMRF.save` wrote.
 
-    By default the field has the solver that it was saved with. One of your own must be given again as `solver`.
+    Nothing in the file is unpickled or run.
+
+    Parameters
+    ----------
+    path : str or path
+        The saved file.
+    solver : str or sparsegmrf.solvers.Solver, optional
+        By default the field has the solver that it was saved with. One of your own must be given again.
+
+    Returns
+    -------
+    GMRF
+        A field that behaves as the saved one did. It is factored anew at its first query.
+
+    Raises
+    ------
+    InvalidInputError
+        If the file is missing or damaged, holds no field, or has a newer format.
 
     Examples
     --------
@@ -462,6 +776,7 @@ def load(path: str | PathLike[str], *, solver: str | Solver | None = None) -> GM
 
 
 def _labelled(matrix: MatrixLike, name: str, labels: Iterable[Hashable] | None) -> tuple[Symmetric, Labels]:
+    """Check and copy a square symmetric matrix, and find the labels of its rows."""
     names = optional_labels(labels)
     checked = checked_symmetric(matrix, name, lambda i: names.name(i) if names and i < len(names) else str(i))
     return checked, labels_of_matrix(matrix, checked.n, name, names, "pass labels={}")

@@ -22,6 +22,7 @@ _BINDING = 1e-10
 
 
 def marginal_precision(precision: Precision, kept: Integers, mean: Floats) -> Precision:
+    """The marginal's J and constraints. `mean` is that of the kept nodes, and sets the scale of tolerances."""
     if precision.subspace is None:
         return precision.on_nodes(schur_complement(precision, kept), kept)
     matrix = precision.matrix
@@ -47,7 +48,10 @@ def marginal_precision(precision: Precision, kept: Integers, mean: Floats) -> Pr
 
 
 def _inverse_covariance(precision: Precision, nodes: Integers, group: Integers, implied: sp.csr_array) -> sp.coo_array:
-    """Any variance will do along the implied constraints, where there is none: it is given the usual size."""
+    """The inverse of these nodes' covariance, one group at a time.
+
+    The covariance is singular along the implied constraints. Any variance will do there, so they get an average one.
+    """
     rank = ranks_within(group)
     count = len(nodes)
     width = int(rank.max()) + 1

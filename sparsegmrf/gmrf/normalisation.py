@@ -168,9 +168,9 @@ class Normalisation:
     def _anchor(self) -> _Anchored:
         """Make an improper field proper, by adding weights to J's diagonal as `null_space.py` explains.
 
-        With constraints, first rotate them into Q₁, which cut the null space, and Q₂, which are orthogonal to it. For an
-        orthonormal basis N of the null space and C = Q₁N, the pseudo-determinant on the subspace is det(CCᵀ) times that
-        under Q₂ alone, to which the anchors make no difference beyond their usual correction.
+        With constraints, first rotate them into Q₁, which cut the null space, and Q₂, which are orthogonal to it.
+        For an orthonormal basis N of the null space and C = Q₁N, the pseudo-determinant on the subspace is det(CCᵀ)
+        times that under Q₂ alone, to which the anchors make no difference beyond their usual correction.
         """
         precision = self._precision
         space = self.null_space()

@@ -16,6 +16,7 @@ from .precision import Precision
 
 
 def schur_complement(precision: Precision, kept: Integers) -> Symmetric:
+    """The precision of the kept nodes' marginal, for a J without constraints."""
     matrix = precision.matrix
     own = precision.matrix.principal(kept)
     dropped = np.setdiff1d(np.arange(matrix.n), kept, assume_unique=True)

@@ -4,8 +4,9 @@ Each function takes a matrix, whose nodes are its positions, or a field, whose n
 """
 
 from .correlation import marginally_independent, partial_correlations, walk_radius
-from .structure import components, markov_blanket, markov_graph, separated
-from .verdict import Definiteness, definiteness, is_positive_definite
+from .positive_definite import Definiteness, definiteness, is_positive_definite
+from .separation import separated
+from .structure import components, markov_blanket, markov_graph
 
 __all__ = [
     "Definiteness",

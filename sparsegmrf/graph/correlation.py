@@ -1,7 +1,6 @@
 """Correlations: the partial ones, which are J's entries, and the marginal ones, which are its inverse's."""
 
 from numbers import Real
-from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,13 +10,31 @@ from ..errors import ConvergenceError, InvalidInputError
 from ..gmrf.precision import Precision
 from ..solvers.interface import batches
 from ..solvers.lanczos import recurrence, ritz_pair
-from .subject import markov_precision, node_sets, precision_of
+from .precision import MatrixOrField, markov_precision, precision_of
+from .separation import NodeSet, node_sets
 
 _MOST_STEPS = 100_000
 
 
-def partial_correlations(J: Any) -> sp.csr_array:
-    """The correlation of each pair of nodes given all the others: −Jᵢⱼ / √(JᵢᵢJⱼⱼ), with ones on the diagonal.
+def partial_correlations(J: MatrixOrField) -> sp.csr_array:
+    """The correlation of each pair of nodes given all the others, which is −Jᵢⱼ / √(JᵢᵢJⱼⱼ).
+
+    It costs one pass over J.
+
+    Parameters
+    ----------
+    J : GMRF, sparse matrix or array_like
+        A field, whose nodes are its labels, or a symmetric matrix, whose nodes are its positions.
+
+    Returns
+    -------
+    scipy.sparse.csr_array, shape (n, n)
+        The partial correlations in node order, with ones on the diagonal.
+
+    Raises
+    ------
+    UnsupportedQueryError
+        If the field has constraints, under which J's zeros don't mean independence.
 
     Examples
     --------
@@ -31,13 +48,29 @@ def partial_correlations(J: Any) -> sp.csr_array:
     return result
 
 
-def walk_radius(J: Any, tol: float = 1e-7) -> float:
+def walk_radius(J: MatrixOrField, tol: float = 1e-7) -> float:
     """The spectral radius of the absolute partial correlations between distinct nodes.
 
     Below 1, J is walk-summable: it is definite, and plain belief propagation converges on any schedule.
+    The radius is found by the Lanczos method, at one product with J a step.
 
-    It is found by the Lanczos method, at one product with J a step. The relative error is at most `tol`, and
-    near rounding level unless the largest eigenvalues lie very close together, as on a large lattice.
+    Parameters
+    ----------
+    J : GMRF, sparse matrix or array_like
+        A field, whose nodes are its labels, or a symmetric matrix, whose nodes are its positions.
+    tol : float, default 1e-7
+        A bound on the relative error. The error is near rounding level unless the largest eigenvalues lie very close
+        together, as on a large lattice.
+
+    Returns
+    -------
+    float
+        The radius, which is 0 if J has no edges.
+
+    Raises
+    ------
+    ConvergenceError
+        If about 100,000 steps don't reach `tol`.
 
     Examples
     --------
@@ -53,7 +86,9 @@ def walk_radius(J: Any, tol: float = 1e-7) -> float:
     # Lanczos squares the entries, which could overflow or vanish.
     largest = float(correlations.data.max())
     correlations.data /= largest
-    coefficients, residuals, next_check = [], [], 20
+    coefficients = []
+    residuals = []
+    next_check = 20
     # The leading eigenvector has no negative entry, so this start can't miss it.
     for _, diagonal, beside in recurrence(correlations, np.sqrt(correlations.sum(axis=1))):
         coefficients.append((diagonal, beside))
@@ -71,11 +106,29 @@ def walk_radius(J: Any, tol: float = 1e-7) -> float:
     return largest * ritz_pair(coefficients, len(coefficients) - 1)[0]
 
 
-def marginally_independent(J: Any, a: Any, b: Any, tol: float = 1e-8) -> bool:
-    """Whether every correlation between the nodes a and the nodes b is at most `tol` in size.
+def marginally_independent(J: MatrixOrField, a: NodeSet, b: NodeSet, tol: float = 1e-8) -> bool:
+    """Whether two sets of nodes are independent with nothing given.
 
     That is a question about Σ = J⁻¹, so it takes a factorisation, and a solve for each node of the smaller set.
-    Each set is a list, set or mask of nodes, or one node.
+
+    Parameters
+    ----------
+    J : GMRF, sparse matrix or array_like
+        A field, whose nodes are its labels, or a symmetric matrix, whose nodes are its positions.
+    a, b : list, set or mask of nodes, or one node
+        The two sets of nodes, which must not overlap.
+    tol : float, default 1e-8
+        The largest size of a correlation that still counts as zero.
+
+    Returns
+    -------
+    bool
+        True if every correlation between a node of a and a node of b is at most `tol` in size.
+
+    Raises
+    ------
+    UnsupportedQueryError
+        If the field has constraints, under which J's zeros don't mean independence.
 
     Examples
     --------
@@ -100,8 +153,10 @@ def marginally_independent(J: Any, a: Any, b: Any, tol: float = 1e-8) -> bool:
 
 
 def _off_diagonal(precision: Precision) -> Symmetric:
+    """The partial correlations on J's pattern, with zeros on the diagonal."""
     matrix = precision.matrix
-    diagonal, rows = matrix.diagonal(), matrix.rows()
+    diagonal = matrix.diagonal()
+    rows = matrix.rows()
     if not (diagonal > 0).all():
         node = int(np.argmin(diagonal > 0))
         raise InvalidInputError(

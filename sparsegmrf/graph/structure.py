@@ -2,25 +2,41 @@
 
 from collections.abc import Hashable
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._base.arrays import offsets
 from .._native.components import component_numbers
 from ..errors import InvalidInputError
-from .subject import Field, markov_precision, node_sets
+from ..gmrf import GMRF
+from .precision import MatrixOrField, markov_precision
 
 if TYPE_CHECKING:
     import networkx as nx
 
 
-def markov_graph(J: Any) -> "nx.Graph":
+def markov_graph(J: MatrixOrField) -> "nx.Graph":
     """The pairwise Markov graph of a matrix or a field, with its potentials.
 
-    Nodes, in node order, have the attributes ``precision`` (Jᵢᵢ) and ``potential`` (hᵢ), and edges have
-    ``coupling`` (Jᵢⱼ). `Potentials.from_networkx` is the way back. networkx keeps a dictionary for each node
-    and edge, so on a large field prefer this module's other functions, which build no graph.
+    `Potentials.from_networkx` is the way back. networkx keeps a dictionary for each node and edge, so on a large
+    field prefer this package's other functions, which build no graph.
+
+    Parameters
+    ----------
+    J : GMRF, sparse matrix or array_like
+        A field, whose nodes are its labels, or a symmetric matrix, whose nodes are its positions.
+
+    Returns
+    -------
+    networkx.Graph
+        Its nodes, in node order, have the attributes ``precision`` (Jᵢᵢ) and ``potential`` (hᵢ), and its edges have
+        ``coupling`` (Jᵢⱼ).
+
+    Raises
+    ------
+    UnsupportedQueryError
+        If the field has constraints, under which J's zeros don't mean independence.
 
     Examples
     --------
@@ -30,9 +46,11 @@ def markov_graph(J: Any) -> "nx.Graph":
     """
     import networkx as nx  # slow to load, and needed only here
 
-    precision, graph = markov_precision(J), nx.Graph()
-    matrix, labels = precision.matrix, precision.labels
-    potentials = J._h if isinstance(J, Field) else np.zeros(matrix.n)
+    precision = markov_precision(J)
+    graph = nx.Graph()
+    matrix = precision.matrix
+    labels = precision.labels
+    potentials = J._h if isinstance(J, GMRF) else np.zeros(matrix.n)
     terms = zip(labels, matrix.diagonal().tolist(), potentials.tolist(), strict=True)
     if any(label is None for label in labels):
         raise InvalidInputError("networkx does not allow None as a node's label.")
@@ -44,8 +62,27 @@ def markov_graph(J: Any) -> "nx.Graph":
     return graph
 
 
-def markov_blanket(J: Any, node: Hashable) -> list[Hashable]:
-    """A node's neighbours, in node order. Given them, it is independent of all the other nodes.
+def markov_blanket(J: MatrixOrField, node: Hashable) -> list[Hashable]:
+    """A node's neighbours, given which it is independent of all the other nodes.
+
+    For a field it reads only one row of J.
+
+    Parameters
+    ----------
+    J : GMRF, sparse matrix or array_like
+        A field, whose nodes are its labels, or a symmetric matrix, whose nodes are its positions.
+    node : hashable
+        The node's label.
+
+    Returns
+    -------
+    list
+        The neighbours' labels, in node order.
+
+    Raises
+    ------
+    UnsupportedQueryError
+        If the field has constraints, under which J's zeros don't mean independence.
 
     Examples
     --------
@@ -54,35 +91,32 @@ def markov_blanket(J: Any, node: Hashable) -> list[Hashable]:
     [0, 2]
     """
     precision = markov_precision(J)
-    matrix, position = precision.matrix, precision.labels.positions([node], "node", masks=False)[0]
+    matrix = precision.matrix
+    position = precision.labels.positions([node], "node", masks=False)[0]
     row = slice(matrix.indptr[position], matrix.indptr[position + 1])
     neighbours = matrix.indices[row]
     return precision.labels.at(neighbours[(matrix.data[row] != 0) & (neighbours != position)])
 
 
-def separated(J: Any, a: Any, b: Any, given: Any = ()) -> bool:
-    """Whether every path from a to b passes through `given`. If so, a and b are independent given those nodes.
+def components(J: MatrixOrField) -> list[list[Hashable]]:
+    """The connected components of the Markov graph, which are independent of each other.
 
-    Each of the three is a list, set or mask of nodes, or one node, and they must not overlap. It costs one pass
-    over J. The converse can fail where paths cancel, as `marginally_independent` shows.
+    It costs one pass over J.
 
-    Examples
-    --------
-    >>> import sparsegmrf as sg
-    >>> chain = [[2, -1, 0], [-1, 2, -1], [0, -1, 2]]
-    >>> sg.graph.separated(chain, [0], [2]), sg.graph.separated(chain, [0], [2], given=[1])
-    (False, True)
-    """
-    precision = markov_precision(J)
-    first, second, barred = node_sets(precision.labels, a=a, b=b, given=given)
-    numbers = component_numbers(precision.matrix, barred)
-    return not np.isin(numbers[first], numbers[second]).any()
+    Parameters
+    ----------
+    J : GMRF, sparse matrix or array_like
+        A field, whose nodes are its labels, or a symmetric matrix, whose nodes are its positions.
 
+    Returns
+    -------
+    list of lists
+        The labels of each component in node order. The lists are in the order of their first nodes.
 
-def components(J: Any) -> list[list[Hashable]]:
-    """The connected components, which are independent of each other, as lists of nodes.
-
-    Each list is in node order, and the lists are in the order of their first nodes.
+    Raises
+    ------
+    UnsupportedQueryError
+        If the field has constraints, under which J's zeros don't mean independence.
 
     Examples
     --------
@@ -92,5 +126,6 @@ def components(J: Any) -> list[list[Hashable]]:
     """
     precision = markov_precision(J)
     numbers = component_numbers(precision.matrix)
-    members, bounds = precision.labels.at(np.argsort(numbers, kind="stable")), offsets(np.bincount(numbers)).tolist()
+    members = precision.labels.at(np.argsort(numbers, kind="stable"))
+    bounds = offsets(np.bincount(numbers)).tolist()
     return [members[low:high] for low, high in pairwise(bounds)]

@@ -13,7 +13,7 @@ from .._base.arrays import EPSILON, Floats, Seed, as_count, as_generator
 from .._base.labels import Labels, describe
 from ..errors import InvalidInputError, UnsupportedQueryError
 from ..gmrf import GMRF
-from ..graph.subject import node_sets
+from ..graph.separation import node_sets
 from ..solvers import Solver, cholesky
 from . import storage
 from .answers import QueryResult

@@ -1,19 +1,18 @@
-"""Is J positive definite, and if not, why?"""
+"""Whether J is positive definite, with a witness and an explanation if it is not."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
 
 from .._base.arrays import Floats
 from ..solvers.definiteness import decide
-from .subject import precision_of
+from .precision import MatrixOrField, precision_of
 
 
 @dataclass(frozen=True, eq=False)
 class Definiteness:
-    """The verdict of `definiteness`. `str` of it says what is wrong and what would mend it.
+    """The answer of `definiteness`.
 
-    It is true only if J is definite.
+    It is true only if J is definite. `str` of it says what is wrong and what would mend it.
 
     Attributes
     ----------
@@ -22,7 +21,7 @@ class Definiteness:
     witness : ndarray, shape (n,), or None
         A vector v, in node order, with vᵀJv < 0 (indefinite) or Jv ≈ 0 (semidefinite).
     nodes : list
-        Where the witness isn't zero.
+        The nodes where the witness isn't zero.
     """
 
     kind: str
@@ -37,30 +36,50 @@ class Definiteness:
         return self.kind == "definite"
 
 
-def definiteness(J: Any) -> Definiteness:
+def definiteness(J: MatrixOrField) -> Definiteness:
     """Tell whether a matrix or a field is definite, semidefinite or indefinite, whatever the nodes' units.
 
     Diagonal dominance settles the components where it holds, in a pass or two over J. The others are factored.
     The tolerances and the explanation are those of `NotPositiveDefiniteError`.
 
+    Parameters
+    ----------
+    J : GMRF, sparse matrix or array_like
+        A field, whose nodes are its labels, or a symmetric matrix, whose nodes are its positions.
+
+    Returns
+    -------
+    Definiteness
+        The kind, and unless J is definite, a witness with its nodes and an explanation.
+
     Examples
     --------
     >>> import sparsegmrf as sg
     >>> p = sg.Potentials(list("abcd")).add_differences(["a", "c"], ["b", "d"]).add_nodes(["a"], precision=1)
-    >>> verdict = sg.graph.definiteness(p.build())
-    >>> verdict.kind, verdict.nodes, verdict.witness
+    >>> result = sg.graph.definiteness(p.build())
+    >>> result.kind, result.nodes, result.witness
     ('semidefinite', ['c', 'd'], array([0., 0., 1., 1.]))
     """
     precision = precision_of(J)
-    means, error = decide(precision.matrix)
+    method, error = decide(precision.matrix)
     if error is None:
-        return Definiteness("definite", None, [], f"J is positive definite, as {means} shows.")
+        return Definiteness("definite", None, [], f"J is positive definite, as {method} shows.")
     error = precision.labelled(error)
     return Definiteness(error.kind, error.witness, error.nodes, str(error))
 
 
-def is_positive_definite(J: Any) -> bool:
+def is_positive_definite(J: MatrixOrField) -> bool:
     """Whether `definiteness` finds a matrix or a field definite.
+
+    Parameters
+    ----------
+    J : GMRF, sparse matrix or array_like
+        A field, whose nodes are its labels, or a symmetric matrix, whose nodes are its positions.
+
+    Returns
+    -------
+    bool
+        False if J is indefinite, or singular to working precision.
 
     Examples
     --------
