@@ -1,7 +1,8 @@
 """Keep threads from leaving `warnings.filters` changed.
 
 pandas saves, changes and restores the filters whenever it looks up a type. That goes wrong if two threads overlap, so
-our work on tables takes turns. It holds the interpreter's lock for most of its time anyway, and no solve is part of it.
+only one thread at a time works on a table. That work holds the interpreter's lock for most of its time anyway, and no
+solve is part of it.
 """
 
 import threading
@@ -20,9 +21,9 @@ def using_pandas() -> Iterator[None]:
         yield
 
 
-def _free() -> None:
+def _reset_lock() -> None:
     global _lock
     _lock = threading.RLock()
 
 
-after_fork(_free)
+after_fork(_reset_lock)

@@ -20,16 +20,19 @@ _MANY_FRACTIONS = 10
 
 
 class Reading(ABC):
+    """The type that a column had in a fit, which converts the same column of a later frame."""
+
     @abstractmethod
     def read(self, column: pd.Series, strict: bool = False) -> pd.Series:
-        """A widened column without gaps, in the fitted one's type.
+        """Convert a widened column without gaps to the fitted column's type.
 
-        A value that the type can't hold gets a wider one, unless `strict` says that the type itself is used.
+        A value that the type can't hold gets a wider one. With `strict`, for a formula that depends on the type
+        itself, it raises instead.
         """
 
 
 def reading_of(column: pd.Series) -> Reading:
-    """The meaning of a widened column without gaps."""
+    """How later frames' columns are to be read, given the fitted one, which is widened and has no gaps."""
     kind = column.dtype
     if isinstance(kind, pd.CategoricalDtype):
         return Categories(kind)
@@ -47,6 +50,8 @@ def reading_of(column: pd.Series) -> Reading:
 
 @dataclass(frozen=True)
 class Number(Reading):
+    """Booleans, integers or floats."""
+
     dtype: np.dtype
 
     def read(self, column: pd.Series, strict: bool = False) -> pd.Series:
@@ -83,7 +88,7 @@ class Categories(Reading):
         if (codes >= 0).all():
             return like(column, pd.Categorical.from_codes(codes, dtype=self.dtype))
         if strict or self.dtype.ordered:
-            raise unseen(f"The column {column.name!r}", column, codes < 0, levels)
+            raise unseen_level_error(f"The column {column.name!r}", column, codes < 0, levels)
         levels += distinct_values(column[codes < 0])[1]
         return like(column, pd.Categorical.from_codes(level_codes(column, levels), pd.Index(levels, dtype=object)))
 
@@ -146,10 +151,11 @@ class Other(Reading):
         return column
 
 
-def unseen(subject: str, column: pd.Series, unknown: np.ndarray, levels: list[Any]) -> InvalidInputError:
+def unseen_level_error(what: str, column: pd.Series, unknown: np.ndarray, levels: list[Any]) -> InvalidInputError:
+    """The error for values that are none of a factor's levels. `what` names the column or the term."""
     values = distinct_values(column[unknown])[1]
     return InvalidInputError(
-        f"{subject} has a category that the fit hasn't seen: the {describe(values, 'value')}, in "
+        f"{what} has a category that the fit hasn't seen: the {describe(values, 'value')}, in "
         f"{rows_named(column.index, unknown)}. The fit has the {describe(levels, 'level')}."
     )
 
@@ -168,7 +174,7 @@ def other_meaning(levels: list[Any]) -> str | None:
 
 
 def _date_in(value: Any) -> Any:
-    """Text must be ISO 8601, as any other order of day and month would be a guess."""
+    """One value as a date. Text must be ISO 8601, as any other order of day and month would be a guess."""
     if isinstance(value, str):
         return datetime.datetime.fromisoformat(value)
     if not isinstance(value, datetime.date | np.datetime64):

@@ -70,11 +70,12 @@ class Table:
         return to_pandas(self._frame.get_column(name))
 
     def column(self, name: Any, role: str) -> pd.Series:
-        """One column, widened."""
+        """One column, converted to one of the few types that `widening.py` lists."""
         return widened(self.stored(name, role))
 
 
 def rows_named(index: pd.Index, faulty: NDArray[np.bool_]) -> str:
+    """Name the first faulty row for a message, and count the others."""
     first = int(np.argmax(faulty))
     others = int(faulty.sum()) - 1
     row = f"row {index[first : first + 1].tolist()[0]!r}"
@@ -89,7 +90,7 @@ def _from_columns(columns: Mapping[Any, Any]) -> pd.DataFrame:
 
 
 def _own_column(column: Any) -> Any:
-    """Another library's column has no index, so it goes by position, as an array does."""
+    """A column that pandas can take. Another library's has no index, so it goes by position, as an array does."""
     if isinstance(column, pd.Series):
         return column
     series = nw.from_native(column, series_only=True, pass_through=True)
@@ -97,6 +98,7 @@ def _own_column(column: Any) -> Any:
 
 
 def complete(column: pd.Series) -> pd.Series:
+    """The column itself, once it is known to have no gaps."""
     if (missing := column.isna().to_numpy()).any():
         raise InvalidInputError(
             f"The column {column.name!r} has no value in {rows_named(column.index, missing)}. Only the response may "

@@ -1,4 +1,4 @@
-"""From the many ways to store a column to the few that are computed with.
+"""Convert the many ways to store a column to the few types that are computed with.
 
 A widened column is bool, int64, float64, datetime64, timedelta64, categorical, periods, intervals or objects.
 """
@@ -42,7 +42,7 @@ def is_number_type(kind: type) -> bool:
 
 
 def unboxed(column: pd.Series) -> pd.Series | None:
-    """A widened column as bool, int64 or float64, if all that it holds is numbers, though as objects or categories."""
+    """A widened column as bool, int64 or float64 if it holds only numbers, even as objects or categories; else None."""
     if column.dtype.kind in "biuf":
         return column
     if column.dtype.kind in "cmM":

@@ -18,7 +18,18 @@ __all__ = ["main"]
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run a command. The status is 0 when done, 1 when the answer is no, and 2 for bad usage or a bad file."""
+    """Run one command of the `sparsegmrf` program.
+
+    Parameters
+    ----------
+    arguments : sequence of str, optional
+        The words after the program's name. By default they come from the command line.
+
+    Returns
+    -------
+    int
+        The exit status: 0 when done, 1 when the answer is no, and 2 for bad usage or a bad file.
+    """
     parser = argparse.ArgumentParser(
         prog="sparsegmrf",
         description="Large sparse Gaussian Markov random fields.",

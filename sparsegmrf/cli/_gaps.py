@@ -34,7 +34,10 @@ def with_gaps(cells: Any, nodata: float | None) -> Floats:
 
 
 def warn_of_usual_nodata(stored: Floats) -> None:
-    """The values must be those in the file, before any scale and offset, as those are what --nodata names."""
+    """Warn if the least or the greatest value is one that commonly marks gaps.
+
+    The values must be those in the file, before any scale and offset, as those are what --nodata names.
+    """
     least = float(np.fmin.reduce(stored, axis=None))
     greatest = float(np.fmax.reduce(stored, axis=None))
     for value, usual in {greatest: _USUAL_GREATEST, least: _USUAL_LEAST}.items():

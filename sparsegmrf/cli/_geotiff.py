@@ -47,7 +47,7 @@ class Band(NamedTuple):
 
 
 def read_band(path: Path, band: int | None, choose: Callable[[tuple[int, ...], int | None], int]) -> Band:
-    """`choose` checks the shape and the band's number."""
+    """Read one band. `choose` checks the raster's shape, and returns the number of the band to read."""
     with _rasterio() as rasterio:
         try:
             # Other drivers, such as that of virtual rasters, would follow links to other files and hosts.
@@ -66,7 +66,10 @@ def read_band(path: Path, band: int | None, choose: Callable[[tuple[int, ...], i
 
 
 def _masked_cells(source: Any, index: int, alphas: list[int]) -> Any:
-    """GDAL's own mask follows only one of the ways to mark gaps, and knows only an alpha band of integers."""
+    """A band's cells, masked wherever the file marks a gap in any way.
+
+    GDAL's own mask follows only one of those ways, and knows only an alpha band of integers.
+    """
     cells = source.read(index)
     gaps = source.read_masks(index) == 0
     if (nodata := source.nodatavals[index - 1]) is not None:
@@ -164,7 +167,10 @@ def _read_back(rasterio: Any, path: Path) -> Georeference:
 
 
 def _put_in_sidecar(place: Georeference, path: Path) -> None:
-    """GDAL does so by itself only for some of the systems that a GeoTIFF's keys can't express."""
+    """Write the CRS into the .aux.xml file beside a GeoTIFF.
+
+    GDAL does so by itself only for some of the systems that a GeoTIFF's keys can't express.
+    """
     root = ElementTree.parse(path).getroot() if path.exists() else ElementTree.Element("PAMDataset")
     for old in root.findall("SRS"):
         root.remove(old)
@@ -182,7 +188,10 @@ def _is_same_crs(before: Any, after: Any) -> bool:
 
 
 def _with_sorted_axes(crs: Any) -> Any:
-    """A raster's x is the longitude whichever axis its CRS names first, and ArcGIS and GDAL differ in that."""
+    """The CRS with its axes in a fixed order, for comparing.
+
+    A raster's x is the longitude whichever axis its CRS names first, and ArcGIS and GDAL differ in that.
+    """
 
     def sort_axes(part: dict[str, Any]) -> dict[str, Any]:
         part.get("axis", []).sort(key=lambda axis: axis["direction"])
@@ -205,7 +214,7 @@ def _first_change(before: Georeference, after: Georeference) -> str | None:
 
 
 def _coefficients(rpcs: Any) -> Any:
-    """Without the estimates of error, which are optional and place nothing."""
+    """The rational polynomial coefficients as one vector, without the optional estimates of error."""
     if rpcs is None:
         return []
     return np.hstack([value for name, value in rpcs.to_dict().items() if not name.startswith("err_")])

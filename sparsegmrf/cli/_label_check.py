@@ -110,7 +110,7 @@ def _is_pandas_header(cells: np.ndarray) -> bool:
 
 
 def _edge_suspicion(lines: Floats) -> Suspicion:
-    """The corner may belong to the labels of the other edge, so the first row is judged with and without it."""
+    """The corner may belong to the labels of the other edge, so the first row is tested with and without it."""
     return max(suspicion_of_labels(lines), suspicion_of_labels(lines[:, 1:]) if lines.shape[1] > 1 else Suspicion.NONE)
 
 
@@ -146,7 +146,7 @@ def _has_named_corner(body: Body, values: Floats) -> bool:
 
 
 def _warn_of_margins(path: Path, body: Body, values: Floats, layout: Layout) -> None:
-    """Totals and labels after the cells, which no flag leaves out."""
+    """Object to totals or labels in the last line or column, which no flag leaves out."""
     width = body.cells.shape[1]
     row_name = body.cells[-1, 0]
     if column_name(row_name) in ("total", "totals", "sum"):

@@ -28,6 +28,6 @@ def read_precision(path: Path) -> sp.csr_array:
         return as_symmetric(matrix).csr()
     except InvalidInputError as error:
         message, triangle, _ = str(error).partition(" Mirror it with")
-        hint = " In a Matrix Market file, write `symmetric` for `general` in line 1." * bool(triangle)
-        counted = " (Nodes are counted from 0.)" * ("J[" in message)
+        hint = " In a Matrix Market file, write `symmetric` for `general` in line 1." if triangle else ""
+        counted = " (Nodes are counted from 0.)" if "J[" in message else ""
         raise InvalidInputError(f"In {path}, {message}{counted}{hint}") from None

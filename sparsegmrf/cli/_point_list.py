@@ -29,7 +29,7 @@ class Axis(NamedTuple):
         return int(self.positions.max()) + 1
 
     def coordinates(self) -> Floats:
-        """Ascending, and as the file has them where it has a point."""
+        """The coordinate of each grid line, ascending. Where the file has a point, it is the file's own number."""
         coordinates = self.values.min() + self.step * np.arange(self.length)
         coordinates[self.positions] = self.values
         return coordinates

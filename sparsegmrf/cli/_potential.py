@@ -13,7 +13,8 @@ from ..io._source import quote, reading, whole_number
 from ._table import Table, column_name, is_numeric, numbers_in, read_table, with_plain_minus
 from ._terminal import tell
 
-_VALUE_NAMES, _NODE_NAMES = ("h", "potential"), ("node", "label", "id")
+_VALUE_NAMES = ("h", "potential")
+_NODE_NAMES = ("node", "label", "id")
 # This header shows the separator, whichever others the labels hold.
 _HEADER = re.compile(r'^"?(?:node|label|id)"? *([,;\t]) *"?(?:h|potential)"? *$', re.IGNORECASE | re.MULTILINE)
 
@@ -22,7 +23,8 @@ def read_potential(path: Path, n: int) -> tuple[Floats, Sequence[int] | list[str
     """h in the order of J's rows, and the nodes' labels."""
     with reading(path):
         header, table = _body(read_table(path, _HEADER), n)
-        rows, lines = table.rows, table.lines
+        rows = table.rows
+        lines = table.lines
         if len(rows) == 1 and n > 1 and len(cells := list(filter(None, rows[0]))) == n and "node" not in header:
             return numbers_in(cells, lambda k: f"line {lines[0]}, column {k + 1},", table.separator), range(n)
         names, cells = _columns(header, table)
@@ -65,7 +67,8 @@ def _body(table: Table, n: int) -> tuple[list[str], Table]:
 
 def _columns(header: list[str], table: Table) -> tuple[list[str] | None, list[str]]:
     """The cells of the column of nodes, if there is one, and those of h."""
-    rows, width = table.rows, max(map(len, table.rows), default=0)
+    rows = table.rows
+    width = max(map(len, table.rows), default=0)
     if table.separator == "," and width == 2 and len(header) < 2 and all(map(_may_be_one_number, rows)):
         return None, _with_decimal_commas(header, table)
     if table.separator == " " and len(header) == width - 1:
@@ -128,7 +131,7 @@ def _may_be_one_number(row: list[str]) -> bool:
 
 
 def _with_decimal_commas(header: list[str], table: Table) -> list[str]:
-    """Rows such as 1,5 are one number each only if the header says that there is one column."""
+    """Read rows such as 1,5 as one number each, provided that the header says that there is one column."""
     cells = list(map(",".join, table.rows))
     if not set(header) & set(_VALUE_NAMES):
         k = next(k for k, cell in enumerate(cells) if "," in cell)

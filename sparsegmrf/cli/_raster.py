@@ -60,7 +60,7 @@ def read_raster(path: Path, band: int | None, nodata: float | None, layout: Layo
 
 
 def write_raster(file: BinaryIO, path: Path, source: Raster, mean: Floats, std: Floats) -> None:
-    """`file` is to become `path`."""
+    """Write the result into `file`, in the format of `path`, which that file will replace."""
     kind = output_format(path)
     if kind == "npy":
         np.save(file, np.stack([mean, std]))
@@ -91,7 +91,7 @@ def _read_npy(path: Path) -> Any:
 
 
 def _read_point_list(path: Path, band: int | None, nodata: float | None, layout: Layout) -> Raster:
-    """North is up: the first row has the greatest y."""
+    """Read a list of points as a raster whose first row has the greatest y."""
     x, y, z = read_points(path, layout)
     _chosen((1, y.length, x.length), band)
     cells = np.full((y.length, x.length), np.nan)

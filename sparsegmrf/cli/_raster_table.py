@@ -18,7 +18,7 @@ from ._terminal import tell
 
 
 def read_cells(path: Path, layout: Layout, nodata: float | None) -> Floats:
-    """With NaN in the gaps. Whatever is left out, or might not be meant as cells, is told."""
+    """Read the cells, with NaN in the gaps. A message names whatever is left out, or may not be meant as cells."""
     body = read_body(path, layout)
     if layout.label_columns is None:
         refuse_named_coordinates(body)
@@ -45,7 +45,7 @@ def read_cells(path: Path, layout: Layout, nodata: float | None) -> Floats:
 
 
 def _without_padding(body: Body) -> Body:
-    """Where the columns have names, a last one without a name or a cell comes from a separator that ends each line."""
+    """Drop last columns without a name or a cell, which come from a separator at the end of each line."""
     header = body.header
     width = body.cells.shape[1]
     if len(header) != width:
@@ -86,7 +86,7 @@ def _tell_of_doubtful_cells(path: Path, body: Body, skipped: int) -> None:
 
 
 def _tell_of_uneven_rows(path: Path, body: Body) -> None:
-    """Only whole numbers, such as years, show for certain that a row is missing or out of place."""
+    """Say so if the row names are whole numbers, such as years, and a row is missing or out of place."""
     names = body.cells[:, 0]
     if len(names) < 3 or not all(map(str.isdecimal, names)):
         return

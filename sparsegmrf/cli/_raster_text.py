@@ -34,7 +34,10 @@ class Body(NamedTuple):
 
     @property
     def has_column_names(self) -> bool:
-        """A title has too few cells, or empty ones. R gives its row names no heading."""
+        """Whether the header names each column, where a title would have too few cells, or empty ones.
+
+        The first name may be absent, as R gives its row names no heading.
+        """
         width = self.cells.shape[1]
         return len(self.header) in (max(width - 1, 2), width) and all(self.header[1:])
 

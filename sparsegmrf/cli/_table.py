@@ -1,4 +1,4 @@
-"""CSV as people and spreadsheets save it, and as a spreadsheet can safely open it."""
+"""Read CSV as people and spreadsheets save it, and write CSV that a spreadsheet can safely open."""
 
 import csv
 import io
@@ -13,9 +13,9 @@ from ..errors import InvalidInputError
 from ..io._source import as_numbers, as_text, is_number, quote, read_bytes
 
 # Bytes of memory for each byte of a file of short cells, each of which becomes a string.
-_FOR_A_BYTE = 30
+_MEMORY_FOR_A_BYTE = 30
 # The separator is the one that most of this many last lines have. Titles, further up, may have any.
-_JUDGED_LINES = 3
+_SEPARATOR_LINES = 3
 _ROWS_AT_ONCE = 65536
 # A number whose one mark may as well group thousands as set off decimals.
 _GROUPED = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
@@ -27,7 +27,10 @@ _FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 class Table(NamedTuple):
-    """Each row's cells, without the spaces around them unless those are quoted, and its line. A blank line has none."""
+    """The cells of each row, and the number of its line in the file.
+
+    Spaces around a cell are dropped unless they are quoted. A blank line is a row without cells.
+    """
 
     rows: list[list[str]]
     lines: list[int]
@@ -35,10 +38,10 @@ class Table(NamedTuple):
 
 
 def read_table(path: Path, header: re.Pattern[str] | None = None) -> Table:
-    """If a line matches `header`, the pattern's first group is the separator."""
+    """Read a CSV file and find its separator. If a line matches `header`, the pattern's first group is that."""
     if path.suffix.lower() in (".xlsx", ".xls", ".ods"):
         raise InvalidInputError("it is a workbook. Save the sheet as CSV.")
-    text = as_text(read_bytes(path, _FOR_A_BYTE))
+    text = as_text(read_bytes(path, _MEMORY_FOR_A_BYTE))
     if declared := re.match(r'"?sep=(.)"?$', text, re.MULTILINE):
         separator = declared[1]
         text = text[declared.end() :]
@@ -83,18 +86,18 @@ def _stripped(row: list[str], source: str) -> list[str]:
 
 def _separator_of(text: str) -> str:
     used = (line for line in reversed(text.split("\n")) if line.strip() and not _COMMENT.match(line))
-    lines = [re.sub('"[^"]*"', "0", line).strip(" ") for line in islice(used, _JUDGED_LINES)]
+    lines = [re.sub('"[^"]*"', "0", line).strip(" ") for line in islice(used, _SEPARATOR_LINES)]
     # A comma may be a decimal one, and a space may be padding, so they come last.
     return next((sign for sign in ";\t, " if 2 * sum(sign in line for line in lines) >= len(lines)), ",")
 
 
 def column_name(cell: str) -> str:
-    """Without its case and its unit."""
+    """A heading in lower case, without a unit in brackets."""
     return re.split(r"[(\[（]", cell)[0].strip().lower()
 
 
 def with_plain_minus(cell: str) -> str:
-    """For numbers only. In a label, the typographic minus sign is part of the text."""
+    """Replace the typographic minus sign. Use it only on numbers, since in a label that sign is part of the text."""
     return cell.replace("\N{MINUS SIGN}", "-")
 
 

@@ -35,8 +35,10 @@ def add_command(
 
 
 def tell(message: str) -> None:
+    """Print a message on standard error."""
     # On a terminal, this first clears the line that progress may be using.
-    print("\r\x1b[K" * sys.stderr.isatty() + f"sparsegmrf: {message}", file=sys.stderr)
+    clear = "\r\x1b[K" if sys.stderr.isatty() else ""
+    print(f"{clear}sparsegmrf: {message}", file=sys.stderr)
 
 
 @contextmanager
@@ -53,7 +55,10 @@ def progress() -> Iterator[Callable[[str], None]]:
 
 @contextmanager
 def output_file(path: Path, *inputs: Path | None) -> Iterator[BinaryIO]:
-    """`replacing` for a command. Enter it first, so that a path that can't be written is refused before the work."""
+    """A new file that replaces `path` if the command succeeds, and that may not be one of the inputs.
+
+    Enter it first, so that a path that can't be written is refused before the work.
+    """
     if path.exists():
         if any(given and given.exists() and path.samefile(given) for given in inputs):
             raise InvalidInputError(f"--output {path} would overwrite an input. Choose another name.")

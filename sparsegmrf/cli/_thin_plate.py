@@ -25,7 +25,8 @@ from ..solvers.workspace import Workspace
 
 # At this λ the plate passes through the cells. The greatest is for a raster without gaps, and keeps λR + D from
 # being ill-conditioned; it smooths over about a hundred cells.
-_LEAST_RATIO, _GREATEST_RATIO = 1e-6, 1e8
+_LEAST_RATIO = 1e-6
+_GREATEST_RATIO = 1e8
 # The evidence is flat at both ends and may have two peaks, so a coarse scan comes before Brent's method.
 _SCANNED = 8
 _LOG_TOLERANCE = 0.02
@@ -60,12 +61,14 @@ def fit_plate(data: Floats, show: Callable[[str], None]) -> Surface:
     log_ratio = _best(evidence, scan, show)
     show("Finding the standard deviations")
     posterior, variance = evidence.posterior(log_ratio)
-    mean, noise_std = size * (trend + spread * posterior.mean()), size * spread * float(np.sqrt(variance))
+    mean = size * (trend + spread * posterior.mean())
+    noise_std = size * spread * float(np.sqrt(variance))
     remark = {
         scan[0]: "the cells show no noise, so the surface passes through them",
         scan[-1]: "the smoothness is at its limit: the cells look like a plane plus noise",
     }.get(log_ratio, "")
-    std, sigma = noise_std * posterior.std(), noise_std * float(np.exp(-log_ratio / 2))
+    std = noise_std * posterior.std()
+    sigma = noise_std * float(np.exp(-log_ratio / 2))
     return Surface(mean.reshape(data.shape), std.reshape(data.shape), sigma, noise_std, remark)
 
 
@@ -73,7 +76,9 @@ class Evidence:
     """The evidence for one raster as a function of ln λ. All its posteriors share one analysis and one workspace."""
 
     def __init__(self, data: Floats, flat: int) -> None:
-        self._model, self._y, self._flat = Lattice(data.shape, order=2), data.ravel(), flat
+        self._model = Lattice(data.shape, order=2)
+        self._y = data.ravel()
+        self._flat = flat
         self._seen = ~np.isnan(self._y)
         self._freedom = int(self._seen.sum()) - flat
         self._workspace = Workspace()
@@ -112,7 +117,8 @@ def _best(evidence: Evidence, scan: Floats, show: Callable[[str], None]) -> floa
 def _planes(shape: tuple[int, ...], seen: np.ndarray) -> Floats:
     """A basis of the planes, one in each column, if the cells seen can fix a plane, the smoothness and the noise."""
     axes = [axis.ravel() for axis, length in zip(np.indices(shape), shape, strict=True) if length > 1]
-    count, needed = int(seen.sum()), len(axes) + 3
+    count = int(seen.sum())
+    needed = len(axes) + 3
     if count < needed:
         raise InvalidInputError(
             f"Only {count} of the raster's {len(seen):,} cells hold data. Choosing the smoothness and the noise "

@@ -87,8 +87,8 @@ def _definiteness(J: sp.csr_array) -> tuple[int, str]:
     from ..graph import definiteness
 
     try:
-        verdict = definiteness(J)
+        result = definiteness(J)
     except TooLargeError as error:
         # The rest of the report is most wanted in just this case.
         return 2, f"unknown. {error}"
-    return int(not verdict), f"{verdict.kind}. {verdict}"
+    return int(not result), f"{result.kind}. {result}"

@@ -57,7 +57,10 @@ def thin_plate(shape: tuple[int, int], precision: float) -> "GMRF":
 
 
 def fit(data: Floats) -> tuple["GMRF", float, int]:
-    """The posterior whose prior gives the most evidence for a raster with gaps, its precision, and the tries."""
+    """Choose the thin plate's precision for a raster with gaps by empirical Bayes, which maximises the evidence.
+
+    Return the posterior, that precision, and the number of precisions that were tried.
+    """
     from scipy.optimize import minimize_scalar
 
     def posterior(log_precision: float) -> "GMRF":
@@ -86,7 +89,8 @@ def _recover(figure: Any, file: BinaryIO, kind: str) -> None:
     ready = time.perf_counter()
     posterior, precision, tries = fit(data)
     chosen = time.perf_counter()
-    mean, std = posterior.mean().reshape(truth.shape), posterior.std().reshape(truth.shape)
+    mean = posterior.mean().reshape(truth.shape)
+    std = posterior.std().reshape(truth.shape)
     print(f"Compiled or loaded the solver in {ready - start:.1f} s")
     print(f"Chose the smoothness by evidence in {chosen - ready:.1f} s ({tries} fits): precision {precision:.3g}")
     print(f"Mean and all {truth.size:,} variances in {time.perf_counter() - chosen:.2f} s")

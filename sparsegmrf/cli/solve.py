@@ -70,7 +70,9 @@ def _solve(options: argparse.Namespace) -> Iterator[str]:
         try:
             columns["std"] = field.std()
         except UnsupportedQueryError:
-            ways = "--solver cholesky has them" + ", and --samples N estimates them" * (options.samples is None)
+            ways = "--solver cholesky has them"
+            if options.samples is None:
+                ways += ", and --samples N estimates them"
             tell(f"std is left out, as {options.solver} has no exact variances for this J. {ways}.")
         if options.samples:
             variance, error = field.estimate_var(options.samples, options.seed)

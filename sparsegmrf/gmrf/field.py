@@ -647,8 +647,8 @@ class GMRF:
         """The log density, under the prior, of all that was observed or conditioned on.
 
         This is the log marginal likelihood, which empirical Bayes maximises over a prior's settings. A singular prior
-        needs its `null_space`. Unless the prior was given its `logdet`, it costs a factorisation of the prior, which its
-        other posteriors share.
+        needs its `null_space`. Unless the prior was given its `logdet`, it costs a factorisation of the prior, which
+        its other posteriors share.
 
         Returns
         -------

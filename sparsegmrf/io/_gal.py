@@ -15,7 +15,8 @@ def parse(data: bytes, wanted: Labels | None) -> Listing:
     lines = split_lines(data)
     heads, degrees = _records(lines)
     words = np.array(lines.words, object)
-    ids, named = words[lines.starts[heads]].tolist(), words[ranges(lines.starts[heads] + 2, degrees)].tolist()
+    ids = words[lines.starts[heads]].tolist()
+    named = words[ranges(lines.starts[heads] + 2, degrees)].tolist()
     rows: Integers = np.repeat(np.arange(lines.n), degrees)
     columns = positions_in(ids, named)
     numbers = lines.numbers[heads[rows] + 1]
@@ -33,15 +34,19 @@ def parse(data: bytes, wanted: Labels | None) -> Listing:
         ids, positions = match(ids, wanted)
         if (absent := np.setdiff1d(np.arange(len(ids)), positions)).size:
             raise InvalidInputError(f"it has no record for the {describe(wanted.at(absent), 'id')}.")
-        rows, columns = positions[rows], positions[columns]
+        rows = positions[rows]
+        columns = positions[columns]
     return Listing(ids, rows, columns, lambda k: f"line {numbers[k]}")
 
 
 def _records(lines: Lines) -> tuple[Integers, Integers]:
     """Each record's first line and its degree. An island has no second line, so they are found one by one."""
-    starts, words, end = lines.starts.tolist(), lines.words, len(lines.numbers)
+    starts = lines.starts.tolist()
+    words = lines.words
+    end = len(lines.numbers)
     heads: list[int] = []
-    degrees, line = [], 0
+    degrees = []
+    line = 0
     while line < end and len(heads) < lines.n:
         degree = whole_number(words[starts[line] + 1]) if starts[line + 1] - starts[line] == 2 else None
         if degree is None:

@@ -36,7 +36,9 @@ def split_lines(data: bytes) -> Lines:
     used = np.flatnonzero(lengths)
     if not len(used):
         raise InvalidInputError("it is empty.")
-    words, starts, header = text.split(), offsets(lengths[used]), f"line {used[0] + 1}"
+    words = text.split()
+    starts = offsets(lengths[used])
+    header = f"line {used[0] + 1}"
     head = words[: starts[1]]
     n = _node_count(head)
     if n is None:
@@ -46,7 +48,10 @@ def split_lines(data: bytes) -> Lines:
 
 
 def _node_count(head: list[str]) -> int | None:
-    """The header is `n` or `flag n layer field`. The flag is mostly 0, and says nothing about the lines below."""
+    """The number of nodes in a header, or None if this is no header.
+
+    A header is `n` or `flag n layer field`. The flag is mostly 0, and says nothing about the lines below.
+    """
     if len(head) == 1:
         return whole_number(head[0])
     # Without a layer's name, another flag would be the first id of a file that has lost its header.
@@ -57,7 +62,7 @@ def _node_count(head: list[str]) -> int | None:
 
 
 def positions_in(ids: Sequence[Hashable], words: Sequence[Hashable]) -> Integers:
-    """With −1 for a word that is no id."""
+    """The position of each word among the ids, or −1 for a word that is no id."""
     table = dict(zip(ids, range(len(ids)), strict=True))
     return np.fromiter(map(table.get, words, repeat(-1)), np.int64, len(words))
 

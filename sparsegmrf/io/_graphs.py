@@ -1,13 +1,13 @@
-"""Graph files as users see them."""
+"""Read and write neighbourhood graphs, in the format that a file's suffix names."""
 
 import os
 from collections.abc import Hashable, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._base.adjacency import as_adjacency, weight_attribute
+from .._base.adjacency import GraphLike, as_adjacency, weight_attribute
 from .._base.labels import as_labels
 from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
@@ -19,8 +19,10 @@ if TYPE_CHECKING:
     import networkx as nx
 
 _FORMATS = {".graph": "graph", ".adj": "graph", ".gal": "gal", ".gwt": "gwt", ".kwt": "gwt"}
-# Bytes of memory, as tracemalloc finds them on a lattice.
-_FOR_A_BYTE, _FOR_A_NODE, _FOR_AN_EDGE = 20, 450, 150
+# Bytes of memory for each byte of a file, and for networkx's nodes and edges, as tracemalloc finds them on a lattice.
+_MEMORY_FOR_A_BYTE = 20
+_MEMORY_FOR_A_NODE = 450
+_MEMORY_FOR_AN_EDGE = 150
 
 
 def read_graph(
@@ -32,18 +34,19 @@ def read_graph(
     weight: str | bool | None = None,
     first_id: int | None = None,
 ) -> "nx.Graph":
-    """Read a neighbourhood graph from a .graph, .gal or .gwt file, in time proportional to its length.
+    """Read a neighbourhood graph from a .graph, .gal or .gwt file.
 
     The nodes of a .graph file are its integers, ascending. Those of .gal and .gwt are text, in the file's order.
-    A node is never its own neighbour, and a neighbour listed twice counts once.
+    A node is never its own neighbour, and a neighbour listed twice counts once. Reading takes time in proportion to
+    the file's length.
 
     Parameters
     ----------
     path : str or path
-        It may be gzipped, and a .graph file may be text or binary.
+        The file. It may be gzipped, and a .graph file may be text or binary.
     format : {"graph", "gal", "gwt"}, optional
-        By default the suffix decides. .adj means "graph", and .kwt means "gwt".
-    union : bool
+        The file's format. By default the suffix decides, where .adj means "graph" and .kwt means "gwt".
+    union : bool, default False
         Take two nodes as neighbours if either lists the other. By default one-way neighbours are an error.
     ids : sequence, optional
         For .gal and .gwt: all the ids, in the order wanted. They supply the islands that a .gwt file leaves out.
@@ -57,6 +60,7 @@ def read_graph(
     Returns
     -------
     networkx.Graph
+        The neighbours as edges, ready for a model such as `sparsegmrf.models.ICAR`.
 
     Raises
     ------
@@ -72,7 +76,8 @@ def read_graph(
     ...     list(sg.io.read_graph(path).edges)
     [(1, 2), (2, 3)]
     """
-    source, attribute = as_path(path), weight_attribute(weight)
+    source = as_path(path)
+    attribute = weight_attribute(weight)
     kind = _format_of(source, format)
     if attribute and kind != "gwt":
         raise InvalidInputError(f"A .{kind} file holds no weights, so weight= doesn't apply to it.")
@@ -86,7 +91,7 @@ def read_graph(
         raise InvalidInputError(f"ids must be a sequence of ids, not {ids!r}.")
     wanted = None if ids is None else as_labels(ids, "ids")
     with reading(source):
-        data = read_bytes(source, _FOR_A_BYTE)
+        data = read_bytes(source, _MEMORY_FOR_A_BYTE)
         if kind == "graph":
             listing = _inla.parse(data)
         else:
@@ -95,14 +100,16 @@ def read_graph(
 
 
 def write_graph(
-    G: Any,
+    G: GraphLike,
     path: str | os.PathLike[str],
     *,
     format: str | None = None,
     binary: bool = False,
     weight: str | bool | None = None,
 ) -> None:
-    """Write a neighbourhood graph as a .graph, .gal or .gwt file. An existing file is replaced only by a whole one.
+    """Write a neighbourhood graph as a .graph, .gal or .gwt file.
+
+    An existing file is replaced only by a whole one.
 
     Parameters
     ----------
@@ -110,14 +117,19 @@ def write_graph(
         For .graph its nodes must be 0 to n − 1 or 1 to n. For .gal and .gwt they must be integers, or text without
         spaces. Self-loops are left out.
     path : str or path
-        A final .gz compresses the file.
+        The file to write. A final .gz compresses it.
     format : {"graph", "gal", "gwt"}, optional
-        By default the suffix decides.
-    binary : bool
+        The file's format. By default the suffix decides.
+    binary : bool, default False
         For .graph: write R-INLA's binary form.
     weight : str or bool, optional
         For .gwt: the edge attribute to write, or True for libpysal's weights. By default each edge has the value
         1, but a matrix's values are always weights.
+
+    Raises
+    ------
+    InvalidInputError
+        If the format can't hold G's labels or weights, or G's neighbours are not mutual.
 
     Examples
     --------
@@ -160,11 +172,13 @@ def _graph_of(listing: Listing, union: bool, attribute: str | None, first_id: in
     import networkx as nx  # slow to load, and matrices don't need it
 
     edges = edges_of(listing, union)
-    # Only now, so that a complaint about the file names the nodes as the file does.
+    # The nodes are renumbered only now, so that an error about the file names them as the file does.
     if first_id is not None:
         listing = listing._replace(nodes=list(range(first_id, first_id + len(listing.nodes))))
     nodes = np.array(listing.nodes, object)
-    require_memory(_FOR_A_NODE * len(nodes) + _FOR_AN_EDGE * len(edges), f"A networkx graph of {len(nodes):,} nodes")
+    require_memory(
+        _MEMORY_FOR_A_NODE * len(nodes) + _MEMORY_FOR_AN_EDGE * len(edges), f"A networkx graph of {len(nodes):,} nodes"
+    )
     ends = nodes[listing.rows[edges]].tolist(), nodes[listing.columns[edges]].tolist()
     graph = nx.Graph()
     graph.add_nodes_from(listing.nodes)

@@ -32,7 +32,8 @@ def parse(data: bytes, wanted: Labels | None, weighted: bool) -> Listing:
         if len(wanted) != lines.n:
             raise InvalidInputError(f"{lines.header} claims {lines.n:,} nodes, but ids has {len(wanted):,}.")
         ids, positions = match(ids, wanted)
-        rows, columns = positions[rows], positions[columns]
+        rows = positions[rows]
+        columns = positions[columns]
     elif len(ids) < lines.n:
         raise InvalidInputError(
             f"{lines.header} claims {lines.n:,} nodes, but the file has only {len(ids):,} ids. It is cut short, or it "
@@ -43,8 +44,10 @@ def parse(data: bytes, wanted: Labels | None, weighted: bool) -> Listing:
 
 
 def render(matrix: sp.csr_array, labels: Labels) -> bytes:
-    ids, islands = np.array(as_ids(labels), object), np.flatnonzero(np.diff(matrix.indptr) == 0)
-    entries, at = matrix.tocoo(), matrix.indptr[islands]
+    ids = np.array(as_ids(labels), object)
+    islands = np.flatnonzero(np.diff(matrix.indptr) == 0)
+    entries = matrix.tocoo()
+    at = matrix.indptr[islands]
     rows, columns = (ids[np.insert(ends, at, islands)].tolist() for ends in (entries.row, entries.col))
     body = map("{} {} {!r}".format, rows, columns, np.insert(entries.data, at, 0.0).tolist())
     return "\n".join([f"0 {len(ids)} unknown unknown", *body, ""]).encode()

@@ -28,7 +28,8 @@ def parse(data: bytes) -> Listing:
     n = int(numbers[0])
     require_within_limit(n, place(0))
     starts = _record_starts(numbers, place)
-    ids, degrees = numbers[starts], numbers[starts + 1]
+    ids = numbers[starts]
+    degrees = numbers[starts + 1]
     base = 0 if (ids == 0).any() else 1
     slots = ranges(starts + 2, degrees)
     for noun, where in (("node", starts), ("neighbour", slots)):
@@ -66,8 +67,10 @@ def _text_numbers(data: bytes) -> tuple[Integers, Place]:
 
 
 def _record_starts(numbers: Integers, place: Place) -> Integers:
-    """Each record's length says where the next one starts, so they can only be found one by one."""
-    stream, n, end = numbers.data, int(numbers[0]), len(numbers)
+    """Where each record starts. That depends on the length of the one before, so they are found one by one."""
+    stream = numbers.data
+    n = int(numbers[0])
+    end = len(numbers)
     starts: list[int] = []
     position = 1
     for _ in range(n):
@@ -94,7 +97,8 @@ def _record_starts(numbers: Integers, place: Place) -> Integers:
 
 
 def render(matrix: sp.csr_array, labels: Labels, binary: bool) -> bytes:
-    n, ids = len(labels), list(map(str, labels))
+    n = len(labels)
+    ids = list(map(str, labels))
     base = 0 if "0" in ids else 1
     unused = set(map(str, range(base, base + n)))
     if unused != set(ids):
@@ -108,10 +112,12 @@ def render(matrix: sp.csr_array, labels: Labels, binary: bool) -> bytes:
     if not binary:
         records = (f"{node} {degree} {others}".rstrip() for node, degree, others in neighbour_lines(matrix, ids))
         return "\n".join([str(n), *records, ""]).encode()
-    numbered, degrees = np.fromiter(map(int, ids), np.int64, n), np.diff(matrix.indptr)
+    numbered = np.fromiter(map(int, ids), np.int64, n)
+    degrees = np.diff(matrix.indptr)
     starts = 2 + offsets(degrees + 2)
     stream = np.empty(starts[-1], "<i4")
     stream[:2] = -1, n
-    stream[starts[:-1]], stream[starts[:-1] + 1] = numbered, degrees
+    stream[starts[:-1]] = numbered
+    stream[starts[:-1] + 1] = degrees
     stream[ranges(starts[:-1] + 2, degrees)] = numbered[matrix.indices]
     return stream.tobytes()

@@ -1,4 +1,4 @@
-"""Who lists whom in a graph file, and the checks that make a graph of that."""
+"""The lists of neighbours in a graph file, and the checks that turn them into undirected edges."""
 
 from collections.abc import Callable, Hashable, Iterator
 from itertools import pairwise
@@ -30,17 +30,19 @@ def edges_of(listing: Listing, union: bool) -> Integers:
     entries = np.flatnonzero(listing.rows != listing.columns)
     if not len(entries):
         return entries
-    rows, columns = listing.rows[entries], listing.columns[entries]
+    rows = listing.rows[entries]
+    columns = listing.columns[entries]
     edge = np.minimum(rows, columns).astype(np.int64) * len(listing.nodes) + np.maximum(rows, columns)
     order = np.argsort(edge, kind="stable")
-    entries, upward = entries[order], (rows < columns)[order]
+    entries = entries[order]
+    upward = (rows < columns)[order]
     starts = np.flatnonzero(np.diff(edge[order], prepend=-1))
     first = entries[starts]
     one_way = np.logical_or.reduceat(upward, starts) == np.logical_and.reduceat(upward, starts)
     if one_way.any() and not union:
         k = int(first[one_way].min())
         i, j = pair = listing.pair(k)
-        others = f", like {one_way.sum() - 1:,} more" * bool(one_way.sum() > 1)
+        others = f", like {one_way.sum() - 1:,} more" if one_way.sum() > 1 else ""
         raise InvalidInputError(
             f"the pair {pair} at {listing.place(k)} is one-way{others}: {i!r} lists {j!r}, which doesn't list {i!r}. "
             "If the file is whole, union=True takes every listed pair as neighbours."
@@ -51,12 +53,13 @@ def edges_of(listing: Listing, union: bool) -> Integers:
 
 
 def _require_weights(listing: Listing, values: Floats, entries: Integers, first: Integers) -> None:
-    """`first` has, for each of these entries, the first entry of its edge."""
+    """Raise for a negative or asymmetric weight. `first` has, for each entry, the first entry of its edge."""
     if (negative := entries[values[entries] < 0]).size:
         k = int(negative.min())
         raise InvalidInputError(f"{listing.place(k)} gives {listing.pair(k)} the negative weight {values[k]}.")
     if (unequal := np.flatnonzero(np.abs(values[entries] - values[first]) > ASYMMETRY_TOLERANCE * values[first])).size:
-        k, other = int(entries[unequal[0]]), int(first[unequal[0]])
+        k = int(entries[unequal[0]])
+        other = int(first[unequal[0]])
         raise InvalidInputError(
             f"weights must be symmetric, but {listing.place(other)} gives {listing.pair(other)} {values[other]}, and "
             f"{listing.place(k)} gives {listing.pair(k)} {values[k]}. Without weight=, the values are ignored."
@@ -64,7 +67,7 @@ def _require_weights(listing: Listing, values: Floats, entries: Integers, first:
 
 
 def neighbour_lines(matrix: sp.csr_array, ids: list[str]) -> Iterator[tuple[str, int, str]]:
-    """For writers: each node's id, its degree, and its neighbours' ids between spaces."""
+    """Yield what a writer needs of each node: its id, its degree, and its neighbours' ids between spaces."""
     named = np.array(ids, object)[matrix.indices].tolist()
     for node, (low, high) in zip(ids, pairwise(matrix.indptr.tolist()), strict=True):
         yield node, high - low, " ".join(named[low:high])

@@ -51,7 +51,7 @@ def parse(data: bytes) -> sp.coo_array:
     if header.layout == "array":
         head = f"array real {header.symmetry.replace('hermitian', 'symmetric')}\n{rows} {columns}"
     else:
-        # As general, so that the checks below see the entries as they stand in the file.
+        # SciPy is told `general`, so that the checks below see the entries as they stand in the file.
         head = f"coordinate {'pattern' if header.layout == 'pattern' else 'real'} general\n"
         head += f"{rows} {columns} {header.entries}"
     # Fortran writes D for E, and SciPy knows neither that nor a leading plus.
@@ -66,7 +66,8 @@ def parse(data: bytes) -> sp.coo_array:
         raise InvalidInputError(f"{place(infinite[0])} has a number too large for float64.")
     if not (sign := _MIRROR_SIGN[header.symmetry]):
         return matrix
-    i, j = matrix.row.astype(np.int64), matrix.col.astype(np.int64)
+    i = matrix.row.astype(np.int64)
+    j = matrix.col.astype(np.int64)
     if (i < j).any() and (doubled := np.flatnonzero((i < j) & np.isin(j * rows + i, (i * rows + j)[i > j]))).size:
         k = doubled[0]
         raise InvalidInputError(
@@ -122,15 +123,19 @@ def _checked(header: _Header, body: str) -> str:
     body += "\n"
     if wrong := re.search(rf"\n(?![ \t]*(?:{entry}[ \t]*)?\n)(.+)", body):
         line = header.line + body.count("\n", 0, wrong.start(1))
-        hint = " Decimals need a point, not a comma." if "," in wrong[1] else ""
-        hint = hint or " The file may be cut short." * (wrong.end() + 1 == len(body))
+        hint = ""
+        if "," in wrong[1]:
+            hint = " Decimals need a point, not a comma."
+        elif wrong.end() + 1 == len(body):
+            hint = " The file may be cut short."
         raise InvalidInputError(f"line {line} must hold {meaning}, not {quote(wrong[1].strip())}.{hint}")
     lines = body.count("\n") - 1
     held = lines - len(re.findall(r"\n(?=[ \t]*\n)", body))
     if held != header.entries:
+        hint = " It may be cut short." if held < header.entries else ""
         raise InvalidInputError(
             f"line {header.line} claims {header.entries:,} entries, but the file holds {held:,}, up to line "
-            f"{header.line + lines}.{' It may be cut short.' * (held < header.entries)}"
+            f"{header.line + lines}.{hint}"
         )
     return body
 

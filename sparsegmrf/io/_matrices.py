@@ -1,32 +1,36 @@
-"""Matrix files as users see them."""
+"""Read and write sparse matrices, as Matrix Market or as SciPy's .npz."""
 
 import os
 from pathlib import Path
-from typing import Any
 
 import scipy.sparse as sp
 
 from .._base.files import replacing
 from .._base.indexes import column_order
-from .._base.matrix import as_finite_csr
+from .._base.matrix import MatrixLike, as_finite_csr
 from ..errors import InvalidInputError
 from . import _market, _npz
 from ._source import as_path, read_bytes, reading, suffix_of, write_bytes
 
 # Bytes of memory for each byte of a Matrix Market file, as tracemalloc finds them on a lattice.
-_FOR_A_BYTE = 12
+_MEMORY_FOR_A_BYTE = 12
 
 
 def read_matrix(path: str | os.PathLike[str]) -> sp.csr_array:
-    """Read a real matrix from a Matrix Market file or from SciPy's .npz, in time proportional to its length.
+    """Read a real matrix from a Matrix Market file or from SciPy's .npz.
 
-    The result is a canonical float64 `csr_array`. A symmetric file gives both triangles, entries that are listed
-    more than once add up, and stored zeros stay. Nothing is ever unpickled.
+    A symmetric file gives both triangles, entries that are listed more than once add up, and stored zeros stay.
+    Nothing is ever unpickled. Reading takes time in proportion to the file's length.
 
     Parameters
     ----------
     path : str or path
-        Any name that doesn't end in .npz is read as Matrix Market, which may be gzipped.
+        The file. Any name that doesn't end in .npz is read as Matrix Market, which may be gzipped.
+
+    Returns
+    -------
+    scipy.sparse.csr_array
+        The matrix, in canonical form and in float64.
 
     Raises
     ------
@@ -44,18 +48,22 @@ def read_matrix(path: str | os.PathLike[str]) -> sp.csr_array:
     """
     source = as_path(path)
     with reading(source):
-        matrix = _npz.load(source) if _is_npz(source) else _market.parse(read_bytes(source, _FOR_A_BYTE))
+        matrix = _npz.load(source) if _is_npz(source) else _market.parse(read_bytes(source, _MEMORY_FOR_A_BYTE))
         return as_finite_csr(matrix, "J")
 
 
-def write_matrix(J: Any, path: str | os.PathLike[str]) -> None:
-    """Write a real matrix with all its digits. An existing file is replaced only by a whole one.
+def write_matrix(J: MatrixLike, path: str | os.PathLike[str]) -> None:
+    """Write a real matrix with all its digits.
+
+    An existing file is replaced only by a whole one.
 
     Parameters
     ----------
     J : sparse matrix or array_like, shape (m, n)
+        The matrix, which must be finite but need not be square.
     path : str or path
-        It ends in .npz, .mtx or .mtx.gz. Matrix Market holds one triangle of a matrix that is exactly symmetric.
+        The file to write, which ends in .npz, .mtx or .mtx.gz. Matrix Market holds only one triangle of a matrix
+        that is exactly symmetric.
 
     Examples
     --------

@@ -29,7 +29,7 @@ def as_path(path: Any) -> Path:
 
 
 def suffix_of(path: Path) -> str:
-    """In lower case, and looking past a final .gz."""
+    """The suffix in lower case, looking past a final .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -67,7 +67,7 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 
 def as_text(data: bytes, errors: str = "strict") -> str:
-    """Without a byte-order mark, and with every line end as a newline."""
+    """Decode UTF-8, drop a byte-order mark, and turn every line end into a newline."""
     try:
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", errors).read()
     except UnicodeDecodeError as error:

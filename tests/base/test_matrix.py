@@ -61,7 +61,7 @@ def test_duplicates_of_a_small_integer_type_do_not_overflow():
     assert sg.GMRF(sp.coo_array((np.int8([100, 100]), ([0, 0], [0, 0])))).precision[0, 0] == 200
 
 
-def test_asymmetry_is_judged_in_the_nodes_own_units():
+def test_asymmetry_is_tested_in_the_nodes_own_units():
     precision = sg.GMRF([[1e16, 1 + 1e-5], [1, 1]]).precision
     assert precision[0, 1] == precision[1, 0]
     with pytest.raises(sg.InvalidInputError, match="symmetric"):

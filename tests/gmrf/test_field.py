@@ -45,7 +45,7 @@ def test_covariance_off_the_pattern_counts(solver):
     assert_allclose(field.cov([2, 0]), [[0.75, 0.25], [0.25, 0.75]])
 
 
-def test_units_do_not_decide_the_verdict(solver):
+def test_units_do_not_decide_definiteness(solver):
     D = np.diag([1e-8, 1, 1e8])
     assert_allclose(sg.GMRF(D @ T @ D, solver=solver).var(), [0.75e16, 1, 0.75e-16], rtol=1e-13)
 
@@ -83,7 +83,7 @@ def test_independent_nodes_have_the_obvious_answers(solver, diagonal):
         lambda field: field.marginal(range(3)),
     ],
 )
-def test_being_told_nothing_changes_nothing(solver, tell):
+def test_observing_nothing_changes_nothing(solver, tell):
     post = tell(sg.GMRF(T, [1, 0, 1], solver=solver))
     assert_allclose(post.expand(post.mean()), [1, 1, 1])
     assert_allclose(post.var(), [0.75, 1, 0.75])

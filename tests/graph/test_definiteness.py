@@ -23,16 +23,16 @@ def flipped(J):
     return signs @ J @ signs
 
 
-def judged(J):
-    """The verdict, and the sizes of the matrices that it took factoring."""
+def checked_definiteness(J):
+    """The result, and the sizes of the matrices that it took factoring."""
     with patch.object(engine, "decompose_definite", side_effect=engine.decompose_definite) as factoring:
-        verdict = sg.graph.definiteness(J)
-    assert sg.graph.is_positive_definite(J) is bool(verdict) is (verdict.kind == "definite")
-    if verdict:
-        assert (verdict.witness, verdict.nodes) == (None, [])
+        result = sg.graph.definiteness(J)
+    assert sg.graph.is_positive_definite(J) is bool(result) is (result.kind == "definite")
+    if result:
+        assert (result.witness, result.nodes) == (None, [])
     else:
-        check_witness(J, verdict)
-    return verdict, [call.args[0].n for call in factoring.call_args_list]
+        check_witness(J, result)
+    return result, [call.args[0].n for call in factoring.call_args_list]
 
 
 @pytest.mark.parametrize(
@@ -57,23 +57,23 @@ def judged(J):
     ],
 )
 def test_only_what_dominance_leaves_open_is_factored(J, kind, factored):
-    verdict, sizes = judged(J)
-    assert (verdict.kind, sizes) == (kind, factored)
+    result, sizes = checked_definiteness(J)
+    assert (result.kind, sizes) == (kind, factored)
 
 
 def test_a_link_too_weak_to_count_anchors_nothing():
     p = sg.Potentials(200).add_nodes([0], precision=1.0)
     p.add_differences(range(199), range(1, 200), precision=np.where(np.arange(199) == 99, 1e-20, 1.0))
-    verdict = sg.graph.definiteness(p.build())
-    assert (verdict.kind, verdict.nodes) == ("semidefinite", list(range(100, 200)))
+    result = sg.graph.definiteness(p.build())
+    assert (result.kind, result.nodes) == ("semidefinite", list(range(100, 200)))
 
 
 def test_singular_parts_found_in_both_ways_are_all_named():
-    assert judged(sp.block_diag([P3, grid(9, 9), equicorrelated(1.0)]))[0].nodes == [0, 1, 2, 84, 85, 86]
+    assert checked_definiteness(sp.block_diag([P3, grid(9, 9), equicorrelated(1.0)]))[0].nodes == [0, 1, 2, 84, 85, 86]
 
 
 @given(seeds, st.sampled_from([0.0, 0.02, 0.5]), st.sampled_from([0.0, 0.03]), st.booleans(), st.booleans())
-def test_verdicts_agree_with_eigenvalues_in_any_units(seed, anchors, deficits, signs, rescale):
+def test_the_kinds_agree_with_eigenvalues_in_any_units(seed, anchors, deficits, signs, rescale):
     rng, n = np.random.default_rng(seed), 90
     upper = np.triu(rng.uniform(0.5, 2, (n, n)) * (rng.random((n, n)) < rng.uniform(0.02, 0.1)), 1)
     upper *= rng.choice([-1, 1], (n, n)) if signs else -1
@@ -82,14 +82,14 @@ def test_verdicts_agree_with_eigenvalues_in_any_units(seed, anchors, deficits, s
     least = np.linalg.eigvalsh(J)[0]
     units = 10 ** rng.uniform(-6, 6, n) if rescale else np.ones(n)
     expected = "definite" if least > 1e-9 else "indefinite" if least < -1e-9 else "semidefinite"
-    assert judged(J * np.outer(units, units))[0].kind == expected
+    assert checked_definiteness(J * np.outer(units, units))[0].kind == expected
 
 
 def test_the_text_is_that_of_the_engines_error():
     field = sg.Potentials(list("abcd")).add_differences(["a", "c"], ["b", "d"]).add_nodes(["a"], 1.0).build()
     with pytest.raises(sg.NotPositiveDefiniteError) as caught:
         field.mean()
-    verdict = sg.graph.definiteness(field)
-    assert (str(verdict), verdict.nodes) == (str(caught.value), ["c", "d"])
-    assert "nodes 'c' and 'd' are joined to each other but anchored by nothing" in str(verdict)
+    result = sg.graph.definiteness(field)
+    assert (str(result), result.nodes) == (str(caught.value), ["c", "d"])
+    assert "nodes 'c' and 'd' are joined to each other but anchored by nothing" in str(result)
     assert "positive definite" in str(sg.graph.definiteness(field.observe([0.0], at=["d"], noise_variance=1)))

@@ -12,7 +12,7 @@ from formulaic.transforms.contrasts import Contrasts, CustomContrasts
 from ..._base.labels import describe
 from ..._base.warn import warn_ambiguous
 from ..._tables.levels import distinct_values, level_codes
-from ..._tables.readings import Number, other_meaning, reading_of, unseen
+from ..._tables.readings import Number, other_meaning, reading_of, unseen_level_error
 from ..._tables.table import rows_named
 from ..._tables.widening import widened
 from ...errors import InvalidInputError
@@ -118,7 +118,7 @@ class Variable:
         levels = self._levels.tolist()
         codes = level_codes(column, levels)
         if (codes < 0).any():
-            raise unseen(f"The term {self.name!r}", column, codes < 0, levels)
+            raise unseen_level_error(f"The term {self.name!r}", column, codes < 0, levels)
         factor = pd.Series(pd.Categorical.from_codes(codes, self._levels))
         if isinstance(found, Declared):
             return C(factor, found.contrasts, spans_intercept=found.spans_intercept)
