@@ -20,6 +20,16 @@ def threads(count: int) -> Iterator[None]:
     The default is ``OMP_NUM_THREADS`` if that is set, and otherwise the cores that the process may use.
     Results are the same, bit for bit, for every count.
 
+    Parameters
+    ----------
+    count : int
+        The most threads to use, at least 1.
+
+    Yields
+    ------
+    None
+        The limit holds until the block ends.
+
     Examples
     --------
     >>> import sparsegmrf as sg

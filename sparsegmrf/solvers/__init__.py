@@ -1,4 +1,7 @@
-"""Solvers: matrices in, arrays out. They know nothing of labels."""
+"""Solvers for sparse symmetric positive definite matrices.
+
+They take matrices and give arrays, and know nothing of labels.
+"""
 
 from .cholmod_backend import Cholmod, cholmod
 from .interface import Factor, Solver

@@ -16,7 +16,7 @@ from threadpoolctl import ThreadpoolController
 
 from .._base.arrays import Floats
 from .._base.extras import import_extra
-from .._base.matrix import Symmetric, as_symmetric
+from .._base.matrix import MatrixLike, Symmetric, as_symmetric
 from .._runtime.blas_threads import blas_threads, find_libraries_again, single_threaded_blas
 from .._runtime.locks import Once, SharedLock
 from .._runtime.threads import thread_count
@@ -32,7 +32,20 @@ _LEAST_RCOND_PER_NODE = 2 * np.finfo(float).eps
 
 
 class Cholmod(Solver):
-    """CHOLMOD as a field's solver, with its settings. `cholmod` describes them."""
+    """CHOLMOD's supernodal Cholesky factorisation as a field's solver.
+
+    It answers every query exactly. The variances come from our selected inverse, on a copy of CHOLMOD's factor.
+
+    Parameters
+    ----------
+    ordering : {"auto", "amd", "metis", "nesdis", "natural"}
+        One of CHOLMOD's own fill-reducing orderings. "auto" is its default strategy.
+
+    Raises
+    ------
+    MissingExtraError
+        If scikit-sparse, which the extra `cholmod` brings, is not installed.
+    """
 
     is_direct_method = True
     _takes_symmetric = True
@@ -46,10 +59,10 @@ class Cholmod(Solver):
     def __repr__(self) -> str:
         return f"Cholmod(ordering={self.ordering!r})"
 
-    def analyze(self, J: Any) -> Analysis:
+    def analyze(self, J: MatrixLike) -> Analysis:
         return _Analysis(as_symmetric(J), self.ordering)
 
-    def factor(self, J: Any) -> CholeskyFactor:
+    def factor(self, J: MatrixLike) -> CholeskyFactor:
         matrix = as_symmetric(J)
         return self.analyze(matrix).factor(matrix)
 
@@ -57,14 +70,29 @@ class Cholmod(Solver):
         return {"ordering": self.ordering}
 
 
-def cholmod(J: Any, ordering: str = "auto") -> CholeskyFactor:
-    """Factor J with CHOLMOD. The result has the interface of `cholesky`'s. It needs the extra `cholmod`.
+def cholmod(J: MatrixLike, ordering: str = "auto") -> CholeskyFactor:
+    """Factor a sparse symmetric positive definite matrix with CHOLMOD.
 
     Parameters
     ----------
     J : sparse matrix or array_like, shape (n, n)
+        Symmetric and positive definite, with both triangles. Stored zeros count as part of the pattern.
     ordering : {"auto", "amd", "metis", "nesdis", "natural"}
-        CHOLMOD's own. "auto" is its default strategy.
+        One of CHOLMOD's own fill-reducing orderings. "auto" is its default strategy.
+
+    Returns
+    -------
+    CholeskyFactor
+        The factorisation, with the same methods as that of `cholesky`.
+
+    Raises
+    ------
+    MissingExtraError
+        If scikit-sparse, which the extra `cholmod` brings, is not installed.
+    NotPositiveDefiniteError
+        If J is indefinite, or singular to working precision. The error holds a witness.
+    TooLargeError
+        If the factor can't fit in memory. It is raised before the factor is allocated.
     """
     return Cholmod(ordering).factor(J)
 

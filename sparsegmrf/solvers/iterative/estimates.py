@@ -14,11 +14,16 @@ from .functions import Scaled, log_form
 
 
 class Estimate(NamedTuple):
-    """A Monte Carlo estimate. Four times the samples halve its error.
+    """A Monte Carlo estimate, with its standard error.
+
+    Four times the samples halve the error.
 
     Attributes
     ----------
-    value, standard_error : float, or ndarray of shape (n,)
+    value : float, or ndarray of shape (n,)
+        The estimate: one number for a log determinant, and one for each node for the variances.
+    standard_error : float, or ndarray of shape (n,)
+        The estimated standard deviation of `value`.
     """
 
     value: Any

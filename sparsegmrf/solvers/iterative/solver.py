@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from ..._base.arrays import Floats, as_columns, as_count
-from ..._base.matrix import Symmetric, as_symmetric
+from ..._base.matrix import MatrixLike, Symmetric, as_symmetric
 from ..._runtime.memory import require_memory
 from ...errors import InvalidInputError
 from ..definiteness import probe
@@ -45,7 +45,7 @@ class Iterative(Solver):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self._arguments().items())})"
 
-    def factor(self, J: Any) -> Factor:
+    def factor(self, J: MatrixLike) -> Factor:
         return self._factor_with(as_symmetric(J), None)
 
 

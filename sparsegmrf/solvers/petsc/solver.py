@@ -22,7 +22,9 @@ _CHOICES = {"method": ("cg", "mumps"), "preconditioner": ("auto", "hypre", "gamg
 
 
 class Petsc(Iterative):
-    """PETSc's solvers, for `GMRF.from_local_rows` under MPI or for a field in one process. It needs the extra `petsc`.
+    """PETSc's solvers, for `GMRF.from_local_rows` under MPI or for a field in one process.
+
+    They need the extra `petsc`.
 
     Parameters
     ----------
@@ -31,8 +33,10 @@ class Petsc(Iterative):
         it gives the log determinant, and it tells definiteness by the inertia.
     preconditioner : {"auto", "hypre", "gamg", "jacobi"}
         For conjugate gradients. "auto" is hypre's multigrid where PETSc has it, and otherwise PETSc's own.
-    tol, max_iter
-        As for `ConjugateGradient`.
+    tol : float
+        The tolerance of the stopping rule, as for `ConjugateGradient`.
+    max_iter : int, optional
+        The most iterations. The default is 10 n, but at least 2,000 and at most 100,000.
     options : mapping, optional
         PETSc's own, such as ``{"pc_hypre_boomeramg_strong_threshold": 0.5}``. Those on the command line or in
         ``PETSC_OPTIONS`` come before these.

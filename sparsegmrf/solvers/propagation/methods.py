@@ -112,8 +112,8 @@ class Method(ABC):
             cause = str(error)
         # Where J is singular or indefinite, the iterate tends to run off along a witness.
         largest = np.abs(correction).max()
-        if 0 < largest < np.inf and (error := definiteness_error_along(self.matrix, correction / largest)):
-            raise error
+        if 0 < largest < np.inf and (not_definite := definiteness_error_along(self.matrix, correction / largest)):
+            raise not_definite
         raise ConvergenceError(
             f"Belief propagation ({self.name}) stopped at residual {history[-1]:.3g}, with tol={self.settings.tol:g}, "
             f"after {len(history) - 1} iterations: {cause}",

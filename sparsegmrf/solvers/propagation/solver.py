@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 
 from ..._base.arrays import Floats, Integers, as_columns, as_count, as_vector, read_only
 from ..._base.indexes import require_same_rows
-from ..._base.labels import as_labels
-from ..._base.matrix import Symmetric
+from ..._base.labels import Nodes, as_labels
+from ..._base.matrix import MatrixLike, Symmetric
 from ..._native.symmetry import checked_symmetric
 from ...errors import InvalidInputError, UnsupportedQueryError
 from ..definiteness import probe
@@ -25,11 +25,12 @@ from .settings import Settings
 
 @dataclass(frozen=True, eq=False, repr=False)
 class BeliefPropagationResult:
-    """What `belief_propagation` returns. Its arrays are read-only.
+    """The result of `belief_propagation`, whose arrays are read-only.
 
     Attributes
     ----------
     mean : ndarray, shape (n,)
+        The solution of J mean = h.
     var : ndarray, shape (n,), or None
         Approximate unless `exact_variances`. None where J's own precision messages don't settle.
     exact_variances : bool
@@ -39,12 +40,15 @@ class BeliefPropagationResult:
     method : str
         "two-pass", "accelerated", "loaded" or a plain schedule's name, followed by " with feedback" if used.
     iterations : int
+        How many iterations ran.
     residual : float
         ‖J mean − h‖ / ‖h‖, computed afresh from `mean`. For h = 0 it is absolute.
     history : ndarray, shape (iterations + 1,)
         The residual at the start and after each iteration.
-    feedback, feedback_var : ndarray, shape (k,)
-        The feedback nodes, and their variances, which are exact even where `var` is None.
+    feedback : ndarray, shape (k,)
+        The positions of the feedback nodes.
+    feedback_var : ndarray, shape (k,)
+        Their variances, which are exact even where `var` is None.
     """
 
     mean: Floats
@@ -68,13 +72,13 @@ class BeliefPropagationResult:
 
 
 def belief_propagation(
-    J: Any,
+    J: MatrixLike,
     h: ArrayLike,
     tol: float = 1e-8,
     max_iter: int | None = None,
     schedule: str = "auto",
     damping: float = 0.0,
-    feedback: Any = None,
+    feedback: Nodes | None = None,
     start: BeliefPropagationResult | ArrayLike | None = None,
     *,
     callback: Callable[[int, float], object] | None = None,
@@ -87,7 +91,9 @@ def belief_propagation(
     Parameters
     ----------
     J : sparse matrix or array_like, shape (n, n)
+        The precision matrix, symmetric and positive definite.
     h : array_like, shape (n,)
+        The potential vector.
     tol : float
         For the true relative residual ‖J mean − h‖ / ‖h‖, and for each row's residual against that row's own size.
         The iteration also goes on until the estimated relative error is below 100 · tol, if rounding allows that.
@@ -109,6 +115,11 @@ def belief_propagation(
         Called with the iteration's number and its residual.
     progress : bool
         Show a progress bar on standard error.
+
+    Returns
+    -------
+    BeliefPropagationResult
+        The mean and the variances, with the method that ran and the history of its residual.
 
     Raises
     ------
@@ -164,11 +175,28 @@ def belief_propagation(
 
 
 class BeliefPropagation(Solver):
-    """Belief propagation as a field's solver. The settings are those of `belief_propagation`.
+    """Gaussian belief propagation as a field's solver.
 
-    On a field, `feedback` takes labels. The field gives means and covariance blocks to `tol`. It gives
-    variances, the log determinant and draws only where they are exact: on a forest, or with feedback nodes
-    that cut every cycle.
+    The field gives means and covariance blocks to `tol`. It gives variances, the log determinant and draws only where
+    they are exact: on a forest, or with feedback nodes that cut every cycle. `belief_propagation` describes the
+    settings in full.
+
+    Parameters
+    ----------
+    tol : float
+        The tolerance of the stopping rule.
+    max_iter : int, optional
+        The most iterations for one right-hand side.
+    schedule : {"auto", "sequential", "synchronous", "residual"}
+        The order of the messages. Only "auto" converges for every positive definite J.
+    damping : float in [0, 1)
+        The share of its old value that a message keeps.
+    feedback : sequence of labels, or int, optional
+        The feedback nodes, or the most to choose.
+    callback : callable, optional
+        Called with each iteration's number and residual.
+    progress : bool
+        Whether to show a progress bar on standard error.
 
     Examples
     --------
@@ -187,7 +215,7 @@ class BeliefPropagation(Solver):
         max_iter: int | None = None,
         schedule: str = "auto",
         damping: float = 0.0,
-        feedback: Any = None,
+        feedback: Nodes | None = None,
         *,
         callback: Callable[[int, float], object] | None = None,
         progress: bool = False,
@@ -195,7 +223,7 @@ class BeliefPropagation(Solver):
         self._settings = Settings(tol, max_iter, schedule, damping, callback, progress)
         self._feedback = _checked_feedback(feedback, lambda nodes, *_, **__: copy(nodes))
 
-    def factor(self, J: Any) -> Factor:
+    def factor(self, J: MatrixLike) -> Factor:
         matrix = checked_symmetric(J)
         feedback = _checked_feedback(self._feedback, as_labels(matrix.n).positions)
         return _Propagation(_prepare(matrix, self._settings, feedback, None)[0])

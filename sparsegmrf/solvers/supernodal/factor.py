@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from ..._base.arrays import EPSILON, Floats, Integers, as_columns, as_count, read_only
-from ..._base.matrix import Symmetric, adopt, as_finite_csr
+from ..._base.matrix import MatrixLike, Symmetric, adopt, as_finite_csr
 from ..._native.graphs import graph_of
 from ..._native.symmetry import checked_symmetric, embedded, mirror_of, plain_values, symmetrised
 from ..._runtime.accuracy import warn_if_inaccurate
@@ -32,10 +32,24 @@ _SWEEP_WIDTH = 64
 
 
 class Analysis:
-    """The ordering and the symbolic factorisation of a pattern. `analyze` makes one.
+    """The ordering and the symbolic factorisation of a pattern.
+
+    `analyze` makes one, and has an example. Any number of factors may share it.
+
+    Parameters
+    ----------
+    J : sparse matrix or array_like, shape (n, n)
+        Symmetric, with both triangles. Stored zeros count as part of the pattern.
+    ordering : {"auto", "amd", "dissection", "metis", "natural"} or array_like
+        The fill-reducing ordering, or a permutation of range(n). "auto" takes the one with the least predicted
+        time, the ordering's own included. It, "amd", "dissection" and "metis" put dense rows last.
+    uses : int
+        How many factorisations will follow. The more there are, the longer "auto" looks for a small factor.
 
     Attributes
     ----------
+    shape : tuple of int
+        J's shape, (n, n).
     nnz : int
         The entries of L, with its diagonal.
     flops : float
@@ -46,7 +60,7 @@ class Analysis:
         The ordering that was used: "amd", "dissection", "metis", "natural" or "given".
     """
 
-    def __init__(self, J: Any, ordering: Ordering = "auto", *, uses: int = 1) -> None:
+    def __init__(self, J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1) -> None:
         matrix = checked_symmetric(J)
         self._pattern = matrix.with_data(np.empty(0))
         self.ordering, tree = order(matrix, ordering, as_count(uses, "uses", least=1))
@@ -69,10 +83,27 @@ class Analysis:
         """The p for which J[p][:, p] = L Lᵀ."""
         return read_only(self._permutation.astype(np.int64))
 
-    def factor(self, J: Any) -> "CholeskyFactor":
-        """Factor a matrix that has the analysed pattern, or a part of it.
+    def factor(self, J: MatrixLike) -> "CholeskyFactor":
+        """Factor a matrix that has the analysed pattern, at a cost of `flops`.
 
-        Raises `NotPositiveDefiniteError`, or `TooLargeError` before allocating a factor that can't fit.
+        Parameters
+        ----------
+        J : sparse matrix or array_like, shape (n, n)
+            Symmetric and positive definite, with the analysed pattern or a part of it.
+
+        Returns
+        -------
+        CholeskyFactor
+            A new factor, which shares this analysis.
+
+        Raises
+        ------
+        InvalidInputError
+            If J is not symmetric and finite, or has an entry outside the analysed pattern.
+        NotPositiveDefiniteError
+            If J is indefinite, or singular to working precision. The error holds a witness.
+        TooLargeError
+            If the factor can't fit in memory. It is raised before the factor is allocated.
         """
         return CholeskyFactor(self, J)
 
@@ -80,7 +111,7 @@ class Analysis:
     def _mirror(self) -> Integers:
         return mirror_of(self._pattern)
 
-    def _check(self, J: Any) -> Symmetric:
+    def _check(self, J: MatrixLike) -> Symmetric:
         if isinstance(J, Symmetric) and J.indices is self._pattern.indices and J.indptr is self._pattern.indptr:
             return J
         given = plain_values(J, self._pattern)
@@ -106,17 +137,36 @@ class Analysis:
 
 
 class CholeskyFactor(Factor):
-    """The factorisation J[p][:, p] = L Lᵀ. `cholesky`, `cholmod` and `Analysis.factor` make one.
+    """The sparse Cholesky factorisation J[p][:, p] = L Lᵀ.
 
-    Arguments and results are in the caller's order; only `L` is permuted. A factor pickles, survives
-    `fork`, and may be used from several threads at once.
+    `cholesky`, `cholmod` and `Analysis.factor` make one. Arguments and results are in the caller's order, and only `L`
+    is permuted. A factor pickles, survives `fork`, and may be used from several threads at once.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        The ordering and the symbolic factorisation.
+    J : sparse matrix or array_like, shape (n, n)
+        Symmetric and positive definite, with the analysed pattern or a part of it.
 
     Attributes
     ----------
     analysis : Analysis
+        The analysis that the factor was made with.
+
+    Examples
+    --------
+    >>> import sparsegmrf as sg
+    >>> factor = sg.solvers.cholesky([[4, 2], [2, 2]], "natural")
+    >>> factor.L.toarray()
+    array([[2., 0.],
+           [1., 1.]])
+    >>> factor.refactor([[1, 0], [0, 4]])
+    >>> factor.solve([1, 1])
+    array([1.  , 0.25])
     """
 
-    def __init__(self, analysis: Analysis, J: Any) -> None:
+    def __init__(self, analysis: Analysis, J: MatrixLike) -> None:
         super().__init__(analysis.shape[0])
         matrix = analysis._check(J)
         self.analysis = analysis
@@ -132,11 +182,23 @@ class CholeskyFactor(Factor):
         with self._lock.reading():
             return vars(self) | {"_decomposition": self._decomposition.copy()}
 
-    def refactor(self, J: Any) -> None:
-        """Factor another matrix in place. It must have the analysed pattern, or a part of it.
+    def refactor(self, J: MatrixLike) -> None:
+        """Factor another matrix in place, without a new analysis or new memory for L.
 
-        Bad input leaves the factor as it was. If J isn't positive definite, or the call is interrupted,
-        every query raises until a `refactor` succeeds.
+        Bad input leaves the factor as it was. If J isn't positive definite, or the call is interrupted, every query
+        raises until a `refactor` succeeds.
+
+        Parameters
+        ----------
+        J : sparse matrix or array_like, shape (n, n)
+            Symmetric and positive definite, with the analysed pattern or a part of it.
+
+        Raises
+        ------
+        InvalidInputError
+            If J is not symmetric and finite, or has an entry outside the analysed pattern.
+        NotPositiveDefiniteError
+            If J is indefinite, or singular to working precision. The error holds a witness.
         """
         matrix = self.analysis._check(J)
         with self._lock.writing():
@@ -158,41 +220,102 @@ class CholeskyFactor(Factor):
             return self._decomposition.supernodal().lower(self.permutation)
 
     def solve(self, b: ArrayLike) -> Floats:
-        """J⁻¹b, for b of shape (n,) or (n, k). It costs 4 · nnz(L) flops for each column."""
+        """Solve Jx = b, at a cost of 4 · nnz(L) flops for each column.
+
+        Parameters
+        ----------
+        b : array_like, shape (n,) or (n, k)
+            One right-hand side, or one in each column.
+
+        Returns
+        -------
+        ndarray
+            J⁻¹b, in the shape of b.
+        """
         return self._sweep(as_columns(b, self.shape[0], "b"), lower=True)
 
     def color(self, z: ArrayLike) -> Floats:
-        """Turn white noise of shape (n,) or (n, k) into draws from N(0, J⁻¹): x[p] = L⁻ᵀ z[p]."""
+        """Turn white noise into draws from N(0, J⁻¹), at half the cost of a solve.
+
+        Parameters
+        ----------
+        z : array_like, shape (n,) or (n, k)
+            Independent standard normal numbers, with a column for each draw.
+
+        Returns
+        -------
+        ndarray
+            The x with x[p] = L⁻ᵀ z[p], in the shape of z.
+        """
         return self._sweep(as_columns(z, self.shape[0], "z"), lower=False)
 
     def whiten(self, x: ArrayLike) -> Floats:
-        """The inverse of `color`: z[p] = Lᵀ x[p], so that zᵀz = xᵀJx."""
+        """Turn draws from N(0, J⁻¹) back into white noise, which undoes `color`.
+
+        Parameters
+        ----------
+        x : array_like, shape (n,) or (n, k)
+            One vector, or one in each column.
+
+        Returns
+        -------
+        ndarray
+            The z with z[p] = Lᵀ x[p], so that zᵀz = xᵀJx, in the shape of x.
+        """
         columns = as_columns(x, self.shape[0], "x")
         with self._reading():
             return self._decomposition.supernodal().multiply_upper(columns)
 
     def logdet(self) -> float:
-        """ln det J."""
+        """Compute the log determinant from L's diagonal.
+
+        Returns
+        -------
+        float
+            The value of ln det J = 2 Σ ln Lᵢᵢ.
+        """
         with self._reading():
             return 2 * float(np.log(self._decomposition.pivots()).sum())
 
     def inverse_diagonal(self) -> Floats:
-        """The diagonal of J⁻¹, shape (n,). It costs about two factorisations."""
+        """Compute the marginal variances, at the cost of about two factorisations.
+
+        Returns
+        -------
+        ndarray, shape (n,)
+            The diagonal of J⁻¹.
+        """
         with self._reading() as matrix:
             self._warn_of_inflation(matrix, diagonal := self._decomposition.variances())
         return diagonal
 
     def selected_inverse(self) -> sp.csr_array:
-        """J⁻¹ on the analysed pattern, in both triangles. It costs about two factorisations."""
+        """Compute J⁻¹ on the analysed pattern, at the cost of about two factorisations.
+
+        Returns
+        -------
+        scipy.sparse.csr_array, shape (n, n)
+            The entries of J⁻¹ on the pattern, in both triangles, from Takahashi's recurrence.
+        """
         pattern = self.analysis._pattern
         arrays = self._analysed_covariances(), pattern.indices.copy(), pattern.indptr.copy()
         return sp.csr_array(arrays, shape=self.shape)
 
-    def linear_var(self, A: Any) -> Floats:
-        """diag(A J⁻¹ Aᵀ), for A of shape (m, n).
+    def linear_var(self, A: MatrixLike) -> Floats:
+        """Compute the variances of linear combinations of the nodes.
 
         Rows on a few neighbouring nodes share one selected inverse. Any other row costs at most half a solve, and
         many short ones share half a solve for each level of the elimination tree.
+
+        Parameters
+        ----------
+        A : sparse matrix or array_like, shape (m, n)
+            The weights of one combination in each row.
+
+        Returns
+        -------
+        ndarray, shape (m,)
+            The diagonal of A J⁻¹ Aᵀ.
         """
         rows = as_finite_csr(A, "A", self.shape[0])
         with self._reading() as matrix:
@@ -262,7 +385,15 @@ class CholeskyFactor(Factor):
 
 
 class Cholesky(Solver):
-    """The supernodal Cholesky solver, with its settings. `analyze` describes the orderings.
+    """The supernodal Cholesky factorisation as a field's solver.
+
+    Parameters
+    ----------
+    ordering : {"auto", "amd", "dissection", "metis", "natural"} or array_like
+        The fill-reducing ordering, or a permutation of range(n). "auto" takes the one with the least predicted
+        time, the ordering's own included. It, "amd", "dissection" and "metis" put dense rows last.
+    uses : int
+        How many factorisations will follow. The more there are, the longer "auto" looks for a small factor.
 
     Examples
     --------
@@ -281,10 +412,10 @@ class Cholesky(Solver):
     def __repr__(self) -> str:
         return f"Cholesky(ordering={self.ordering!r}, uses={self.uses})"
 
-    def analyze(self, J: Any) -> Analysis:
+    def analyze(self, J: MatrixLike) -> Analysis:
         return Analysis(J, self.ordering, uses=self.uses)
 
-    def factor(self, J: Any) -> CholeskyFactor:
+    def factor(self, J: MatrixLike) -> CholeskyFactor:
         matrix = checked_symmetric(J)
         return self.analyze(matrix).factor(matrix)
 
@@ -298,18 +429,23 @@ class Cholesky(Solver):
         return Cholesky(np.argsort(position[kept]))
 
 
-def analyze(J: Any, ordering: Ordering = "auto", *, uses: int = 1) -> Analysis:
+def analyze(J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1) -> Analysis:
     """Order J's pattern and work out the size and the cost of its factor, without making it.
 
     Parameters
     ----------
     J : sparse matrix or array_like, shape (n, n)
         Symmetric, with both triangles. Stored zeros count as part of the pattern.
-    ordering : {"auto", "amd", "dissection", "metis", "natural"} or a permutation of range(n)
-        "auto" takes the one with the least predicted time, the ordering's own included. It, "amd",
-        "dissection" and "metis" put dense rows last.
+    ordering : {"auto", "amd", "dissection", "metis", "natural"} or array_like
+        The fill-reducing ordering, or a permutation of range(n). "auto" takes the one with the least predicted
+        time, the ordering's own included. It, "amd", "dissection" and "metis" put dense rows last.
     uses : int
         How many factorisations will follow. The more there are, the longer "auto" looks for a small factor.
+
+    Returns
+    -------
+    Analysis
+        The symbolic factorisation, whose `factor` method serves every matrix with this pattern.
 
     Examples
     --------
@@ -323,10 +459,30 @@ def analyze(J: Any, ordering: Ordering = "auto", *, uses: int = 1) -> Analysis:
     return Analysis(J, ordering, uses=uses)
 
 
-def cholesky(J: Any, ordering: Ordering = "auto", *, uses: int = 1) -> CholeskyFactor:
-    """Analyse and factor a symmetric positive definite J. The arguments are those of `analyze`.
+def cholesky(J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1) -> CholeskyFactor:
+    """Analyse and factor a sparse symmetric positive definite matrix.
 
-    Raises `NotPositiveDefiniteError`, or `TooLargeError` before allocating a factor that can't fit.
+    Parameters
+    ----------
+    J : sparse matrix or array_like, shape (n, n)
+        Symmetric and positive definite, with both triangles. Stored zeros count as part of the pattern.
+    ordering : {"auto", "amd", "dissection", "metis", "natural"} or array_like
+        The fill-reducing ordering, or a permutation of range(n). "auto" takes the one with the least predicted
+        time, the ordering's own included. It, "amd", "dissection" and "metis" put dense rows last.
+    uses : int
+        How many factorisations will follow. The more there are, the longer "auto" looks for a small factor.
+
+    Returns
+    -------
+    CholeskyFactor
+        The factorisation J[p][:, p] = L Lᵀ.
+
+    Raises
+    ------
+    NotPositiveDefiniteError
+        If J is indefinite, or singular to working precision. The error holds a witness.
+    TooLargeError
+        If the factor can't fit in memory. It is raised before the factor is allocated.
 
     Examples
     --------
