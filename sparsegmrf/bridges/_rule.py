@@ -22,6 +22,7 @@ from ..gmrf.observations import LOG_TWO_PI
 from ..gmrf.precision import Precision
 from ..models import Model
 from ..models.hyperparameter import Values
+from ..models.pattern import PrecisionOverflowError
 from ..solvers.choice import as_solver
 from ..solvers.interface import Solver
 
@@ -110,19 +111,24 @@ def model_logpdf(model: Model, given: Values, x: Floats) -> tuple[float, Floats,
             values = model._checked(given)
         except InvalidInputError:
             return rejected
-        if not (np.isfinite(entries := model._entries(values)).all() and np.isfinite(x).all()):
+        try:
+            precision = model._precision(values)
+        except PrecisionOverflowError:
             return rejected
-        precision = model._template().with_matrix(model._pattern.with_data(entries))
+        if not np.isfinite(x).all():
+            return rejected
         if precision.subspace and not precision.subspace.contains(x[None], precision.spread())[0]:
             return rejected
         try:
-            (volume, rank), slopes = model._measured(values)
+            determinant = model.log_determinant(**values)
         except NotPositiveDefiniteError:
             return rejected
         pull = precision.matrix.csr() @ x
-        direct = model._slopes(values, add_outer(precision.matrix, np.zeros(len(entries)), x, x), given)
-        gradient = {name: 0.5 * (slope - direct[name]) for name, slope in slopes(given).items()}
-        return 0.5 * (volume - rank * LOG_TWO_PI - (x * pull).sum()), -pull, gradient
+        outer = add_outer(precision.matrix, np.zeros(model._pattern.size), x, x)
+        direct = model.precision_gradient(model._pattern.filled(outer), given, **values)
+        through_determinant = determinant.gradient(given)
+        gradient = {name: 0.5 * (through_determinant[name] - direct[name]) for name in given}
+        return 0.5 * (determinant.value - determinant.rank * LOG_TWO_PI - (x * pull).sum()), -pull, gradient
 
 
 def _lopsided(pattern: Prepared, values: Floats) -> int | None:

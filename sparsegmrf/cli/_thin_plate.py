@@ -43,10 +43,10 @@ class Surface(NamedTuple):
 
 
 def fit_plate(data: Floats, show: Callable[[str], None]) -> Surface:
-    """`data` has NaN in its gaps."""
+    """Fit the plate by empirical Bayes to `data`, which has NaN in its gaps. `show` reports the progress."""
     seen = ~np.isnan(data.ravel())
     basis = _planes(data.shape, seen)
-    # The plate is blind to planes and to units. Without them, the search is the same whatever they were.
+    # The plate ignores planes and units, so the search is the same for any of them once they are taken out.
     size = float(np.abs(data.ravel()[seen]).max()) or 1.0
     y = data.ravel() / size
     level = float(np.median(y[seen]))
@@ -99,6 +99,7 @@ class Evidence:
 
 
 def _best(evidence: Evidence, scan: Floats, show: Callable[[str], None]) -> float:
+    """The ln λ with the most evidence, from a coarse scan and then Brent's method."""
     tried: dict[float, float] = {}
 
     def loss(log_ratio: float) -> float:

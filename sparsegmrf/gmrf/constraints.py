@@ -34,7 +34,9 @@ def restricted(precision: Precision, is_free: NDArray[np.bool_], known: Floats) 
     if (subspace := precision.subspace) is None:
         return None
     try:
-        return subspace.restricted(np.flatnonzero(is_free), known, np.abs(known) + precision.spread() * ~is_free)
+        return subspace.restricted(
+            np.flatnonzero(is_free), known, np.abs(known) + precision.conditional_std() * ~is_free
+        )
     except Contradiction as error:
         nodes = _nodes(subspace.A, error.row, precision.labels)
         raise InvalidInputError(f"The values break the constraint on {nodes}, by {abs(error.gap):.3g}.") from None

@@ -374,7 +374,9 @@ class GMRF:
         require(np.isfinite(points), points, "x", "finite")
         result = self._form.log_density(points)
         if subspace := self._precision.subspace:
-            result = np.where(subspace.contains(np.atleast_2d(points), self._precision.spread()), result, -np.inf)
+            result = np.where(
+                subspace.contains(np.atleast_2d(points), self._precision.conditional_std()), result, -np.inf
+            )
         return result.item() if points.ndim == 1 else result
 
     def entropy(self) -> float:

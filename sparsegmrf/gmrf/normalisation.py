@@ -101,8 +101,6 @@ class Normalisation:
         logdet, rank = self._determinant.get(self.known or self._determinant_from_factor)
         return PseudoDeterminant(float(logdet), int(rank))
 
-    measure = logdet_and_rank
-
     def mode(self, h: Floats) -> Floats:
         """A point where exp(−½ xᵀJx + hᵀx) is greatest, up to a move along the null space."""
         anchored = self._anchored.get(self._anchor)

@@ -1,4 +1,4 @@
-"""A field's J together with its constraints and its solver, and what has been worked out about it so far."""
+"""A field's J together with its constraints and its solver, and the results that are cached for it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,12 +23,17 @@ from ..solvers.workspace import Workspace
 
 
 class Precision:
-    """Fields that differ only in h share one of these, and those that have one pattern share its analysis."""
+    """J, its constraints and its solver, with the factor, the variances and the log determinant once they are found.
+
+    Fields that differ only in h share one of these. Those with one pattern share its symbolic analysis.
+    """
 
     def __init__(
         self, matrix: Symmetric, labels: Labels, solver: Solver, analysis: Once[Factoring] | None = None
     ) -> None:
-        self.matrix, self.labels, self.solver = matrix, labels, solver
+        self.matrix = matrix
+        self.labels = labels
+        self.solver = solver
         self._analysis = analysis or Once()
         self.subspace: Subspace | None = None
         # Rows whose Gram matrix is a part of J, kept only for a solver that draws by perturbation.
@@ -41,6 +46,7 @@ class Precision:
 
     @property
     def dimension(self) -> int:
+        """The number of nodes, less the number of independent constraints."""
         return self.matrix.n - (self.subspace.count if self.subspace else 0)
 
     def with_matrix(self, matrix: Symmetric) -> "Precision":
@@ -48,7 +54,8 @@ class Precision:
         result = Precision(matrix, self.labels, self.solver)
         result.subspace = self.subspace
         if matrix.indices is self.matrix.indices:
-            result._analysis, result._partition = self._analysis, self._partition
+            result._analysis = self._analysis
+            result._partition = self._partition
         return result
 
     def within(self, subspace: Subspace | None) -> "Precision":
@@ -59,18 +66,24 @@ class Precision:
         return result
 
     def knowing(self, *terms: sp.csr_array | None) -> "Precision":
-        """Note these terms, on one that is new."""
+        """Record rows whose Gram matrix is a part of J, if the solver draws by perturbation, and return this object.
+
+        Call it only on a new object, before anything is factored.
+        """
         if self.solver._perturbs and (known := [rows for rows in terms if rows is not None]):
             self.terms = sp.vstack(known, format="csr")
         return self
 
     def factoring_in(self, workspace: Workspace) -> "Precision":
-        """Make the next factorisation in this workspace, on one that is new. It lasts until the next use."""
+        """Have the next factorisation made in this workspace, and return this object.
+
+        Call it only on a new object. The factor lasts until the workspace is used again.
+        """
         self._workspace = workspace
         return self
 
     def on_nodes(self, matrix: Symmetric, positions: Integers) -> "Precision":
-        """For a matrix on some of these nodes, without constraints."""
+        """The precision of a matrix on some of these nodes, with their labels and without constraints."""
         return Precision(matrix, self.labels.take(positions), self.solver._restricted(positions))
 
     def factor(self) -> Factor:
@@ -78,7 +91,7 @@ class Precision:
 
     def solve(self, b: Floats) -> Floats:
         factor = self.factor()
-        # An iterative solver may find out only now.
+        # An iterative solver may find out only now that J is not definite.
         with self.labelling():
             x = np.array(as_floats(factor.solve(b), "The solver's answer"))
         if x.shape != b.shape:
@@ -86,6 +99,7 @@ class Precision:
         return x
 
     def mode(self, h: Floats) -> Floats:
+        """The point that maximises −½ xᵀJx + hᵀx under the constraints."""
         if self.subspace is None:
             return self.solve(h.copy())
         x = self.subspace.Q.T @ self.subspace.offset
@@ -94,18 +108,19 @@ class Precision:
             x = x + self.solve(h - self.matrix.csr() @ x)
         return x
 
-    def spread(self) -> Floats:
+    def conditional_std(self) -> Floats:
         """Each node's standard deviation given the others, or 0 where there is none: a scale for tolerances."""
         diagonal = self.matrix.diagonal()
         return 1 / np.sqrt(np.where(diagonal > 0, diagonal, np.inf))
 
     def covariance_columns(self, positions: Integers) -> Floats:
+        """These columns of Σ, at one solve each."""
         units = np.zeros((self.matrix.n, len(positions)))
         units[positions, np.arange(len(positions))] = 1.0
         return self.solve(units)
 
     def exact(self) -> "Precision":
-        """This, or the same J with a solver whose answers are right to rounding."""
+        """This object if its solver is direct, and otherwise the same J with a direct solver."""
         return self if self.solver.is_direct_method else Precision(self.matrix, self.labels, Automatic())
 
     def linear_variances(self, A: sp.csr_array) -> Floats:
@@ -124,11 +139,14 @@ class Precision:
         return self._logdet.get(lambda: float(self.factor().logdet()))
 
     def estimate(self, estimator: Estimator, samples: int, rng: Seed) -> Estimate:
-        count, generator, factor = as_count(samples, "samples", least=2), as_generator(rng), self.factor()
+        count = as_count(samples, "samples", least=2)
+        generator = as_generator(rng)
+        factor = self.factor()
         with self.labelling():
             return estimator(factor, self.matrix, count, generator)
 
     def labelled(self, error: NotPositiveDefiniteError) -> NotPositiveDefiniteError:
+        """The same error, with the nodes' labels in place of their positions."""
         return not_positive_definite(self.matrix, error.kind, error.witness, self.labels.at)
 
     def _make_factor(self) -> Factor:
@@ -153,6 +171,7 @@ class Precision:
 
     @contextmanager
     def labelling(self) -> Iterator[None]:
+        """Within the block, an error that says that J is not definite names the nodes by label."""
         try:
             yield
         except NotPositiveDefiniteError as error:
