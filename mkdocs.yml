@@ -3,19 +3,40 @@ strict: true
 theme:
   name: readthedocs
   highlightjs: false
+  navigation_depth: 2
+extra_css: [style.css]
 validation:
   omitted_files: warn
   anchors: warn
   unrecognized_links: warn
 nav:
-  - index.md
-  - Fields: [guide.md, graph.md, saved-fields.md]
-  - Spatial models: [models.md, domains.md, fitting.md, tables.md, plots.md]
-  - networks.md
-  - Solvers: [large-fields.md, solvers.md, belief-propagation.md, performance.md]
-  - Other tools: [files.md, command-line.md, bridges.md, from-r-inla.md, from-scikit-sparse.md]
-  - api.md
+  - Start here: index.md
+  - Tutorials:
+      - tutorials/first-field.md
+      - tutorials/disease-map.md
+      - tutorials/kriging.md
+      - tutorials/bayesian-network.md
+      - tutorials/own-model.md
+      - tutorials/gallery.md
+  - Guides to fields: [guide.md, graph.md, saved-fields.md]
+  - Guides to models: [models.md, domains.md, fitting.md, tables.md, networks.md, plots.md]
+  - Guides to solvers: [large-fields.md, solvers.md, belief-propagation.md, performance.md]
+  - Guides to other tools: [files.md, command-line.md, bridges.md, from-r-inla.md, from-scikit-sparse.md]
+  - Reference:
+      - reference/index.md
+      - reference/sparsegmrf.md
+      - reference/models.md
+      - reference/inference.md
+      - reference/networks.md
+      - reference/solvers.md
+      - reference/graph.md
+      - reference/io.md
+      - reference/plot.md
+      - reference/bridges.md
   - Development: [architecture.md, CONTRIBUTING.md]
+markdown_extensions:
+  - pymdownx.highlight: {noclasses: true, pygments_lang_class: true}
+  - pymdownx.superfences
 plugins:
   - search
   - mkdocstrings:
@@ -24,11 +45,12 @@ plugins:
           paths: [.]
           options:
             docstring_style: numpy
-            docstring_options: {warnings: false}
-            filters: ["!^_"]
+            docstring_section_style: list
+            extensions: [griffe_inherited_docstrings]
+            filters: public
             heading_level: 2
-            inherited_members: false
+            inherited_members: true
             merge_init_into_class: true
-            show_bases: false
-            show_root_heading: true
+            separate_signature: true
+            show_root_toc_entry: false
             show_source: false

@@ -1,9 +1,7 @@
 """Belief propagation on a frustrated grid, as its couplings grow from weak to the limit of definiteness.
 
-Run: python examples/frustrated_grid.py [picture.png]. It needs the extra `plot`.
+It needs the extra `plot`, and writes frustrated_grid.png.
 """
-
-import sys
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,11 +10,14 @@ from scipy.sparse.linalg import eigsh
 
 import sparsegmrf as sg
 
-SIDE, FEEDBACK = 30, 150
+SIDE = 30
+FEEDBACK = 150
 rng = np.random.default_rng(0)
 cells = np.arange(SIDE**2).reshape(SIDE, SIDE)
-u, v = np.r_[cells[:-1].ravel(), cells[:, :-1].ravel()], np.r_[cells[1:].ravel(), cells[:, 1:].ravel()]
-signs, h = rng.choice([-1.0, 1.0], len(u)), rng.standard_normal(SIDE**2)
+u = np.r_[cells[:-1].ravel(), cells[:, :-1].ravel()]
+v = np.r_[cells[1:].ravel(), cells[:, 1:].ravel()]
+signs = rng.choice([-1.0, 1.0], len(u))
+h = rng.standard_normal(SIDE**2)
 
 
 def field(coupling):
@@ -42,9 +43,10 @@ runs = {
     "plain sequential": {"schedule": "sequential"},
     f"{FEEDBACK} feedback nodes": {"feedback": FEEDBACK},
 }
-iterations, errors = ({name: np.full(len(radii), np.nan) for name in runs} for _ in range(2))
+iterations = {name: np.full(len(radii), np.nan) for name in runs}
+errors = {name: np.full(len(radii), np.nan) for name in runs}
 
-figure = Figure(figsize=(15, 4.5), layout="constrained")
+figure = Figure(figsize=(13, 4.2), layout="constrained")
 history_axes, iteration_axes, error_axes = figure.subplots(1, 3)
 print(f"J is definite up to walk radius {limit:.4f}.")
 for k, radius in enumerate(radii):
@@ -75,4 +77,4 @@ for axes in iteration_axes, error_axes:
     axes.set(xlabel="walk radius")
 for axes in figure.axes:
     axes.legend(fontsize="small")
-figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "frustrated_grid.png", dpi=100)
+figure.savefig("frustrated_grid.png", dpi=80)

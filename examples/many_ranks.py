@@ -23,12 +23,14 @@ prior = sg.models.Lattice(shape).local_field(precision=5.0)
 own = np.asarray(prior.labels)
 
 # Each rank would read its own part of the data. Here it makes them up.
-rng, (i, j, k) = np.random.default_rng(own[:1]), np.unravel_index(own, shape)
+rng = np.random.default_rng(own[:1])
+i, j, k = np.unravel_index(own, shape)
 truth = np.sin(i / 5) * np.cos(j / 7) + k / options.side
 y = np.where(rng.random(len(own)) < 0.05, truth + rng.normal(0, 0.1, len(own)), np.nan)
 
 posterior = prior.observe(y, noise_variance=0.01)
-mean, (variance, error) = posterior.mean(), posterior.estimate_var(samples=30, rng=0)
+mean = posterior.mean()
+variance, error = posterior.estimate_var(samples=30, rng=0)
 print(f"{posterior}: error {np.std(mean - truth):.3f}, variances to {np.mean(error / variance):.0%}")
 
 if options.output and (whole := posterior.gather([y, mean, variance, error], root=0)) is not None:

@@ -1,9 +1,7 @@
 """Smooth a survey over a map with islands and unsampled regions. The map and the data are simulated.
 
-It needs geopandas and libpysal. Usage: python examples/regions_with_islands.py [picture.png]
+It needs the extra `plot`, geopandas and libpysal, and writes regions_with_islands.png.
 """
-
-import sys
 
 import geopandas as gpd
 import numpy as np
@@ -33,10 +31,10 @@ smoothed = pd.Series(model.projector(regions.index) @ posterior.mean(), regions.
 errors = {name: (found - truth)[averages.notna()].std() for name, found in [("raw", averages), ("smoothed", smoothed)]}
 print(f"{posterior}; error where sampled: {errors['raw']:.2f} raw, {errors['smoothed']:.2f} smoothed")
 
-figure = Figure(figsize=(15, 3.6), layout="compressed")
+figure = Figure(figsize=(12, 2.8), layout="compressed")
 raw_axes, mean_axes, std_axes = figure.subplots(1, 3)
 scale = {"vmin": -2.5, "vmax": 2.5, "cmap": "RdBu_r", "edgecolor": "gray"}
 sg.plot.values(averages, regions, ax=raw_axes, **scale).set_title("The survey's averages")
 sg.plot.mean(posterior, regions, part="b", ax=mean_axes, **scale).set_title("Mean")
 sg.plot.std(posterior, regions, part="b", ax=std_axes).set_title("Standard deviation")
-figure.savefig(sys.argv[1] if len(sys.argv) > 1 else "regions_with_islands.png", dpi=80)
+figure.savefig("regions_with_islands.png", dpi=80)

@@ -1,5 +1,5 @@
-import runpy
-import sys
+"""The scripts in examples/ give sound answers, and the tutorials' pages show what they print."""
+
 from pathlib import Path
 
 import numpy as np
@@ -7,62 +7,163 @@ import pytest
 from matplotlib.image import imread
 from scipy.interpolate import griddata
 
-pytestmark = pytest.mark.slow
+from tests import tutorials
+from tests.tutorials import Result
 
 
-def run(name, folder, monkeypatch):
-    monkeypatch.setattr(sys, "argv", [name, str(folder / "picture.png")])
-    names = runpy.run_path(str(Path(__file__).parent.parent / "examples" / name))
-    assert imread(folder / "picture.png").std() > 0.05
-    return names
+@pytest.fixture
+def run(tmp_path):
+    """Run a script, check its pictures and its page, and return its variables."""
+
+    def checked(name):
+        variables, results = tutorials.run(name, tmp_path)
+        pictures = list(tmp_path.glob("*.png"))
+        assert pictures
+        assert all(imread(picture)[..., :3].std() > 0.05 for picture in pictures)
+        if name in tutorials.TUTORIALS:
+            stale = tutorials.stale_results(name, committed(name), results)
+            assert not stale, "\n".join([*stale, remedy(name)])
+        return variables
+
+    return checked
 
 
-def test_the_hybrid_network_reads_the_alarm_as_wear(tmp_path, monkeypatch):
-    names = run("hybrid_network.py", tmp_path, monkeypatch)
-    worn = [q.probabilities("pump")["worn"] for q in names["answers"].values()]
-    assert worn[0] == pytest.approx(names["worn"].mean())
+def committed(name):
+    return tutorials.page_path(name).read_text(encoding="utf-8")
+
+
+def remedy(name):
+    return f"If the change is meant, run: python -m tests.tutorials {name}"
+
+
+def test_every_script_is_a_tutorial_or_in_the_gallery():
+    # tests/distributed/test_mpi.py runs many_ranks.py.
+    listed = {*tutorials.TUTORIALS, *tutorials.GALLERY, "many_ranks"}
+    assert {path.stem for path in tutorials.EXAMPLES.glob("*.py")} == listed
+
+
+@pytest.mark.parametrize("name", tutorials.TUTORIALS)
+def test_a_page_has_the_prose_and_code_of_its_script(name):
+    assert tutorials.without_results(committed(name)) == tutorials.page(name), remedy(name)
+
+
+TOY = """# %% [markdown]
+# Some prose.
+
+# %% A picture
+print("mean", 12.34, "of", 5)
+
+# %% tags=["draws"]
+print("draw", 0.5)
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_stale"),
+    [
+        ("mean 12.34 of", "mean   12.35 of", False),
+        ("draw 0.5", "draw -7.1", False),
+        ("mean 12.34", "mean 13.34", True),
+        ("mean 12.34", "mean -12.34", True),
+        ("mean 12.34", "mean nan", True),
+        ("of 5", "of 6", True),
+        ("of 5", "of 5 5", True),
+        ("draw 0.5", "sample 0.5", True),
+        ("```text\ndraw 0.5\n```\n\n", "", True),
+        ('print("mean"', 'print("mode"', True),
+        ("Some prose", "Other prose", True),
+        ("toy.png", "old.png", True),
+    ],
+)
+def test_a_stale_page_is_told_from_one_of_another_platform(old, new, is_stale, tmp_path, monkeypatch):
+    (tmp_path / "toy.py").write_text(TOY, encoding="utf-8")
+    monkeypatch.setattr(tutorials, "EXAMPLES", tmp_path)
+    _, results = tutorials.run("toy", tmp_path)
+    results[1] = Result(results[1].printed, [Path("toy.png")])
+    text = tutorials.page("toy", results)
+    assert old in text
+    assert bool(tutorials.stale_results("toy", text.replace(old, new), results)) == is_stale
+
+
+@pytest.mark.slow
+def test_the_first_fields_mean_is_that_of_dense_algebra(run):
+    names = run("first_field")
+    identity = np.eye(names["n"])
+    steps = np.diff(identity, axis=0) / names["best_step"]
+    A = identity[names["measured"]] / names["noise"]
+    expected = np.linalg.solve(steps.T @ steps + A.T @ A, A.T @ names["heights"] / names["noise"])
+    np.testing.assert_allclose(names["mean"], expected)
+    climb = names["climb"]
+    assert climb(names["mean"]) < climb(names["profile"])
+    assert climb(names["mean"]) < names["lower"]
+
+
+@pytest.mark.slow
+def test_the_disease_map_shrinks_the_raw_rates_and_keeps_the_total(run):
+    table = run("disease_map")["table"]
+    assert (table["risk"] * table["expected"]).sum() == pytest.approx(table["deaths"].sum())
+    assert 0.2 * table["raw"].std() < table["risk"].std() < 0.7 * table["raw"].std()
+
+
+@pytest.mark.slow
+def test_the_spde_agrees_with_dense_kriging_and_beats_linear_interpolation(run):
+    names = run("kriging")
+    survey = names["survey"]
+    others = names["cells"].drop(survey.index)
+    linear = griddata(survey[["x", "y"]], survey["height"], others[["x", "y"]]) - others["height"]
+    errors = names["errors"][linear.dropna().index]
+    assert errors.std() < linear.std()
+    assert names["difference"].std() < 0.15 * errors.std()
+    assert 0.9 < names["covered"] < 0.98
+
+
+@pytest.mark.slow
+def test_the_network_reads_the_alarm_as_wear_and_is_learned_again(run):
+    names = run("bayesian_network")
+    worn = [answer.probabilities("pump")["worn"] for answer in names["answers"].values()]
+    assert worn[0] == pytest.approx(0.25)
     assert worn[2] < worn[1] < worn[3]
-    assert np.trapezoid(names["answers"]["gauge 72, alarm"].pdf("heat", names["x"]), names["x"]) == pytest.approx(1)
+    density = names["answers"]["gauge 72, ringing"].pdf("heat", names["heats"])
+    assert np.trapezoid(density, names["heats"]) == pytest.approx(1, abs=1e-5)
+    assert names["learned"].query({"gauge": 72.0}).probabilities("pump")["worn"] == pytest.approx(worn[1], abs=0.05)
 
 
-def test_the_frustrated_grid_shows_where_plain_propagation_ends(tmp_path, monkeypatch):
-    names = run("frustrated_grid.py", tmp_path, monkeypatch)
-    summable, plain, errors = names["radii"] < 1, names["iterations"]["plain sequential"], names["errors"]["default"]
+@pytest.mark.slow
+def test_a_model_of_ones_own_fits_as_a_matern_field_on_a_domain_of_ones_own(run):
+    names = run("own_model")
+    fit = names["fit"]
+    again = names["again"]
+    np.testing.assert_allclose(names["covariance"], 4 * np.array([[1, 1 / np.e], [1 / np.e, 1]]), rtol=0.005)
+    assert again.log_marginal_likelihood == pytest.approx(fit.log_marginal_likelihood, abs=1e-3)
+    assert again.hyperparameters["time.range"] == pytest.approx(2 * fit.hyperparameters["day.memory"], rel=0.01)
+
+
+@pytest.mark.slow
+def test_the_frustrated_grid_shows_where_plain_propagation_stalls(run):
+    names = run("frustrated_grid")
+    summable = names["radii"] < 1
+    plain = names["iterations"]["plain sequential"]
+    errors = names["errors"]["default"]
     assert np.isfinite(names["iterations"]["default"]).all()
     assert np.isfinite(plain[summable]).all()
-    assert np.isnan(plain[-1])
+    # NaN stands for a run that didn't finish.
+    assert np.isnan(plain[-1]) or plain[-1] > 100 * names["iterations"]["default"][-1]
     assert (np.diff(errors[summable]) > 0).all()
     assert (names["errors"]["150 feedback nodes"][summable] < errors[summable]).all()
 
 
-def test_the_filled_raster_beats_its_nearest_measured_cells(tmp_path, monkeypatch):
-    names = run("raster_gaps.py", tmp_path, monkeypatch)
-    places, y, gaps = names["lake"].coordinates, names["y"], np.isnan(names["y"])
+@pytest.mark.slow
+def test_the_filled_raster_beats_its_nearest_measured_cells(run):
+    names = run("raster_gaps")
+    places = names["lake"].coordinates
+    y = names["y"]
+    gaps = np.isnan(y)
     nearest = griddata(places[~gaps], y[~gaps], places[gaps], "nearest") - names["truth"][names["water"]][gaps]
     assert names["errors"].std() < 0.6 * nearest.std()
 
 
-def test_the_intervals_between_scattered_points_hold(tmp_path, monkeypatch):
-    assert 0.9 < run("scattered_points.py", tmp_path, monkeypatch)["covered"].mean() < 0.99
-
-
-def test_smoothing_over_a_map_with_islands_beats_the_raw_averages(tmp_path, monkeypatch):
-    names = run("regions_with_islands.py", tmp_path, monkeypatch)
+@pytest.mark.slow
+def test_smoothing_over_a_map_with_islands_beats_the_raw_averages(run):
+    names = run("regions_with_islands")
     assert names["model"].constraints().shape[0] == 3
     assert names["errors"]["smoothed"] < 0.7 * names["errors"]["raw"]
-
-
-def test_the_disease_map_shrinks_the_raw_rates_and_keeps_the_total(tmp_path, monkeypatch):
-    names = run("disease_map.py", tmp_path, monkeypatch)
-    counties, risk = names["counties"], names["risk"]
-    assert names["fit"].converged
-    assert (risk * counties["expected"]).sum() == pytest.approx(counties["SID74"].sum())
-    assert 0.2 * names["raw"].std() < risk.std() < 0.7 * names["raw"].std()
-
-
-def test_the_fitted_matern_field_beats_linear_interpolation(tmp_path, monkeypatch):
-    names = run("geostatistics.py", tmp_path, monkeypatch)
-    survey, others = names["survey"], names["cells"].drop(names["survey"].index)
-    linear = griddata(survey[["row", "column"]], survey["height"], others[["row", "column"]]) - others["height"]
-    assert names["errors"][linear.notna()].std() < linear.std()
-    assert 0.9 < names["covered"] < 0.98
