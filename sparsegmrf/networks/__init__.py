@@ -1,7 +1,7 @@
 """Bayesian networks with Gaussian nodes, discrete nodes, or both."""
 
-from .answers import Mixture, PoorSampleWarning, QueryResult
 from .fitting import fit
 from .network import BayesianNetwork, load
+from .results import Mixture, PoorSampleWarning, QueryResult
 
 __all__ = ["BayesianNetwork", "Mixture", "PoorSampleWarning", "QueryResult", "fit", "load"]

@@ -12,16 +12,19 @@ from .._native.jit import kernel
 from ..errors import InvalidInputError
 
 Mask = NDArray[np.bool_]
+# An error names at most so many nodes of a cycle.
 _SHOWN = 12
 
 
-def reach(arcs: sp.csr_array, sources: Mask) -> Mask:
-    """The sources and their ancestors. With the transposed arcs, their descendants."""
-    n, starts = len(sources), np.flatnonzero(sources)
+def reachable(arcs: sp.csr_array, sources: Mask) -> Mask:
+    """A mask of the sources and their ancestors, or with the transposed arcs, of the sources and their descendants."""
+    n = len(sources)
+    starts = np.flatnonzero(sources)
     if len(starts) in (0, n):
         return sources.copy()
     # One more node leads to all the sources.
-    indices, indptr = np.append(arcs.indices, starts), np.append(arcs.indptr, arcs.nnz + len(starts))
+    indices = np.append(arcs.indices, starts)
+    indptr = np.append(arcs.indptr, arcs.nnz + len(starts))
     graph = sp.csr_array((np.ones(len(indices)), indices, indptr), shape=(n + 1, n + 1))
     found = np.zeros(n + 1, bool)
     found[breadth_first_order(graph, n, return_predecessors=False)] = True
@@ -40,13 +43,14 @@ def family_groups(arcs: sp.csr_array, children: Mask, free: Mask) -> Integers:
 
 
 def topological_order(arcs: sp.csr_array, labels: Labels) -> Integers:
-    """Parents before children. It raises for a cycle, and names its nodes."""
-    by_parent, waiting = arcs.tocsc(), np.diff(arcs.indptr).astype(np.int64)
+    """Order the nodes so that parents come before their children. A cycle raises an error that names its nodes."""
+    by_parent = arcs.tocsc()
+    waiting = np.diff(arcs.indptr).astype(np.int64)
     children = Graph(by_parent.indptr.astype(np.uint32), by_parent.indices.astype(np.uint32))
     order = np.empty(len(waiting), np.int64)
-    if _release(children, waiting, order) == len(order):
+    if _kahn_order(children, waiting, order) == len(order):
         return order
-    # Each node that still waits has a parent that does, so going up must come round.
+    # Each node that is left over has a parent that is left over too, so following parents must close a cycle.
     path: dict[int, int] = {}
     node = int(np.argmax(waiting > 0))
     while node not in path:
@@ -54,12 +58,15 @@ def topological_order(arcs: sp.csr_array, labels: Labels) -> Integers:
         parents = arcs.indices[arcs.indptr[node] : arcs.indptr[node + 1]]
         node = int(parents[waiting[parents] > 0][0])
     cycle = [node, *reversed(list(path)[path[node] :])]
-    names = [labels.name(k) for k in cycle[:_SHOWN]] + [f"... ({len(cycle) - 1:,} nodes)"] * (len(cycle) > _SHOWN)
+    names = [labels.name(k) for k in cycle[:_SHOWN]]
+    if len(cycle) > _SHOWN:
+        names.append(f"... ({len(cycle) - 1:,} nodes)")
     raise InvalidInputError(f"A network must have no cycle, but it has {' -> '.join(names)}.")
 
 
 @kernel
-def _release(children: Graph, waiting: Integers, order: Integers) -> int:
+def _kahn_order(children: Graph, waiting: Integers, order: Integers) -> int:
+    """Kahn's algorithm. `waiting` counts each node's parents that are not yet placed. Returns how many were placed."""
     done = count = 0
     for node in range(len(waiting)):
         if waiting[node] == 0:

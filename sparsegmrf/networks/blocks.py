@@ -11,25 +11,42 @@ import numpy as np
 
 from .._base.arrays import Floats, Integers
 from .._runtime.memory import require_memory
+from .compiled import CompiledNetwork
 from .elimination import Potential, Scope
 from .linear import System
-from .margins import Margins, all_slopes, margins_of, stack_by_kind
-from .model import Model
+from .margins import Margins, all_coefficients, margins_of, stack_by_kind
 from .nodes import Link, ValueOf, log_normal
 from .quadrature import MOST_DIMENSIONS
-from .tilting import Tilt, predict, tilt
+from .tilting import TiltedMoments, predict, tilted_moments
 
 # Eigenvalues of a correlation matrix below this are rounding.
 _DEGENERATE = 1e-13
-# What is left of a slope once a node is given is rounding below this share of it.
+# What is left of a coefficient once a node is given is rounding below this share of it.
 _VANISHED = 1e-12
-# Each input costs a solve and a dense column, so a block takes on the inputs of idle links only up to this many.
+# Each input costs a solve and a dense column, so a block takes on the inputs of barren links only up to this many.
 _MOST_INPUTS = 16
+# The exponential of anything less is 0.
+_LOG_UNDERFLOW = -750
 
 
 class Block:
-    def __init__(self, model: Model, members: Integers, evidence: Floats) -> None:
-        self._model, self._evidence, self.members = model, evidence, members
+    """Continuous nodes that are solved together, once for each configuration of the discrete nodes that touch them.
+
+    Attributes
+    ----------
+    members : ndarray
+        The positions of the nodes whose conditional distributions make up the block.
+    links : dict
+        The members that are discrete children of continuous nodes, by position.
+    scope, shape, count
+        The unobserved discrete nodes that touch the block, their numbers of states, and the number of their
+        configurations.
+    """
+
+    def __init__(self, model: CompiledNetwork, members: Integers, evidence: Floats) -> None:
+        self._model = model
+        self._evidence = evidence
+        self.members = members
         special = {int(k): model.special[k] for k in members[~model.linear[members]]}
         self.links = {k: node for k, node in special.items() if isinstance(node, Link)}
         self._switches = self._unknown(p for k, node in special.items() if k not in self.links for p in node.parents)
@@ -42,16 +59,16 @@ class Block:
         self.predicted: dict[int, Link] = {}
 
     @cached_property
-    def predictors(self) -> int:
-        """A bound on the dimension of its integrals. Counting stops once it is past the limit."""
+    def predictor_rank(self) -> int:
+        """The dimension that the links' predictors span, which bounds that of the integrals, up to the limit plus 1."""
         count = sum(len(link.states) - 1 for link in self.links.values())
         return len(self._span(self.links.values(), self._inputs, min(count, MOST_DIMENSIONS + 1)))
 
-    def adopt(self, idle: dict[int, Link], most_dimensions: int) -> None:
-        """Predict those of these links that add little to the work. Their unknown inputs must all be members."""
+    def assign_barren_links(self, barren: dict[int, Link], most_dimensions: int) -> None:
+        """Take on those of these links that add little to the work. Their unknown inputs must all be members."""
         inputs = set(self._inputs)
         suitable = {}
-        for k, link in idle.items():
+        for k, link in barren.items():
             own = inputs.union(self._unknown(link.inputs))
             if set(self._unknown(link.parents)) <= set(self.scope) and len(own) <= max(len(inputs), _MOST_INPUTS):
                 inputs = own
@@ -70,24 +87,27 @@ class Block:
     def solve(self, variances: bool) -> None:
         """Set, for each configuration of the scope, the potential and the unknowns' means and variances."""
         system = System(self._model, self.members[self._model.continuous[self.members]], self._evidence)
-        self.unknowns, self._asked = system.unknowns, np.searchsorted(system.unknowns, self._inputs)
+        self.unknowns = system.unknowns
+        self._asked = np.searchsorted(system.unknowns, self._inputs)
         shape = [len(self._model.special[k].states) for k in self._switches]
-        self._prior = system.solve(self._listing(self._switches, shape), math.prod(shape), self._asked, variances)
-        self.exact, self.solved = True, True
+        self._prior = system.solve(self._enumerated(self._switches, shape), math.prod(shape), self._asked, variances)
+        self.exact = True
+        self.solved = True
         logs, self.mean, self.variance = self._prior[:3]
         if self.links or self.predicted:
             require_memory(
                 24 * self.count * len(self.unknowns), f"A mixture of {self.count:,} fields", 'Use method="sampling".'
             )
-            value_of, self._switch = self._listing(self.scope, self.shape), np.zeros(self.count, np.intp)
+            value_of = self._enumerated(self.scope, self.shape)
+            self._switch = np.zeros(self.count, np.intp)
             for k, size in zip(self._switches, shape, strict=True):
                 self._switch = self._switch * size + value_of(k)
             logs, self.mean, self.variance = (array[self._switch] for array in self._prior[:3])
             self._log_links = np.zeros(self.count)
-            self._tilts: list[Tilt] = []
-            for number, groups, gains in self._situations(range(self.count)):
-                result = tilt(groups, gains.shape[1])
-                self._tilts.append(result)
+            self._tilted: list[TiltedMoments] = []
+            for number, groups, gains in self._links_by_configuration(range(self.count)):
+                result = tilted_moments(groups, gains.shape[1])
+                self._tilted.append(result)
                 self._log_links[number] = result.log_probability
                 self.exact = self.exact and result.exact
                 if groups:
@@ -102,14 +122,14 @@ class Block:
         counts = [len(link.states) for link in self.predicted.values()]
         total = np.zeros(sum(counts))
         exact = True
-        for number, groups, _ in self._situations(np.flatnonzero(weights).tolist()):
+        for number, groups, _ in self._links_by_configuration(np.flatnonzero(weights).tolist()):
             value_of = self._values(number)
             others = [
                 self._margins(link, state, number, value_of)
                 for link in self.predicted.values()
                 for state in range(len(link.states))
             ]
-            probabilities, closed = predict(groups, self._tilts[number], others)
+            probabilities, closed = predict(groups, self._tilted[number], others)
             total += weights[number] * probabilities
             exact = exact and closed
         parts = np.split(total, np.cumsum(counts)[:-1])
@@ -119,28 +139,28 @@ class Block:
         """Whether this unknown is Gaussian in each possible configuration: whether no predictor depends on it."""
         if not self.links:
             return True
-        for number, groups, gains in self._situations(np.flatnonzero(weights).tolist()):
-            slopes = all_slopes(groups, gains.shape[1])
-            spread = np.sqrt(self._prior.variance[self._switch[number], index])
-            if (np.abs(slopes @ gains[index]) > _VANISHED * np.abs(slopes).max(axis=1) * spread).any():
+        for number, groups, gains in self._links_by_configuration(np.flatnonzero(weights).tolist()):
+            coefficients = all_coefficients(groups, gains.shape[1])
+            std = np.sqrt(self._prior.variance[self._switch[number], index])
+            if (np.abs(coefficients @ gains[index]) > _VANISHED * np.abs(coefficients).max(axis=1) * std).any():
                 return False
         return True
 
     def density(self, index: int, weights: Floats, x: Floats) -> Floats:
-        """Of one unknown, at a vector of points. Given x, the links' states have another probability."""
+        """One unknown's posterior density at the points x, by Bayes' rule: p(x) P(links | x) / P(links)."""
         result = np.zeros(len(x))
-        for number, groups, gains in self._situations(np.flatnonzero(weights).tolist()):
+        for number, groups, gains in self._links_by_configuration(np.flatnonzero(weights).tolist()):
             mean, variance = (array[self._switch[number], index] for array in self._prior[1:3])
-            pull = gains[index] / variance
-            root = _square_root(np.eye(len(pull)) - np.outer(pull, gains[index]))
+            regression = gains[index] / variance
+            root = _square_root(np.eye(len(regression)) - np.outer(regression, gains[index]))
             logs = log_normal(x, mean, variance) - self._log_links[number]
             # A probability is at most 1, so these points can't rise above the smallest float.
-            for k in np.flatnonzero(logs > -750):
-                given = [group.shifted(pull * (x[k] - mean)).along(root, _VANISHED) for group in groups]
-                result[k] += weights[number] * np.exp(logs[k] + tilt(given, root.shape[1]).log_probability)
+            for k in np.flatnonzero(logs > _LOG_UNDERFLOW):
+                given = [group.shifted(regression * (x[k] - mean)).along(root, _VANISHED) for group in groups]
+                result[k] += weights[number] * np.exp(logs[k] + tilted_moments(given, root.shape[1]).log_probability)
         return result
 
-    def _situations(self, numbers: Iterable[int]) -> Iterator[tuple[int, list[Margins], Floats]]:
+    def _links_by_configuration(self, numbers: Iterable[int]) -> Iterator[tuple[int, list[Margins], Floats]]:
         """For each configuration, the links in a standard normal u, and each unknown's covariance with u."""
         for number in numbers:
             value_of = self._values(number)
@@ -154,10 +174,11 @@ class Block:
         return lambda position: values.get(position, self._evidence[position])
 
     def _margins(self, link: Link, state: int, number: int, value_of: ValueOf) -> Margins:
+        """A link's margins for one of its states, in configuration `number`, as functions of u."""
         weights = _on_inputs(link, link.weights[link.case(value_of)], self._inputs)
         gains = self._prior.gains[self._switch[number], self._asked]
         margins = margins_of(link, state, weights, link.predictors(value_of))
-        return margins._replace(slopes=margins.slopes @ gains)
+        return margins._replace(coefficients=margins.coefficients @ gains)
 
     @staticmethod
     def _span(links: Iterable[Link], inputs: Scope, most: int, start: Floats | None = None) -> Floats:
@@ -176,9 +197,10 @@ class Block:
         return basis
 
     def _unknown(self, positions: Iterable[int]) -> Scope:
+        """Those of these nodes that have no evidence, in ascending order."""
         return tuple(sorted({k for k in positions if np.isnan(self._evidence[k])}))
 
-    def _listing(self, scope: Scope, shape: list[int]) -> ValueOf:
+    def _enumerated(self, scope: Scope, shape: list[int]) -> ValueOf:
         """The states of these nodes through all their configurations, and the evidence on others."""
         states = dict(zip(scope, np.indices(shape).reshape(len(shape), math.prod(shape)), strict=True))
         return lambda position: states.get(position, self._evidence[position])

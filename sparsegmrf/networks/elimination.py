@@ -10,19 +10,26 @@ import numpy as np
 from .._base.arrays import Floats
 
 Scope = tuple[int, ...]  # ascending positions
+# A table has an axis for each node of its clique, and a NumPy array has at most 64.
+_MOST_AXES = 60
 
 
 class Potential(NamedTuple):
+    """The logarithms of a table over some discrete nodes, which is one factor of the joint distribution."""
+
     scope: Scope
     logs: Floats  # with an axis for each node of the scope
 
 
-class Impossible(Exception):
-    """The product is zero everywhere. Its argument lists the potentials that make it so."""
+class ZeroProbability(Exception):
+    """The product of the potentials is zero everywhere. The argument lists the potentials that make it so."""
 
 
 class Elimination:
-    """An order, taking next the node whose table is smallest. It stops planning at one larger than `limit`."""
+    """Bucket elimination, in a greedy order that takes next the node whose table is smallest.
+
+    The constructor only chooses the order. At a table of more than `limit` entries it stops, and sets `too_large`.
+    """
 
     def __init__(self, scopes: list[Scope], sizes: dict[int, int], limit: int) -> None:
         self._sizes = sizes
@@ -39,7 +46,7 @@ class Elimination:
             if node in self._cliques or value != cost[node]:
                 continue
             clique = self._cliques[node] = tuple(sorted(neighbours[node]))
-            if value > math.log(limit) + 1e-6 or len(clique) > 60:
+            if value > math.log(limit) + 1e-6 or len(clique) > _MOST_AXES:
                 self.too_large = clique
                 return
             for other in neighbours[node] - {node}:
@@ -48,56 +55,61 @@ class Elimination:
                 neighbours[other].remove(node)
                 cost[other] += sum(math.log(sizes[k]) for k in new) - math.log(sizes[node])
                 heapq.heappush(heap, (cost[other], other))
-        self._turn = {node: turn for turn, node in enumerate(self._cliques)}
+        self._rank = {node: rank for rank, node in enumerate(self._cliques)}
 
     def numbers(self) -> int:
-        """How many numbers a run keeps."""
+        """The number of entries in all the tables that `run` keeps."""
         return sum(math.prod(self._sizes[k] for k in clique) for clique in self._cliques.values())
 
     def run(self, potentials: list[Potential]) -> float:
-        """The logarithm of the sum of their product. Afterwards `marginal` answers."""
+        """Sum the potentials' product over all nodes, and return its logarithm. Then `marginal` may be called."""
         tables = {node: np.zeros([self._sizes[k] for k in clique]) for node, clique in self._cliques.items()}
-        constants, homes = [], []
+        constants = []
+        buckets = []
         for number, (scope, logs) in enumerate(potentials):
-            homes.append(self._home(scope))
+            buckets.append(self._bucket(scope))
             if scope:
-                tables[homes[-1]] += self._spread(logs, scope, self._cliques[homes[-1]])
+                tables[buckets[-1]] += self._broadcast(logs, scope, self._cliques[buckets[-1]])
             elif logs == -np.inf:
-                raise Impossible([number])
+                raise ZeroProbability([number])
             else:
                 constants.append(float(logs))
-        above: dict[int, int] = {}
+        parent: dict[int, int] = {}
         for node, clique in self._cliques.items():
-            axis, table = clique.index(node), tables[node]
+            axis = clique.index(node)
+            table = tables[node]
             message = np.logaddexp.reduce(table, axis=axis, keepdims=True)
             if (peak := float(message.max())) == -np.inf:
                 below = {node}
-                for child in reversed(above):
-                    below |= {child} if above[child] in below else set()
-                raise Impossible([number for number, home in enumerate(homes) if home in below])
+                for child in reversed(parent):
+                    if parent[child] in below:
+                        below.add(child)
+                raise ZeroProbability([number for number, bucket in enumerate(buckets) if bucket in below])
             # What stays is the node's distribution given the rest of its clique.
             tables[node] = np.exp(table - np.where(message > -np.inf, message, 0.0))
             constants.append(peak)
             if rest := clique[:axis] + clique[axis + 1 :]:
-                above[node] = self._home(rest)
-                tables[above[node]] += self._spread(message - peak, rest, self._cliques[above[node]])
+                parent[node] = self._bucket(rest)
+                tables[parent[node]] += self._broadcast(message - peak, rest, self._cliques[parent[node]])
         self._beliefs = tables
-        for node in reversed(above):
+        for node in reversed(parent):
             clique = self._cliques[node]
             rest = tuple(k for k in clique if k != node)
-            tables[node] *= self._spread(self.marginal(rest), rest, clique)
+            tables[node] *= self._broadcast(self.marginal(rest), rest, clique)
         return math.fsum(constants)
 
     def marginal(self, scope: Scope) -> Floats:
         """The probabilities over one node, or over the scope of one of the potentials."""
         if not scope:
             return np.ones(())
-        home = self._home(scope)
-        table = self._beliefs[home].sum(axis=tuple(i for i, k in enumerate(self._cliques[home]) if k not in scope))
+        bucket = self._bucket(scope)
+        table = self._beliefs[bucket].sum(axis=tuple(i for i, k in enumerate(self._cliques[bucket]) if k not in scope))
         return table / table.sum()
 
-    def _home(self, scope: Scope) -> int:
-        return min(scope, key=self._turn.__getitem__, default=-1)
+    def _bucket(self, scope: Scope) -> int:
+        """The node of the scope that is eliminated first, whose clique holds the whole scope."""
+        return min(scope, key=self._rank.__getitem__, default=-1)
 
-    def _spread(self, table: Floats, scope: Scope, clique: Scope) -> Floats:
+    def _broadcast(self, table: Floats, scope: Scope, clique: Scope) -> Floats:
+        """Give a table over `scope` an axis of length 1 for each other node of the clique."""
         return table.reshape([self._sizes[k] if k in scope else 1 for k in clique])

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial, reduce
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
@@ -15,7 +15,12 @@ from .._base.warn import warn_ambiguous
 from ..errors import InvalidInputError
 from .arcs import topological_order
 from .network import BayesianNetwork
-from .regression import Design, Unfit, classify, least_squares
+from .regression import DesignMatrix, EstimationFailure, classify, least_squares
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+    from .._tables.table import Frame
 
 _CONTINUOUS = ("continuous", "gaussian", "conditional_gaussian")
 _LINKS = ("logistic", "probit", "softmax")
@@ -25,8 +30,13 @@ _MOST_CONFIGURATIONS = 100_000
 _CASES_SHOWN = 3
 
 
-def fit(dag: Any, frame: Any, estimator: str = "unbiased", kinds: Mapping[Any, str] | None = None) -> BayesianNetwork:
-    """Estimate every node's distribution from a DataFrame, apart for each configuration of its discrete parents.
+def fit(
+    dag: "nx.DiGraph",
+    frame: "Frame",
+    estimator: Literal["unbiased", "ml"] = "unbiased",
+    kinds: Mapping[Any, str] | None = None,
+) -> BayesianNetwork:
+    """Estimate every node's distribution from a table, separately for each configuration of its discrete parents.
 
     Tables are relative frequencies, Gaussian nodes are fitted by least squares, and discrete children of
     continuous nodes by maximum likelihood. No row is dropped and nothing is smoothed. A configuration that no row
@@ -44,6 +54,17 @@ def fit(dag: Any, frame: Any, estimator: str = "unbiased", kinds: Mapping[Any, s
     kinds : mapping from node to {"continuous", "discrete", "logistic", "probit", "softmax"}, optional
         A discrete child of continuous parents is logistic by default, or softmax with more than two states.
 
+    Returns
+    -------
+    BayesianNetwork
+        The fitted network.
+
+    Raises
+    ------
+    InvalidInputError
+        If the graph has a cycle, a value is missing, or a node has too few rows, collinear parents, or states that its
+        parents separate perfectly. The message names the node.
+
     Examples
     --------
     >>> import networkx as nx, pandas as pd, sparsegmrf as sg
@@ -60,7 +81,9 @@ def fit(dag: Any, frame: Any, estimator: str = "unbiased", kinds: Mapping[Any, s
         raise InvalidInputError(f'estimator must be "unbiased" or "ml", not {estimator!r}.')
     labels = as_labels(list(dag))
     parents = [labels.lookup(list(dag.predecessors(node))) for node in labels]
-    order, columns, asked = _parents_first(parents, labels), columns_for(frame, labels), _kinds(kinds, labels)
+    order = _parents_first(parents, labels)
+    columns = columns_for(frame, labels)
+    asked = _kinds(kinds, labels)
     if not len(columns):
         raise InvalidInputError("The data have no rows.")
     states = {}
@@ -84,11 +107,13 @@ def fit(dag: Any, frame: Any, estimator: str = "unbiased", kinds: Mapping[Any, s
             _fit_case, kind, states.get(k, ()), values[k], values[inputs], names, estimator == "unbiased"
         )
         cases = _fit_cases(labels.name(k), {labels[p]: states[p] for p in switches}, values[switches], estimate)
-        arguments = {
+        arguments: dict[str, Any] = {
             "parents": [labels[p] for p in switches],
             "probabilities" if kind == "discrete" else "cases": cases,
         }
-        network._add(labels[k], {"kind": kind} | arguments | ({"states": states[k]} if kind in _KINDS[3:6] else {}))
+        if kind in ("discrete", "logistic", "probit"):
+            arguments["states"] = states[k]
+        network._add(labels[k], {"kind": kind} | arguments)
     return network
 
 
@@ -112,7 +137,7 @@ def _fit_cases(
     def fitted(rows: Integers, configuration: tuple[Hashable, ...]) -> Any:
         try:
             return estimate(rows)
-        except Unfit as fault:
+        except EstimationFailure as fault:
             where = f" where {dict(zip(switches, configuration, strict=True))}" if configuration else ""
             raise InvalidInputError(f"Node {name} can't be fitted{where}: {fault}.") from None
 
@@ -183,8 +208,8 @@ def _fit_case(
         if kind == "discrete":
             return counts / len(y)
         if not counts.all():
-            raise Unfit(f"it has too few rows: none in the state {states[counts.argmin()]!r}")
-    design = Design(parents[:, rows].T, [repr(label) for label in inputs])
+            raise EstimationFailure(f"it has too few rows: none in the state {states[counts.argmin()]!r}")
+    design = DesignMatrix(parents[:, rows].T, [repr(label) for label in inputs])
 
     def predictor(coefficients: Floats) -> dict[str, Any]:
         weights, intercept = design.original(coefficients)

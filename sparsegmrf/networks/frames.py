@@ -1,4 +1,4 @@
-"""Between DataFrames and arrays that have a row for each node, in which a state is its number."""
+"""Convert between DataFrames and arrays that have a row for each node, in which a state is its number."""
 
 from collections.abc import Hashable
 from typing import Any
@@ -74,7 +74,8 @@ def states_of(column: pd.Series, name: str, is_discrete: bool) -> tuple[Hashable
 
 @using_pandas()
 def to_array(columns: pd.DataFrame, labels: Labels, states: States) -> Floats:
-    values, continuous = np.empty(columns.shape[::-1]), np.setdiff1d(np.arange(len(labels)), list(states))
+    values = np.empty(columns.shape[::-1])
+    continuous = np.setdiff1d(np.arange(len(labels)), list(states))
     kinds = {dtype: dtype.kind in "iuf" for dtype in set(columns.dtypes)}
     numeric = np.array([kinds[dtype] for dtype in columns.dtypes], bool)[continuous]
     values[continuous[numeric]] = columns.iloc[:, continuous[numeric]].to_numpy(dtype=np.float64).T

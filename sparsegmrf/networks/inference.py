@@ -9,37 +9,41 @@ from .._base.arrays import Floats
 from .._base.labels import describe
 from .._runtime.memory import require_memory
 from ..errors import InvalidInputError, UnsupportedQueryError
-from .answers import Mixture, QueryResult
 from .arcs import Mask
 from .blocks import Block
-from .elimination import Impossible, Potential, Scope
-from .model import Model
+from .compiled import CompiledNetwork
+from .elimination import Potential, Scope, ZeroProbability
 from .nodes import log_normal
-from .planning import Plan, idle_links, make_plans
+from .planning import Plan, barren_links, make_plans
+from .results import Mixture, QueryResult
 
 
-class Computed(QueryResult):
-    def __init__(self, model: Model, evidence: Floats, wanted: Mask) -> None:
+class EliminationResult(QueryResult):
+    """The result of a query by variable elimination, which is exact unless a block needs quadrature."""
+
+    def __init__(self, model: CompiledNetwork, evidence: Floats, wanted: Mask) -> None:
         super().__init__(model, evidence, wanted)
-        self.method, self._open = "exact", self._answered & ~self._observed
-        self._alone: dict[int, Computed] = {}
+        self.method = "exact"
+        self._unobserved = self._answered & ~self._observed
+        self._alone: dict[int, EliminationResult] = {}
         # The block that answered for each continuous node, with the weights of its configurations.
         self._sources: list[tuple[Block, Floats]] = []
         self._source_of = np.zeros(model.n, np.intp)
-        evidences = [self._follow(plan) for plan in make_plans(model, evidence, wanted)]
+        evidences = [self._execute(plan) for plan in make_plans(model, evidence, wanted)]
         self._log_evidence = evidences[0] if self._observed.any() else 0.0
 
-    def _follow(self, plan: Plan) -> float:
+    def _execute(self, plan: Plan) -> float:
+        """Store the marginals that a plan is for, and return the log probability of the evidence that it covers."""
         for block in plan.blocks:
             if not block.solved:
-                block.solve(variances=bool(self._open[block.members].any()))
+                block.solve(variances=bool(self._unobserved[block.members].any()))
             self.method = self.method if block.exact else "quadrature"
-        potentials = [self._potential(k, scope) for k, scope in plan.lone.items()]
+        potentials = [self._potential(k, scope) for k, scope in plan.discrete_factors.items()]
         require_memory(24 * plan.elimination.numbers(), "Summing out the discrete nodes", 'Use method="sampling".')
         try:
             log_evidence = plan.elimination.run(potentials + [block.potential for block in plan.blocks])
-        except Impossible as impossible:
-            families = [*([k] for k in plan.lone), *(block.members for block in plan.blocks)]
+        except ZeroProbability as impossible:
+            families = [*([k] for k in plan.discrete_factors), *(block.members for block in plan.blocks)]
             involved = np.concatenate([families[number] for number in impossible.args[0]])
             involved = np.union1d(involved, self._model.arcs[involved].indices)
             nodes = describe(self._model.labels.at(involved[self._observed[involved]]))
@@ -50,11 +54,12 @@ class Computed(QueryResult):
             self._probabilities[k] = plan.elimination.marginal((k,))
         for block in plan.blocks:
             if (shown := asked[block.unknowns]).any():
-                weights, nodes_shown = plan.elimination.marginal(block.scope).ravel(), block.unknowns[shown]
+                weights = plan.elimination.marginal(block.scope).ravel()
+                nodes_shown = block.unknowns[shown]
                 means = block.mean[:, shown]
                 mean = self._mean[nodes_shown] = np.einsum("c,ci->i", weights, means)
-                spread = block.variance[:, shown] + np.square(means - mean)
-                self._variance[nodes_shown] = np.einsum("c,ci->i", weights, spread)
+                second_moments = block.variance[:, shown] + np.square(means - mean)
+                self._variance[nodes_shown] = np.einsum("c,ci->i", weights, second_moments)
                 self._source_of[nodes_shown] = len(self._sources)
                 self._sources.append((block, weights))
         for block in plan.predicting:
@@ -64,6 +69,7 @@ class Computed(QueryResult):
         return log_evidence
 
     def _potential(self, position: int, scope: Scope) -> Potential:
+        """The potential of a node that no unknown continuous node touches."""
         shape = [len(self._model.special[k].states) for k in scope]
         states = dict(zip(scope, np.indices(shape, sparse=True), strict=True))
 
@@ -73,15 +79,20 @@ class Computed(QueryResult):
         return Potential(scope, self._model.special[position].log_density(value_of(position), value_of))
 
     @cached_property
-    def _idle(self) -> Mask:
-        return idle_links(self._model, self._evidence)
+    def _barren(self) -> Mask:
+        return barren_links(self._model, self._evidence)
 
     def _source(self, position: int) -> tuple[Block, Floats, int]:
-        """From a query for this node alone, if the links in its block may be ones that it doesn't need."""
+        """The block that gives a node's posterior, the weights of its configurations, and the node's index in it.
+
+        If the block has barren links that this node may not need, they come from a query for the node alone.
+        """
         block, weights = self._sources[self._source_of[position]]
-        if block.links and self._open.sum() > 1 and self._idle[list(block.links)].any():
+        if block.links and self._unobserved.sum() > 1 and self._barren[list(block.links)].any():
             if position not in self._alone:
-                self._alone[position] = Computed(self._model, self._evidence, np.arange(self._model.n) == position)
+                self._alone[position] = EliminationResult(
+                    self._model, self._evidence, np.arange(self._model.n) == position
+                )
             return self._alone[position]._source(position)
         return block, weights, int(np.searchsorted(block.unknowns, position))
 
@@ -104,7 +115,7 @@ class Computed(QueryResult):
 
 
 def _merged(weights: Floats, means: Floats, variances: Floats) -> Mixture:
-    """Without the impossible components, and with those that differ only by rounding as one."""
+    """The mixture without its impossible components, and with those that differ only by rounding merged."""
     weights, means, variances = (array[weights > 0] for array in (weights, means, variances))
 
     def classes(values: Floats, tolerance: Floats) -> Floats:

@@ -21,17 +21,19 @@ from ..solvers.diagnostics.dominance import is_safely_dominant
 from ..solvers.diagnostics.witness import decompose_definite
 from ..solvers.supernodal.decomposition import Supernodal
 from ..solvers.supernodal.factor import Analysis
-from .model import Model
+from .compiled import CompiledNetwork
 from .nodes import Gaussian, ValueOf
 
 # Up to these sizes all configurations are solved at once, by dense QR: unknowns, and numbers in one A.
-_DENSE_UNKNOWNS, _DENSE_NUMBERS = 32, 2**14
+_DENSE_UNKNOWNS = 32
+_DENSE_NUMBERS = 2**14
 # Forming AᵀA squares the condition number. Past this estimate of the error, QR takes over if A is small enough.
-_TOLERATED_ERROR, _MOST_NUMBERS_FOR_QR = 1e-9, 2**24
+_TOLERATED_ERROR = 1e-9
+_MOST_NUMBERS_FOR_QR = 2**24
 
 
 class Posteriors(NamedTuple):
-    """With a first axis for the configurations."""
+    """The Gaussian posteriors of a system's unknowns. Each array's first axis runs over the configurations."""
 
     log_evidence: Floats
     mean: Floats
@@ -41,33 +43,41 @@ class Posteriors(NamedTuple):
 
 
 class System:
-    """The rows of these Gaussian nodes. Those without evidence are the unknowns, and hold all unknown inputs."""
+    """The least-squares system of some Gaussian nodes, with a row for each.
 
-    def __init__(self, model: Model, nodes: Integers, evidence: Floats) -> None:
-        self._model, self._nodes = model, nodes
+    The nodes without evidence are the unknowns. They must include every input of these nodes that has no evidence.
+    """
+
+    def __init__(self, model: CompiledNetwork, nodes: Integers, evidence: Floats) -> None:
+        self._model = model
+        self._nodes = nodes
         self._engine: tuple[Symmetric, Supernodal] | None = None  # one analysis and one factor serve all configurations
         self.unknowns = nodes[np.isnan(evidence[nodes])]
-        B, own = model.B, np.arange(len(nodes))
+        B = model.B
+        own = np.arange(len(nodes))
         lengths = B.indptr[nodes + 1] - B.indptr[nodes]
         entries = ranges(B.indptr[nodes], lengths)
         self._starts = np.cumsum(lengths) - lengths
         self._data = np.append(-B.data[entries], np.ones(len(nodes)))
-        rows, columns = np.append(np.repeat(own, lengths), own), np.append(B.indices[entries], nodes)
+        rows = np.append(np.repeat(own, lengths), own)
+        columns = np.append(B.indices[entries], nodes)
         values = evidence[columns]
         self._free = np.isnan(values)
-        self._rows, self._columns = rows[self._free], np.searchsorted(self.unknowns, columns[self._free])
+        self._rows = rows[self._free]
+        self._columns = np.searchsorted(self.unknowns, columns[self._free])
         given = np.flatnonzero(~self._free)
         self._known = sp.csr_array((values[given], (rows[given], given)), shape=(len(nodes), len(values)))
         self._switched = [(int(row), model.special[nodes[row]]) for row in np.flatnonzero(~model.linear[nodes])]
 
     def regression(self) -> tuple[sp.csr_array, Floats]:
-        """A and b, where nothing is switched."""
-        values, b, _ = self._numbers(lambda position: 0, 1, slice(0, 1))
+        """A and b, for a system in which no node has a discrete parent."""
+        values, b, _ = self._entries(lambda position: 0, 1, slice(0, 1))
         return self._matrix(values[0]), b[0]
 
     def solve(self, value_of: ValueOf, count: int, asked: Integers, variances: bool) -> Posteriors:
-        """For `count` configurations, which `value_of` lists. `asked` are positions among the unknowns."""
-        size, height = len(self.unknowns), len(self._nodes)
+        """Solve the `count` configurations that `value_of` lists. `asked` are positions among the unknowns."""
+        size = len(self.unknowns)
+        height = len(self._nodes)
         what = f"A mixture of {count:,} fields of {size:,} nodes"
         require_memory(8 * count * size * (3 + len(asked)), what, 'Ask for fewer nodes, or use method="sampling".')
         shapes = (count,), (count, size), (count, size), (count, size, len(asked)), (count, size)
@@ -76,7 +86,7 @@ class System:
         step = 256 if dense else 1
         for start in range(0, count, step):
             batch = slice(start, min(start + step, count))
-            values, b, log_variances = self._numbers(value_of, count, batch)
+            values, b, log_variances = self._entries(value_of, count, batch)
             found = None if dense else self._by_cholesky(self._matrix(values[0]), b[0], asked, variances, count > 1)
             for whole, part in zip(result, found or self._by_qr(values, b, asked), strict=True):
                 whole[batch] = part
@@ -84,32 +94,36 @@ class System:
         return result
 
     def _by_qr(self, values: Floats, b: Floats, asked: Integers) -> Posteriors:
-        """For several configurations. Here and below, the evidence still lacks the noise's normalisers."""
+        """Solve several configurations by dense QR. The log evidence still lacks the noise's normalising constants."""
         A = np.zeros((*b.shape, len(self.unknowns)))
         A[:, self._rows, self._columns] = values
         # With its heaviest rows first, QR keeps the digits of the light ones.
         order = np.argsort(-np.abs(A).max(axis=2, initial=0.0), axis=1)[..., None]
-        A, target = np.take_along_axis(A, order, 1), np.take_along_axis(b[..., None], order, 1)
+        A = np.take_along_axis(A, order, 1)
+        target = np.take_along_axis(b[..., None], order, 1)
         orthonormal, triangle = np.linalg.qr(A)
-        root, projected = np.linalg.inv(triangle), orthonormal.mT @ target
+        root = np.linalg.inv(triangle)
+        projected = orthonormal.mT @ target
         misfit = np.square(orthonormal @ projected - target).sum(axis=(1, 2))
-        log_volume = np.log(np.abs(triangle.diagonal(axis1=1, axis2=2))).sum(axis=1)
+        half_logdet = np.log(np.abs(triangle.diagonal(axis1=1, axis2=2))).sum(axis=1)
         directions = np.linalg.qr(root[:, asked].mT)[0]
         gains = root @ directions
         variance = np.square(root).sum(axis=2)
         # A difference of variances would swamp what is left of a node that a link pins down.
         unexplained = np.square(root - gains @ directions.mT).sum(axis=2) if len(asked) else variance
         unexplained[:, asked] = 0.0
-        return Posteriors(-0.5 * misfit - log_volume, (root @ projected)[..., 0], variance, gains, unexplained)
+        return Posteriors(-0.5 * misfit - half_logdet, (root @ projected)[..., 0], variance, gains, unexplained)
 
     def _by_cholesky(self, A: sp.csr_array, b: Floats, asked: Integers, variances: bool, shared: bool) -> Any:
-        """For one configuration, or None if QR should do it."""
-        matrix, small = as_symmetric(A.T.tocsr() @ A), A.shape[0] * A.shape[1] <= _MOST_NUMBERS_FOR_QR
+        """Solve one configuration as `_by_qr` does, but by sparse Cholesky. Returns None if it needs QR's accuracy."""
+        matrix = as_symmetric(A.T.tocsr() @ A)
+        small = A.shape[0] * A.shape[1] <= _MOST_NUMBERS_FOR_QR
         if self._engine is None:
             ones = self._matrix(np.ones(len(self._rows))) if shared else None
             pattern = matrix if ones is None else as_symmetric(ones.T.tocsr() @ ones)
             self._engine = pattern, Analysis(pattern)._allocate_fronts()
-        matrix, factor = embedded(matrix, self._engine[0]), self._engine[1]
+        matrix = embedded(matrix, self._engine[0])
+        factor = self._engine[1]
         try:
             error = decompose_definite(matrix, factor, is_safely_dominant)
         except NotPositiveDefiniteError as failure:
@@ -127,14 +141,15 @@ class System:
         if small and error > _TOLERATED_ERROR:
             return None
         warn_if_inaccurate(error)
-        mean, units = factor.apply(A.T @ b), np.equal.outer(np.arange(matrix.n), asked).astype(float)
+        mean = factor.apply(A.T @ b)
+        units = np.equal.outer(np.arange(matrix.n), asked).astype(float)
         gains = factor.apply(np.linalg.qr(factor.apply(units, upper=False))[0], lower=False)
         residual = A @ mean - b
         unexplained = np.maximum(variance - np.square(gains).sum(axis=1), 0.0)
         unexplained[asked] = 0.0
         return -0.5 * inner(residual, residual) - np.log(factor.pivots()).sum(), mean, variance, gains, unexplained
 
-    def _numbers(self, value_of: ValueOf, count: int, batch: slice) -> tuple[Floats, Floats, Floats]:
+    def _entries(self, value_of: ValueOf, count: int, batch: slice) -> tuple[Floats, Floats, Floats]:
         """A's entries, b, and the sum of the logarithms of the noise variances."""
         own = self._data, self._model.intercept[self._nodes], self._model.variance[self._nodes]
         data, intercept, variance = (np.tile(array, (batch.stop - batch.start, 1)) for array in own)
@@ -142,10 +157,11 @@ class System:
             assert isinstance(node, Gaussian)
             case = np.broadcast_to(node.case(value_of), count)[batch]
             data[:, self._starts[row] : self._starts[row] + len(node.inputs)] = -node.weights[case, 0]
-            intercept[:, row], variance[:, row] = node.intercept[case, 0], node.variance[case]
-        spread = np.sqrt(variance)
-        b = (intercept - (self._known @ data.T).T) / spread
-        return data[:, self._free] / spread[:, self._rows], b, np.log(variance).sum(axis=1)
+            intercept[:, row] = node.intercept[case, 0]
+            variance[:, row] = node.variance[case]
+        std = np.sqrt(variance)
+        b = (intercept - (self._known @ data.T).T) / std
+        return data[:, self._free] / std[:, self._rows], b, np.log(variance).sum(axis=1)
 
     def _matrix(self, values: Floats) -> sp.csr_array:
         places = self._rows.astype(np.int32), self._columns.astype(np.int32)

@@ -1,7 +1,8 @@
-"""Links in given states, as functions of a standard normal vector u of their parents.
+"""The probabilities of links' states, as functions of a standard normal vector u that stands for their parents.
 
-A *margin* is the state's own predictor less that of a rival state. The state's probability is a step in the margin
-m for a threshold, Φ(m) for a probit, and 1 / (1 + Σ exp(−m)) for a logistic or softmax link. All are log-concave.
+A *margin*, as in classification, is the state's own linear predictor less that of a rival state. The state's
+probability is a step in the margin m for a threshold, Φ(m) for a probit, and 1 / (1 + Σ exp(−m)) for a logistic or
+softmax link. All are log-concave.
 """
 
 from collections import defaultdict
@@ -18,37 +19,39 @@ from .nodes import Link
 _PROBIT_TAIL = -30.0
 # Below this the variance of a truncated normal cancels, and its asymptotic series is right to rounding.
 _SERIES_TAIL = -100.0
-# A slope that a change of coordinates leaves this small, beside the margin's largest, is rounding.
+# A coefficient that a change of coordinates leaves this small, beside the margin's largest, is rounding.
 _ROUNDING = 1e-14
 
 
 class Margins(NamedTuple):
-    """Several links of one kind, whose margins are slopes @ u + offsets."""
+    """Several links of one kind, whose margins are coefficients @ u + offsets."""
 
     kind: str  # "threshold", "probit" or "logit"
-    slopes: Floats  # (links, rivals, dimensions)
+    coefficients: Floats  # (links, rivals, dimensions)
     offsets: Floats  # (links, rivals)
     wins_ties: bool = False  # a threshold's first state does
 
     def take(self, links: Any) -> "Margins":
-        return self._replace(slopes=self.slopes[links], offsets=self.offsets[links])
+        return self._replace(coefficients=self.coefficients[links], offsets=self.offsets[links])
 
     def shifted(self, origin: Floats) -> "Margins":
-        """In v, where u = origin + v."""
-        return self._replace(offsets=self.offsets + self.slopes @ origin)
+        """The same margins as functions of v, where u = origin + v."""
+        return self._replace(offsets=self.offsets + self.coefficients @ origin)
 
     def along(self, axes: Floats, rounding: float = _ROUNDING) -> "Margins":
-        """In v, where u = axes @ v."""
-        slopes = self.slopes @ axes
-        slopes[np.abs(slopes) < rounding * np.abs(self.slopes).max(axis=2, keepdims=True, initial=0.0)] = 0.0
-        return self._replace(slopes=slopes)
+        """The same margins as functions of v, where u = axes @ v."""
+        coefficients = self.coefficients @ axes
+        coefficients[
+            np.abs(coefficients) < rounding * np.abs(self.coefficients).max(axis=2, keepdims=True, initial=0.0)
+        ] = 0.0
+        return self._replace(coefficients=coefficients)
 
     def steepness(self) -> Floats:
-        """Each link's longest slope."""
-        return np.hypot.reduce(self.slopes, axis=2, initial=0.0).max(axis=1, initial=0.0)
+        """For each link, the greatest length of the gradient of one of its margins."""
+        return np.hypot.reduce(self.coefficients, axis=2, initial=0.0).max(axis=1, initial=0.0)
 
     def log_probabilities(self, u: Floats | None = None) -> Floats:
-        """With shape (points, links). The default is one point, the origin."""
+        """Each link's log probability at the rows of u, shape (points, links). The default point is the origin."""
         margins = self.offsets[None] if u is None else self.offsets + self._changes(u)
         if self.kind == "threshold":
             holds = margins[..., 0] >= 0 if self.wins_ties else margins[..., 0] > 0
@@ -82,40 +85,42 @@ class Margins(NamedTuple):
 
     def derivatives(self) -> tuple[Floats, Floats]:
         """For smooth links at the origin: each margin's part in ∇ ln P, and rows R with RᵀR = −∇² ln P."""
-        size = self.slopes.shape[2]
+        size = self.coefficients.shape[2]
         if self.kind == "probit":
-            pull, variance = truncated_moments(self.offsets[..., None])
-            gradients = pull * self.slopes
-            rows = np.sqrt(1 - variance) * self.slopes
+            mills_ratio, variance = truncated_moments(self.offsets[..., None])
+            gradients = mills_ratio * self.coefficients
+            rows = np.sqrt(1 - variance) * self.coefficients
         else:
             shares = np.exp(self._log_shares())[..., None]
-            gradients = shares[:, 1:] * self.slopes
-            with_own = np.concatenate([np.zeros((len(shares), 1, size)), self.slopes], axis=1)
+            gradients = shares[:, 1:] * self.coefficients
+            with_own = np.concatenate([np.zeros((len(shares), 1, size)), self.coefficients], axis=1)
             rows = np.sqrt(shares) * (with_own - gradients.sum(axis=1, keepdims=True))
         return gradients.reshape(-1, size), rows.reshape(-1, size)
 
     def _changes(self, u: Floats) -> Floats:
-        """Coordinates that u lacks are 0."""
-        slopes = self.slopes[..., : u.shape[1]].reshape(self.offsets.size, u.shape[1])
-        return (u @ slopes.T).reshape(len(u), *self.offsets.shape)
+        """How much each margin changes from the origin to each row of u. Coordinates that u lacks are 0."""
+        coefficients = self.coefficients[..., : u.shape[1]].reshape(self.offsets.size, u.shape[1])
+        return (u @ coefficients.T).reshape(len(u), *self.offsets.shape)
 
     def _log_shares(self) -> Floats:
         """The log probabilities at the origin of the state itself, and then of its rivals."""
         return log_softmax(np.column_stack([np.zeros(len(self.offsets)), -self.offsets]), axis=1)
 
 
-def margins_of(link: Link, state: int, slopes: Floats, offsets: Floats) -> Margins:
-    """For one link, whose predictors are slopes @ u + offsets."""
+def margins_of(link: Link, state: int, coefficients: Floats, offsets: Floats) -> Margins:
+    """The margins of one link in one state, given that its predictors are coefficients @ u + offsets."""
     if link.kind == "softmax":
         rivals = np.arange(len(offsets)) != state
-        return Margins("logit", (slopes[state] - slopes[rivals])[None], (offsets[state] - offsets[rivals])[None])
+        return Margins(
+            "logit", (coefficients[state] - coefficients[rivals])[None], (offsets[state] - offsets[rivals])[None]
+        )
     sign = 2 * state - 1
     kind = "logit" if link.kind == "logistic" else link.kind
-    return Margins(kind, sign * slopes[None], sign * offsets[None], kind == "threshold" and state == 0)
+    return Margins(kind, sign * coefficients[None], sign * offsets[None], kind == "threshold" and state == 0)
 
 
 def alike(links: list[Margins]) -> list[list[int]]:
-    """The positions of those that can be stacked together."""
+    """Group the positions of the links that can be stacked together."""
     groups = defaultdict(list)
     for position, link in enumerate(links):
         groups[link.kind, link.offsets.shape[1], link.wins_ties].append(position)
@@ -123,17 +128,17 @@ def alike(links: list[Margins]) -> list[list[int]]:
 
 
 def stack(links: Iterable[Margins]) -> Margins:
-    kinds, slopes, offsets, ties = zip(*links, strict=True)
-    return Margins(kinds[0], np.concatenate(slopes), np.concatenate(offsets), ties[0])
+    kinds, coefficients, offsets, ties = zip(*links, strict=True)
+    return Margins(kinds[0], np.concatenate(coefficients), np.concatenate(offsets), ties[0])
 
 
 def stack_by_kind(links: list[Margins]) -> list[Margins]:
     return [stack(links[position] for position in group) for group in alike(links)]
 
 
-def all_slopes(groups: Iterable[Margins], size: int) -> Floats:
-    """A row for each margin."""
-    return np.vstack([np.empty((0, size)), *(group.slopes.reshape(group.offsets.size, size) for group in groups)])
+def all_coefficients(groups: Iterable[Margins], size: int) -> Floats:
+    """The coefficients of all the groups, with a row for each margin."""
+    return np.vstack([np.empty((0, size)), *(group.coefficients.reshape(group.offsets.size, size) for group in groups)])
 
 
 def truncated_moments(z: Any) -> tuple[Floats, Floats]:

@@ -3,34 +3,39 @@
 import inspect
 import os
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._base.arrays import EPSILON, Floats, Seed, as_count, as_generator
-from .._base.labels import Labels, describe
+from .._base.arrays import EPSILON, Floats, Integers, Seed, as_count, as_generator
+from .._base.labels import Labels, Nodes, describe
+from .._base.matrix import MatrixLike
 from ..errors import InvalidInputError, UnsupportedQueryError
 from ..gmrf import GMRF
 from ..graph.separation import node_sets
 from ..solvers import Solver, cholesky
 from . import storage
-from .answers import QueryResult
-from .arcs import Mask, family_groups, reach
-from .inference import Computed
+from .arcs import Mask, family_groups, reachable
+from .compiled import CompiledNetwork, LinearNodes
+from .inference import EliminationResult
 from .linear import System
-from .model import Bulk, Model
 from .nodes import Node, log_normal
-from .sampling import DEFAULT_SAMPLES, Sampled, simulate
-from .specification import CASE_FIELDS, Reader, arguments_of
+from .results import QueryResult
+from .sampling import DEFAULT_SAMPLES, SampledResult, simulate
+from .specification import CASE_FIELDS, ArgumentReader, arguments_of
 
 if TYPE_CHECKING:
     import networkx as nx
     import pandas as pd
 
-Weights = Mapping[Any, float]
-Cases = Mapping[Any, Mapping[Any, Any]]
+    from .._tables.table import Frame
+
+# The keys are any labels or states. A mapping's key type is invariant, so Hashable would refuse a dict[str, float].
+Weights: TypeAlias = Mapping[Any, float]
+Cases: TypeAlias = Mapping[Any, Mapping[Any, Any]]
+Probabilities: TypeAlias = ArrayLike | Mapping[Any, ArrayLike | Mapping[Any, float]]
 
 
 class BayesianNetwork:
@@ -51,19 +56,37 @@ class BayesianNetwork:
     """
 
     def __init__(self) -> None:
-        self._bulk = Bulk.empty()
+        self._linear_nodes = LinearNodes.empty()
         self._added: dict[Hashable, Node] = {}
         self._positions: dict[Hashable, int] = {}
-        self._compiled: Model | None = None
+        self._compiled: CompiledNetwork | None = None
 
     @classmethod
     def from_sparse(
-        cls, B: Any, intercept: ArrayLike, variance: ArrayLike, labels: Iterable[Hashable] | None = None
+        cls, B: MatrixLike, intercept: ArrayLike, variance: ArrayLike, labels: Iterable[Hashable] | None = None
     ) -> "BayesianNetwork":
-        """The linear-Gaussian network x = intercept + Bx + noise, in time proportional to its arcs.
+        """Build the linear-Gaussian network x = intercept + Bx + noise, in time proportional to its arcs.
 
-        B[child, parent] is an arc's weight, with the nodes in any order. `intercept` and the noise's `variance`
-        have a value for each node, or are scalars. More nodes may be added afterwards.
+        Parameters
+        ----------
+        B : sparse matrix or array_like, shape (n, n)
+            B[child, parent] is an arc's weight. The nodes may be in any order.
+        intercept : float or array_like of shape (n,)
+            Each node's intercept.
+        variance : float or array_like of shape (n,)
+            The positive variance of each node's noise.
+        labels : iterable of hashables, optional
+            The nodes' labels. The default is 0 to n − 1.
+
+        Returns
+        -------
+        BayesianNetwork
+            A new network, to which more nodes may be added.
+
+        Raises
+        ------
+        InvalidInputError
+            If the arcs form a cycle. The message names its nodes.
 
         Examples
         --------
@@ -72,15 +95,40 @@ class BayesianNetwork:
         array([1., 5.])
         """
         network = cls()
-        network._bulk = Bulk.checked(B, intercept, variance, labels)
+        network._linear_nodes = LinearNodes.checked(B, intercept, variance, labels)
         return network
 
     @classmethod
-    def from_gmrf(cls, field: GMRF, order: Any = None) -> "BayesianNetwork":
-        """A linear-Gaussian network with a field's distribution, labels and node order. It costs a factorisation.
+    def from_gmrf(cls, field: GMRF, order: Iterable[Hashable] | None = None) -> "BayesianNetwork":
+        """Build a linear-Gaussian network that has a field's distribution.
 
-        Each node's parents come before it in `order`, a list of all the labels. The default is one that gives
-        few arcs. Weights at the level of rounding are dropped.
+        It costs a Cholesky factorisation. Weights at the level of rounding are dropped.
+
+        Parameters
+        ----------
+        field : GMRF
+            A field whose J is positive definite.
+        order : sequence of labels, optional
+            All the labels, in an order in which parents are to precede their children. The default gives few arcs.
+
+        Returns
+        -------
+        BayesianNetwork
+            A network with the field's labels, in the field's order.
+
+        Raises
+        ------
+        UnsupportedQueryError
+            If the field has constraints.
+        NotPositiveDefiniteError
+            If J is not positive definite.
+
+        Examples
+        --------
+        >>> import sparsegmrf as sg
+        >>> field = sg.GMRF([[2, -1], [-1, 1]], labels=["a", "b"])
+        >>> sg.networks.BayesianNetwork.from_gmrf(field, ["a", "b"]).parameters("b")
+        {'kind': 'gaussian', 'weights': {'a': 1.0}, 'intercept': 0.0, 'variance': 1.0}
         """
         if not isinstance(field, GMRF):
             raise InvalidInputError(f"field must be a GMRF, not a {type(field).__name__}.")
@@ -97,10 +145,14 @@ class BayesianNetwork:
         # Eliminating a node leaves its distribution given the nodes that remain, which are its parents.
         with field._precision.labelling():
             factor = cholesky(field._precision.matrix, ordering)
-        L, nodes, root = factor.L.tocoo(), factor.permutation, np.sqrt(field.precision.diagonal())
-        pivots, variance = L.diagonal(), np.empty(field.n)
+        L = factor.L.tocoo()
+        nodes = factor.permutation
+        root = np.sqrt(field.precision.diagonal())
+        pivots = L.diagonal()
+        variance = np.empty(field.n)
         arc = (L.row > L.col) & (np.abs(L.data) > 16 * EPSILON * root[nodes[L.row]])
-        child, parent = L.col[arc], L.row[arc]
+        child = L.col[arc]
+        parent = L.row[arc]
         B = sp.csr_array((-L.data[arc] / pivots[child], (nodes[child], nodes[parent])), shape=L.shape)
         variance[nodes] = pivots**-2
         mean = factor.solve(field.potential)
@@ -117,21 +169,105 @@ class BayesianNetwork:
     def add_gaussian(
         self, name: Hashable, weights: Weights | None = None, intercept: float = 0.0, *, variance: float
     ) -> "BayesianNetwork":
-        """Add a node that is N(intercept + Σ weight · parent, variance)."""
+        """Add a node that is N(intercept + Σ weight · parent, variance).
+
+        Parameters
+        ----------
+        name : hashable
+            The new node's label.
+        weights : mapping from label to float, optional
+            The weight of each continuous parent.
+        intercept : float, default 0
+            The node's mean when all its parents are 0.
+        variance : float
+            The positive variance of the node given its parents.
+
+        Returns
+        -------
+        BayesianNetwork
+            This network, with the node added.
+
+        Raises
+        ------
+        InvalidInputError
+            If the name is taken, a parent is unknown or of the wrong kind, or an argument is invalid.
+        """
         given = {"weights": weights, "intercept": intercept, "variance": variance}
         return self._append(name, self._reader(name).regression("gaussian", None, None, given))
 
     def add_conditional_gaussian(self, name: Hashable, parents: Sequence[Hashable], cases: Cases) -> "BayesianNetwork":
-        """Add a Gaussian node with a dict(weights=, intercept=, variance=) for each tuple of its parents' states."""
+        """Add a Gaussian node whose regression on its continuous parents depends on its discrete ones.
+
+        Parameters
+        ----------
+        name : hashable
+            The new node's label.
+        parents : sequence of labels
+            The discrete parents, whose states select a case.
+        cases : mapping from tuple of states to dict
+            For each configuration of `parents`, a ``dict(weights=, intercept=, variance=)`` as for `add_gaussian`.
+
+        Returns
+        -------
+        BayesianNetwork
+            This network, with the node added.
+
+        Raises
+        ------
+        InvalidInputError
+            If the name is taken, a parent is unknown or of the wrong kind, or an argument is invalid.
+
+        Examples
+        --------
+        >>> import sparsegmrf as sg
+        >>> net = sg.networks.BayesianNetwork().add_discrete("pump", ["sound", "worn"], [0.75, 0.25])
+        >>> cases = {("sound",): dict(intercept=60, variance=16), ("worn",): dict(intercept=80, variance=36)}
+        >>> round(net.add_conditional_gaussian("heat", ["pump"], cases).query().mean("heat"), 9)
+        65.0
+        """
         return self._append(name, self._reader(name).regression("conditional_gaussian", parents, cases, {}))
 
     def add_discrete(
-        self, name: Hashable, states: Sequence[Hashable], probabilities: Any, parents: Sequence[Hashable] | None = None
+        self,
+        name: Hashable,
+        states: Sequence[Hashable],
+        probabilities: Probabilities,
+        parents: Sequence[Hashable] | None = None,
     ) -> "BayesianNetwork":
-        """Add a node with a probability for each state. With parents, map each tuple of their states to those.
+        """Add a discrete node with a conditional probability table.
 
         Probabilities that miss a sum of 1 only by the rounding of their digits, such as three times 0.333, are
         normalised. Any other sum is refused.
+
+        Parameters
+        ----------
+        name : hashable
+            The new node's label.
+        states : sequence of hashables
+            The node's distinct states.
+        probabilities : array_like or mapping
+            A probability for each state, in their order or by state. With parents, a mapping from each tuple of their
+            states to such probabilities.
+        parents : sequence of labels, optional
+            The parents, which must be discrete.
+
+        Returns
+        -------
+        BayesianNetwork
+            This network, with the node added.
+
+        Raises
+        ------
+        InvalidInputError
+            If the name is taken, a parent is unknown or of the wrong kind, or an argument is invalid.
+
+        Examples
+        --------
+        >>> import sparsegmrf as sg
+        >>> net = sg.networks.BayesianNetwork().add_discrete("rain", [False, True], [0.8, 0.2])
+        >>> net = net.add_discrete("grass", ["dry", "wet"], {(False,): [0.9, 0.1], (True,): [0.1, 0.9]}, ["rain"])
+        >>> round(net.query({"grass": "wet"}).probabilities("rain")[True], 3)
+        0.692
         """
         return self._append(name, self._reader(name).table(states, parents, probabilities))
 
@@ -145,7 +281,34 @@ class BayesianNetwork:
         cases: Cases | None = None,
         states: Sequence[Hashable] = (0, 1),
     ) -> "BayesianNetwork":
-        """Add a node that is in its second state just when Σ weight · parent exceeds the threshold, by default 0."""
+        """Add a node that is in its second state just when Σ weight · parent exceeds a threshold.
+
+        Parameters
+        ----------
+        name : hashable
+            The new node's label.
+        weights : mapping from label to float, optional
+            The weight of each continuous parent.
+        threshold : float, optional
+            The value that the sum must exceed. The default is 0.
+        parents : sequence of labels, optional
+            The discrete parents, whose states select a case.
+        cases : mapping from tuple of states to dict, optional
+            For each configuration of `parents`, a ``dict(weights=, threshold=)``, in place of the arguments of those
+            names.
+        states : pair of hashables, default (0, 1)
+            The node's two states.
+
+        Returns
+        -------
+        BayesianNetwork
+            This network, with the node added.
+
+        Raises
+        ------
+        InvalidInputError
+            If the name is taken, a parent is unknown or of the wrong kind, or an argument is invalid.
+        """
         given = {"weights": weights, "threshold": threshold}
         return self._append(name, self._reader(name).regression("threshold", parents, cases, given, states))
 
@@ -159,7 +322,34 @@ class BayesianNetwork:
         cases: Cases | None = None,
         states: Sequence[Hashable] = (0, 1),
     ) -> "BayesianNetwork":
-        """Add a node whose second state has probability 1 / (1 + exp(−η)), for η = intercept + Σ weight · parent."""
+        """Add a node whose second state has probability 1 / (1 + exp(−η)), for η = intercept + Σ weight · parent.
+
+        Parameters
+        ----------
+        name : hashable
+            The new node's label.
+        weights : mapping from label to float, optional
+            The weight of each continuous parent.
+        intercept : float, optional
+            The constant in η. The default is 0.
+        parents : sequence of labels, optional
+            The discrete parents, whose states select a case.
+        cases : mapping from tuple of states to dict, optional
+            For each configuration of `parents`, a ``dict(weights=, intercept=)``, in place of the arguments of those
+            names.
+        states : pair of hashables, default (0, 1)
+            The node's two states.
+
+        Returns
+        -------
+        BayesianNetwork
+            This network, with the node added.
+
+        Raises
+        ------
+        InvalidInputError
+            If the name is taken, a parent is unknown or of the wrong kind, or an argument is invalid.
+        """
         given = {"weights": weights, "intercept": intercept}
         return self._append(name, self._reader(name).regression("logistic", parents, cases, given, states))
 
@@ -173,7 +363,34 @@ class BayesianNetwork:
         cases: Cases | None = None,
         states: Sequence[Hashable] = (0, 1),
     ) -> "BayesianNetwork":
-        """Add a node whose second state has probability Φ(intercept + Σ weight · parent)."""
+        """Add a node whose second state has probability Φ(η), for η = intercept + Σ weight · parent.
+
+        Parameters
+        ----------
+        name : hashable
+            The new node's label.
+        weights : mapping from label to float, optional
+            The weight of each continuous parent.
+        intercept : float, optional
+            The constant in η. The default is 0.
+        parents : sequence of labels, optional
+            The discrete parents, whose states select a case.
+        cases : mapping from tuple of states to dict, optional
+            For each configuration of `parents`, a ``dict(weights=, intercept=)``, in place of the arguments of those
+            names.
+        states : pair of hashables, default (0, 1)
+            The node's two states.
+
+        Returns
+        -------
+        BayesianNetwork
+            This network, with the node added.
+
+        Raises
+        ------
+        InvalidInputError
+            If the name is taken, a parent is unknown or of the wrong kind, or an argument is invalid.
+        """
         given = {"weights": weights, "intercept": intercept}
         return self._append(name, self._reader(name).regression("probit", parents, cases, given, states))
 
@@ -185,14 +402,44 @@ class BayesianNetwork:
         parents: Sequence[Hashable] | None = None,
         cases: Cases | None = None,
     ) -> "BayesianNetwork":
-        """Add a node with P(state) ∝ exp(η), where `logits` maps each state to its η's dict(weights=, intercept=).
+        """Add a node with P(state) ∝ exp(η), where each state has its own η = intercept + Σ weight · parent.
 
-        With parents, each case is a dict(logits=).
+        Parameters
+        ----------
+        name : hashable
+            The new node's label.
+        logits : mapping from state to dict, optional
+            Each state's ``dict(weights=, intercept=)``. The keys are the node's states.
+        parents : sequence of labels, optional
+            The discrete parents, whose states select a case.
+        cases : mapping from tuple of states to dict, optional
+            For each configuration of `parents`, a ``dict(logits=)``, in place of `logits`.
+
+        Returns
+        -------
+        BayesianNetwork
+            This network, with the node added.
+
+        Raises
+        ------
+        InvalidInputError
+            If the name is taken, a parent is unknown or of the wrong kind, or an argument is invalid.
         """
         return self._append(name, self._reader(name).regression("softmax", parents, cases, {"logits": logits}))
 
     def parameters(self, node: Hashable) -> dict[str, Any]:
-        """A node's "kind", such as "gaussian", and a copy of the arguments of that kind's `add_` method."""
+        """Describe a node by the arguments that would add it.
+
+        Parameters
+        ----------
+        node : hashable
+            The node's label.
+
+        Returns
+        -------
+        dict
+            The node's "kind", such as "gaussian", and a copy of the arguments of that kind's `add_` method.
+        """
         model = self._model
         k = model.position(node)
         if node in self._added:
@@ -203,7 +450,25 @@ class BayesianNetwork:
         return {"kind": "gaussian", "weights": weights} | own
 
     def to_gmrf(self, solver: str | Solver = "auto") -> GMRF:
-        """The joint field of a linear-Gaussian network: J = (I − B)ᵀ D⁻¹ (I − B), with the variances in D."""
+        """Give the joint distribution of a linear-Gaussian network as a field.
+
+        Its precision matrix is J = (I − B)ᵀ D⁻¹ (I − B), where B holds the weights and the diagonal D the variances.
+
+        Parameters
+        ----------
+        solver : str or Solver, default "auto"
+            The field's solver, as for `GMRF`.
+
+        Returns
+        -------
+        GMRF
+            A field with the network's labels.
+
+        Raises
+        ------
+        UnsupportedQueryError
+            If a node is discrete or has a discrete parent.
+        """
         model = self._model
         if model.special:
             raise UnsupportedQueryError(
@@ -216,45 +481,98 @@ class BayesianNetwork:
     def query(
         self,
         evidence: Mapping[Any, Any] | None = None,
-        nodes: Any = None,
-        method: str = "auto",
+        nodes: Nodes | None = None,
+        method: Literal["auto", "sampling"] = "auto",
         samples: int | None = None,
         rng: Seed = None,
     ) -> QueryResult:
-        """The posterior marginals of `nodes`, by default of all, and the probability of the evidence.
+        """Find the posterior marginals of some nodes, and the probability of the evidence.
 
         Parameters
         ----------
-        evidence : mapping from node to value or state
+        evidence : mapping from label to value or state, optional
+            What was observed. The default is nothing.
         nodes : list of labels, optional
-            Only these, the observed nodes and their ancestors are worked on.
-        method : {"auto", "sampling"}
-            "auto" never samples. It is exact, or uses quadrature for discrete children of continuous nodes.
-            Past the limits in docs/networks.md it raises `UnsupportedQueryError` at once. "sampling" is
-            likelihood weighting, for any network.
-        samples, rng
-            For "sampling" alone. The default is 100,000 samples.
+            The nodes to answer for, by default all. Only these, the observed nodes and their ancestors are worked on.
+        method : {"auto", "sampling"}, default "auto"
+            "auto" never samples. It is exact, or uses quadrature for discrete children of continuous nodes. "sampling"
+            is likelihood weighting, which takes any network.
+        samples : int, optional
+            The number of samples, for "sampling" alone. The default is 100,000.
+        rng : int or numpy.random.Generator, optional
+            The source of randomness, or a seed, for "sampling" alone.
+
+        Returns
+        -------
+        QueryResult
+            The marginals and the log evidence.
+
+        Raises
+        ------
+        InvalidInputError
+            If the evidence has probability zero, or no sample agrees with it.
+        UnsupportedQueryError
+            If "auto" would exceed a limit on the manual's page about networks. Nothing has then been computed.
+        ConvergenceError
+            If the quadrature can't reach its tolerance.
+
+        Warns
+        -----
+        PoorSampleWarning
+            If the effective sample size is below 100.
+
+        Examples
+        --------
+        >>> import sparsegmrf as sg
+        >>> net = sg.networks.BayesianNetwork().add_gaussian("skill", variance=1).add_probit("passed", {"skill": 1})
+        >>> round(net.query({"passed": 1}).mean("skill"), 4)
+        0.5642
         """
         model = self._model
         values = model.evidence(evidence)
         wanted = np.ones(model.n, bool) if nodes is None else self._mask(model.labels.positions(nodes, "nodes"))
         if method == "auto":
-            return Computed(model, values, wanted)
+            return EliminationResult(model, values, wanted)
         if method != "sampling":
             raise InvalidInputError(f'method must be "auto" or "sampling", not {method!r}.')
         size = DEFAULT_SAMPLES if samples is None else as_count(samples, "samples", least=1)
-        return Sampled(model, values, wanted, size, as_generator(rng))
+        return SampledResult(model, values, wanted, size, as_generator(rng))
 
     def sample(self, size: int, rng: Seed = None) -> "pd.DataFrame":
-        """Independent draws as rows, with a column for each node. Discrete columns are categorical."""
+        """Draw from the joint distribution by ancestral sampling, in time proportional to size · (nodes + arcs).
+
+        Parameters
+        ----------
+        size : int
+            The number of independent draws.
+        rng : int or numpy.random.Generator, optional
+            The source of randomness, or a seed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each draw and a column for each node. The columns of discrete nodes are categorical.
+        """
         from .frames import to_frame  # it brings pandas, which is slow to load
 
-        model, count = self._model, as_count(size, "size")
+        model = self._model
+        count = as_count(size, "size")
         values = simulate(model, np.ones(model.n, bool), model.evidence(None), count, as_generator(rng))[0]
         return to_frame(values, model.labels, self._states())
 
-    def logpdf(self, frame: "pd.DataFrame") -> Floats:
-        """The joint log density of each row of a DataFrame that has a column for each node."""
+    def logpdf(self, frame: "Frame") -> Floats:
+        """Evaluate the joint log density at each row of a table.
+
+        Parameters
+        ----------
+        frame : DataFrame of pandas or polars, pyarrow.Table, or a dict of columns
+            It needs a column for each node, with no missing value. Other columns are ignored.
+
+        Returns
+        -------
+        numpy.ndarray of shape (rows,)
+            The sum of each node's log density or log probability given its parents.
+        """
         from .frames import columns_for, to_array
 
         model = self._model
@@ -265,67 +583,112 @@ class BayesianNetwork:
         return terms.sum(axis=0)
 
     def dag(self) -> "nx.DiGraph":
-        """The arcs, from parents to children, as a networkx graph."""
+        """Give the network's directed acyclic graph.
+
+        Returns
+        -------
+        networkx.DiGraph
+            A new graph on the labels, with an arc from each parent to its child.
+        """
         import networkx as nx  # slow to load, and needed only here
 
-        graph, arcs = nx.DiGraph(), self._model.arcs.tocoo()
+        graph = nx.DiGraph()
+        arcs = self._model.arcs.tocoo()
         graph.add_nodes_from(self.labels)
         graph.add_edges_from(zip(self.labels.at(arcs.col), self.labels.at(arcs.row), strict=True))
         return graph
 
     def moral_graph(self) -> "nx.Graph":
-        """The undirected networkx graph that joins each node to its parents, and those to each other."""
+        """Give the undirected graph that joins each node to its parents, and those to each other.
+
+        Returns
+        -------
+        networkx.Graph
+            A new graph on the labels.
+        """
         import networkx as nx
 
         return nx.moral_graph(self.dag())
 
-    def d_separated(self, a: Any, b: Any, given: Any = ()) -> bool:
-        """Whether the arcs alone make a and b independent given those nodes. It costs a few passes over the arcs.
+    def d_separated(self, a: Nodes | Hashable, b: Nodes | Hashable, given: Nodes | Hashable = ()) -> bool:
+        """Test whether the arcs alone make two sets of nodes independent, given a third.
 
-        Each of the three is a list, set or mask of nodes, or one node, and they must not overlap.
+        It costs a few passes over the arcs. The three sets must not overlap.
+
+        Parameters
+        ----------
+        a, b : label, or list, set or mask of nodes
+            The two sets of nodes.
+        given : label, or list, set or mask of nodes, optional
+            The nodes that are conditioned on. The default is none.
+
+        Returns
+        -------
+        bool
+            True if `given` blocks every path between `a` and `b`.
+
+        Examples
+        --------
+        >>> import sparsegmrf as sg
+        >>> collider = sg.networks.BayesianNetwork.from_sparse([[0, 0, 0], [1, 0, 1], [0, 0, 0]], 0, 1)
+        >>> collider.d_separated(0, 2), collider.d_separated(0, 2, given=1)
+        (True, False)
         """
         first, second, known = node_sets(self.labels, a=a, b=b, given=given)
-        ancestors = reach(self._model.arcs, self._mask(np.concatenate([first, second, known])))
+        ancestors = reachable(self._model.arcs, self._mask(np.concatenate([first, second, known])))
         group = family_groups(self._model.arcs, ancestors, ancestors & ~self._mask(known))
         return not np.isin(group[first], group[second]).any()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write versioned JSON, which `sparsegmrf.networks.load` reads without loss. The write is atomic."""
-        storage.write(path, self._bulk, {name: self.parameters(name) for name in self._added})
+        """Write the network as versioned JSON, which `sparsegmrf.networks.load` reads without loss.
+
+        Parameters
+        ----------
+        path : str or path-like
+            The file to write. An existing one is replaced atomically.
+
+        Raises
+        ------
+        InvalidInputError
+            If a label or a state is not text, a number, a boolean or a tuple of them.
+        """
+        storage.write(path, self._linear_nodes, {name: self.parameters(name) for name in self._added})
 
     @property
-    def _model(self) -> Model:
-        self._compiled = self._compiled or Model(self._bulk, self._added)
+    def _model(self) -> CompiledNetwork:
+        self._compiled = self._compiled or CompiledNetwork(self._linear_nodes, self._added)
         return self._compiled
 
-    def _mask(self, positions: Any) -> Mask:
+    def _mask(self, positions: Integers) -> Mask:
         return np.bincount(positions, minlength=self._model.n) > 0
 
     def _states(self) -> dict[int, tuple[Hashable, ...]]:
         return {k: node.states for k, node in self._model.special.items() if node.states}
 
     def _find(self, label: Hashable) -> tuple[int, tuple[Hashable, ...]] | None:
+        """A node's position and states, or None if there is no such node."""
         if label in self._added:
             return self._positions[label], self._added[label].states
-        bulk = self._bulk.labels
-        return (bulk.index(label), ()) if len(bulk) and label in bulk else None
+        linear_nodes = self._linear_nodes.labels
+        return (linear_nodes.index(label), ()) if len(linear_nodes) and label in linear_nodes else None
 
-    def _reader(self, name: Hashable) -> Reader:
+    def _reader(self, name: Hashable) -> ArgumentReader:
         try:
             taken = self._find(name)
         except TypeError:
             raise InvalidInputError(f"A node's name must be hashable, unlike {name!r}.") from None
         if taken:
             raise InvalidInputError(f"Node {name!r} is already in the network.")
-        return Reader(name, self._find)
+        return ArgumentReader(name, self._find)
 
     def _append(self, name: Hashable, node: Node) -> "BayesianNetwork":
-        self._positions[name] = len(self._bulk.labels) + len(self._added)
-        self._added[name], self._compiled = node, None
+        self._positions[name] = len(self._linear_nodes.labels) + len(self._added)
+        self._added[name] = node
+        self._compiled = None
         return self
 
     def _add(self, name: Hashable, parameters: dict[str, Any]) -> None:
-        """The inverse of `parameters`."""
+        """Add the node that a result of `parameters` describes."""
         arguments = dict(parameters)
         if (kind := arguments.pop("kind", None)) not in ("discrete", *CASE_FIELDS):
             raise InvalidInputError(f"Node {name!r}: its kind {kind!r} is unknown.")
@@ -338,10 +701,35 @@ class BayesianNetwork:
 
 
 def load(path: str | os.PathLike[str]) -> BayesianNetwork:
-    """Read a network that `BayesianNetwork.save` wrote. It is checked just as one that is built by hand."""
+    """Read a network that `BayesianNetwork.save` wrote.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The JSON file.
+
+    Returns
+    -------
+    BayesianNetwork
+        The network, checked just as one that is built by hand.
+
+    Raises
+    ------
+    InvalidInputError
+        If the file can't be read, is damaged or has an unknown version.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile, sparsegmrf as sg
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "network.json")
+    ...     sg.networks.BayesianNetwork().add_gaussian("X", variance=4).save(path)
+    ...     sg.networks.load(path)
+    BayesianNetwork(1 nodes, 0 arcs)
+    """
     network = BayesianNetwork()
     try:
-        network._bulk, nodes = storage.read(path)
+        network._linear_nodes, nodes = storage.read(path)
         for name, parameters in nodes:
             network._add(name, parameters)
     except InvalidInputError as error:

@@ -21,6 +21,8 @@ ValueOf: TypeAlias = Callable[[int], Any]
 
 @dataclass(frozen=True, eq=False)
 class Node(ABC):
+    """One node's distribution given its parents, which the literature calls a CPD."""
+
     kind: str
     states: tuple[Hashable, ...]  # none for a continuous node
     parents: tuple[int, ...]
@@ -28,6 +30,7 @@ class Node(ABC):
     inputs: tuple[int, ...]
 
     def case(self, value_of: ValueOf) -> Any:
+        """The number of the case that the discrete parents' states select."""
         number: Any = 0
         for parent, count in zip(self.parents, self.shape, strict=True):
             number = number * count + np.asarray(value_of(parent), np.intp)
@@ -43,7 +46,7 @@ class Node(ABC):
 class Discrete(Node):
     @abstractmethod
     def log_probabilities(self, value_of: ValueOf) -> Floats:
-        """With the states along the last axis."""
+        """The log probability of each state given the parents, with the states along the last axis."""
 
     def log_density(self, own: Any, value_of: ValueOf) -> Floats:
         chosen = np.asarray(own)[..., None] == np.arange(len(self.states))
@@ -56,6 +59,8 @@ class Discrete(Node):
 
 @dataclass(frozen=True, eq=False)
 class Table(Discrete):
+    """A conditional probability table."""
+
     probabilities: Floats  # (cases, states)
 
     def log_probabilities(self, value_of: ValueOf) -> Floats:
@@ -65,11 +70,13 @@ class Table(Discrete):
 
 @dataclass(frozen=True, eq=False)
 class Regression(Node):
+    """A node that depends on its continuous parents through linear predictors."""
+
     weights: Floats  # (cases, predictors, inputs)
     intercept: Floats  # (cases, predictors)
 
     def predictors(self, value_of: ValueOf) -> Floats:
-        """With the predictors along the last axis."""
+        """The values of the linear predictors, which run along the last axis."""
         case = self.case(value_of)
         result = self.intercept[case]
         for k, position in enumerate(self.inputs):
@@ -79,6 +86,8 @@ class Regression(Node):
 
 @dataclass(frozen=True, eq=False)
 class Gaussian(Regression):
+    """A linear-Gaussian node, or with discrete parents a conditional linear-Gaussian one."""
+
     variance: Floats  # (cases,)
 
     def log_density(self, own: Any, value_of: ValueOf) -> Floats:

@@ -8,10 +8,10 @@ import numpy as np
 from .._base.arrays import Floats
 from .._base.labels import describe
 from ..errors import UnsupportedQueryError
-from .arcs import Mask, family_groups, reach
+from .arcs import Mask, family_groups, reachable
 from .blocks import Block
+from .compiled import CompiledNetwork
 from .elimination import Elimination, Scope
-from .model import Model
 from .nodes import Link
 from .quadrature import MOST_DIMENSIONS
 
@@ -32,67 +32,76 @@ class Plan:
     ----------
     blocks : list of Block
     predicting : list of Block
-        Those that also answer for some idle links.
-    lone : dict
+        The blocks that also predict some barren links.
+    discrete_factors : dict
         The other nodes that aren't linear-Gaussian, with their scopes. No unknown continuous node touches them.
-    obstacle : str
-        Why it is past a limit, or nothing.
+    excess : str
+        How the plan exceeds a limit, in words for an error message. It is empty for a plan within the limits.
     """
 
     def __init__(
-        self, model: Model, evidence: Floats, wanted: Mask, known_blocks: dict[bytes, Block], within: Mask | bool = True
+        self,
+        model: CompiledNetwork,
+        evidence: Floats,
+        wanted: Mask,
+        known_blocks: dict[bytes, Block],
+        within: Mask | bool = True,
     ) -> None:
-        """Evidence outside `within` is left out."""
-        self.wanted, observed = wanted, ~np.isnan(evidence)
-        needed = reach(model.arcs, wanted | (observed & within))
-        unknown, special = needed & model.continuous & ~observed, np.flatnonzero(needed & ~model.linear)
-        plain, groups = needed & model.linear, []
+        """Plan for the wanted nodes, and leave out the evidence on nodes that are not `within`."""
+        self.wanted = wanted
+        observed = ~np.isnan(evidence)
+        needed = reachable(model.arcs, wanted | (observed & within))
+        unknown = needed & model.continuous & ~observed
+        special = np.flatnonzero(needed & ~model.linear)
+        plain = needed & model.linear
+        groups = []
         if len(special):
             group = family_groups(model.arcs, needed, unknown)
             switched = needed & np.isin(group, np.intersect1d(group[special], group[unknown]))
             members = np.flatnonzero(switched)
             members = members[np.argsort(group[members], kind="stable")]
             groups = np.split(members, np.flatnonzero(np.diff(group[members])) + 1)
-            plain, special = plain & ~switched, special[~switched[special]]
+            plain = plain & ~switched
+            special = special[~switched[special]]
         # All the parts that no discrete node touches are one field, however many they are.
         self.blocks = [
             known_blocks.get(key := part.tobytes()) or known_blocks.setdefault(key, Block(model, part, evidence))
             for part in (np.flatnonzero(plain), *groups)
             if len(part)
         ]
-        self.lone: dict[int, Scope] = {
+        self.discrete_factors: dict[int, Scope] = {
             k: tuple(sorted(p for p in (k, *model.special[k].parents) if not observed[p])) for k in special.tolist()
         }
         self.predicting: list[Block] = []
-        self.obstacle = next(self._obstacles(model), "")
+        self.excess = next(self._excesses(model), "")
 
-    def adopt(self, model: Model, evidence: Floats, idle: Mask) -> Mask:
-        """Let each block predict the idle links that depend on it alone. Returns those that the blocks took."""
+    def assign_barren_links(self, model: CompiledNetwork, evidence: Floats, barren: Mask) -> Mask:
+        """Let each block predict the barren links that depend on it alone. Returns those that the blocks took."""
         block_of = np.full(model.n, -1)
         for number, block in enumerate(self.blocks):
             block_of[block.members] = number
         offered: dict[int, dict[int, Link]] = defaultdict(dict)
-        for k in np.flatnonzero(idle).tolist():
+        for k in np.flatnonzero(barren).tolist():
             link = model.special[k]
             assert isinstance(link, Link)
-            homes = {int(block_of[parent]) for parent in link.inputs if np.isnan(evidence[parent])}
-            if len(homes) == 1 and -1 not in homes:
-                offered[homes.pop()][k] = link
+            owners = {int(block_of[parent]) for parent in link.inputs if np.isnan(evidence[parent])}
+            if len(owners) == 1 and -1 not in owners:
+                offered[owners.pop()][k] = link
         taken = np.zeros(model.n, bool)
         for number, links in offered.items():
             block = self.blocks[number]
-            block.adopt(links, sum(block.count <= limit for limit in MOST_CONFIGURATIONS) - 1)
+            block.assign_barren_links(links, sum(block.count <= limit for limit in MOST_CONFIGURATIONS) - 1)
             taken[list(block.predicted)] = True
             if block.predicted:
                 self.predicting.append(block)
         return taken
 
-    def _obstacles(self, model: Model) -> Iterator[str]:
+    def _excesses(self, model: CompiledNetwork) -> Iterator[str]:
         def names(positions: Scope | list[int]) -> str:
             return describe(model.labels.at(np.array(positions)))
 
         for block in self.blocks:
-            predictors = block.predictors
+            predictors = block.predictor_rank
             if predictors > MOST_DIMENSIONS:
                 yield (
                     f"the linear predictors of {names(list(block.links))} span at least {predictors} dimensions, "
@@ -103,54 +112,55 @@ class Plan:
             ):
                 count = f"all {block.count:,}" if block.count <= _LONGEST_COUNT else f"more than {_LONGEST_COUNT:,}"
                 yield f"it needs {count} configurations of {names(block.scope)}, and the limit is {limit:,}"
-        scopes = [*self.lone.values(), *(block.scope for block in self.blocks)]
+        scopes = [*self.discrete_factors.values(), *(block.scope for block in self.blocks)]
         sizes = {k: len(model.special[k].states) for scope in scopes for k in scope}
         self.elimination = Elimination(scopes, sizes, LARGEST_TABLE)
         if clique := self.elimination.too_large:
             yield f"it needs a table of more than {LARGEST_TABLE:,} configurations of {names(clique)}"
 
 
-def idle_links(model: Model, evidence: Floats) -> Mask:
-    """The links with no evidence at or below them."""
-    return model.links & ~reach(model.arcs, ~np.isnan(evidence))
+def barren_links(model: CompiledNetwork, evidence: Floats) -> Mask:
+    """A mask of the barren links, which have no evidence at or below them."""
+    return model.links & ~reachable(model.arcs, ~np.isnan(evidence))
 
 
-def make_plans(model: Model, evidence: Floats, wanted: Mask) -> list[Plan]:
+def make_plans(model: CompiledNetwork, evidence: Floats, wanted: Mask) -> list[Plan]:
     """Plans that together answer for the wanted nodes. The first gives the log evidence.
 
-    A node without evidence at or below it matters only to itself and its descendants. Taking all such nodes at
-    once can cost far more than taking them in groups, and a link among them would make exact answers inexact.
+    A node without evidence at or below it is *barren*: it matters only to itself and its descendants. Taking all such
+    nodes at once can cost far more than taking them in groups, and a link among them would make exact answers inexact.
     """
     known: dict[bytes, Block] = {}
     if model.linear.all():
         return [Plan(model, evidence, wanted, known)]
-    informed = reach(model.arcs, ~np.isnan(evidence))
-    idle = model.links & ~informed
+    informed = reachable(model.arcs, ~np.isnan(evidence))
+    barren = model.links & ~informed
 
     def within_limits(plan: Plan) -> Plan:
-        if plan.obstacle:
+        if plan.excess:
             raise UnsupportedQueryError(
-                f'This query is too large to answer without sampling: {plan.obstacle}. Use method="sampling".'
+                f'This query is too large to answer without sampling: {plan.excess}. Use method="sampling".'
             )
         return plan
 
     def in_groups(nodes: Mask) -> list[Plan]:
         # Evidence in other parts of the network tells these nodes nothing.
-        plan, positions = Plan(model, evidence, nodes, known, np.isin(part, part[nodes])), np.flatnonzero(nodes)
-        tangled = any(len(block.links) > 1 and idle[list(block.links)].any() for block in plan.blocks)
-        if len(positions) == 1 or not (plan.obstacle or tangled):
+        plan = Plan(model, evidence, nodes, known, np.isin(part, part[nodes]))
+        positions = np.flatnonzero(nodes)
+        has_joint_barren_links = any(len(block.links) > 1 and barren[list(block.links)].any() for block in plan.blocks)
+        if len(positions) == 1 or not (plan.excess or has_joint_barren_links):
             return [within_limits(plan)]
         # Later nodes have more ancestors, so a refusal comes sooner from them.
         later = nodes & (np.arange(model.n) >= positions[len(positions) // 2])
         return in_groups(later) + in_groups(nodes & ~later)
 
     whole = Plan(model, evidence, wanted, known)
-    if not whole.obstacle and not any(idle[list(block.links)].any() for block in whole.blocks):
+    if not whole.excess and not any(barren[list(block.links)].any() for block in whole.blocks):
         return [whole]
-    first = Plan(model, evidence, wanted & (informed | ~reach(model.arcs.T.tocsr(), ~model.linear)), known)
-    if first.obstacle:
+    first = Plan(model, evidence, wanted & (informed | ~reachable(model.arcs.T.tocsr(), ~model.linear)), known)
+    if first.excess:
         first = within_limits(Plan(model, evidence, wanted & informed, known))
-    rest = wanted & ~first.wanted & ~first.adopt(model, evidence, wanted & idle)
+    rest = wanted & ~first.wanted & ~first.assign_barren_links(model, evidence, wanted & barren)
     everything = np.ones(model.n, bool)
     part = family_groups(model.arcs, everything, everything)
     return [first, *(in_groups(rest) if rest.any() else [])]

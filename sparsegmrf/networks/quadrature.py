@@ -14,8 +14,8 @@ from numpy.polynomial import legendre
 
 from .._base.arrays import EPSILON, Floats, Integers
 from ..errors import ConvergenceError
+from .breakpoints import axes_of
 from .margins import Margins
-from .planes import axes_of
 
 MOST_DIMENSIONS = 3
 
@@ -111,7 +111,7 @@ def _ending_at(groups: list[Margins], axis: int) -> list[Margins]:
     """The smooth links that depend on this axis and on no later one."""
     result = []
     for group in groups:
-        depends = np.abs(group.slopes).sum(axis=1) > 0
+        depends = np.abs(group.coefficients).sum(axis=1) > 0
         chosen = depends[:, axis] & ~depends[:, axis + 1 :].any(axis=1)
         if group.kind != "threshold" and chosen.any():
             result.append(group.take(chosen))

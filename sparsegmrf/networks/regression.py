@@ -1,4 +1,4 @@
-"""Estimate one case of one node. Faults are raised as `Unfit`, to which the caller adds the node."""
+"""Estimate one case of one node. A fault raises `EstimationFailure`, to which the caller adds the node's name."""
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -11,19 +11,20 @@ from .nodes import log_normal
 _COLLINEAR = 1e-10
 # Information below this means a standard error of thousands, on standardised parents: no estimate exists.
 _NO_INFORMATION = 1e-7
+_MOST_NEWTON_STEPS = 200
 
 
-class Unfit(Exception):
-    pass
+class EstimationFailure(Exception):
+    """The data allow no estimate. The message is a clause that says why."""
 
 
-class Design:
-    """The parents, centred and made orthogonal with unit variance, so that their units don't matter."""
+class DesignMatrix:
+    """An intercept and the parents, centred and made orthogonal with unit variance so that units don't matter."""
 
     def __init__(self, parents: Floats, names: list[str]) -> None:
         rows, count = parents.shape
         if rows < count + 2:
-            raise Unfit(f"it has too few rows: {rows}, where {count} continuous parents need {count + 2}")
+            raise EstimationFailure(f"it has too few rows: {rows}, where {count} continuous parents need {count + 2}")
         self._centre = parents.mean(axis=0)
         centred = parents - self._centre
         basis, self._triangle = np.linalg.qr(centred)
@@ -34,7 +35,7 @@ class Design:
                 names[j] for j in np.flatnonzero(shares * np.linalg.norm(centred[:, :k], axis=0) > 100 * noise[k])
             ]
             partner = ", ".join(others) or "the intercept, being constant"
-            raise Unfit(f"its parent {names[k]} is collinear with {partner}")
+            raise EstimationFailure(f"its parent {names[k]} is collinear with {partner}")
         self.matrix = np.column_stack([np.ones(rows), np.sqrt(rows) * basis])
 
     def original(self, coefficients: Floats) -> tuple[Floats, float]:
@@ -43,23 +44,25 @@ class Design:
         return weights, float(coefficients[0] - weights @ self._centre)
 
 
-def least_squares(design: Design, y: Floats, unbiased: bool) -> tuple[Floats, float]:
+def least_squares(design: DesignMatrix, y: Floats, unbiased: bool) -> tuple[Floats, float]:
     """The coefficients and the noise variance."""
     rows, count = design.matrix.shape
     coefficients = design.matrix.T @ (y - y.mean()) / rows
     coefficients[0] += y.mean()
     squares = float(np.square(y - design.matrix @ coefficients).sum())
     if squares <= (64 * EPSILON) ** 2 * np.square(y).sum():
-        raise Unfit("its variance would be zero, since it is constant or its parents determine it exactly")
-    return coefficients, squares / (rows - count * unbiased)
+        raise EstimationFailure("its variance would be zero, since it is constant or its parents determine it exactly")
+    degrees_of_freedom = rows - count if unbiased else rows
+    return coefficients, squares / degrees_of_freedom
 
 
-def classify(design: Design, y: Integers, states: int, probit: bool) -> Floats:
+def classify(design: DesignMatrix, y: Integers, states: int, probit: bool) -> Floats:
     """Maximum likelihood, by Newton's method. A row of coefficients for each state; the first state's is zero."""
-    X, coefficients = design.matrix, np.zeros((states - 1, design.matrix.shape[1]))
+    X = design.matrix
+    coefficients = np.zeros((states - 1, design.matrix.shape[1]))
     objective = _probit if probit else _softmax
     value, gradient, information = objective(X, y, coefficients)
-    for _ in range(200):
+    for _ in range(_MOST_NEWTON_STEPS):
         if coefficients.size and np.linalg.eigvalsh(information)[0] < _NO_INFORMATION:
             break
         step = np.linalg.solve(information, gradient).reshape(coefficients.shape)
@@ -67,20 +70,22 @@ def classify(design: Design, y: Integers, states: int, probit: bool) -> Floats:
             return np.vstack([np.zeros(X.shape[1]), coefficients + step])
         while (trial := objective(X, y, coefficients + step))[0] < value - 1e-12 * abs(value):
             step /= 2
-        coefficients, (value, gradient, information) = coefficients + step, trial
-    raise Unfit("its parents separate its states perfectly, so the weights have no finite estimate")
+        coefficients = coefficients + step
+        value, gradient, information = trial
+    raise EstimationFailure("its parents separate its states perfectly, so the weights have no finite estimate")
 
 
 def _probit(X: Floats, y: Integers, coefficients: Floats) -> tuple[float, Floats, Floats]:
     sign = 2.0 * y - 1
     z = sign * (X @ coefficients[0])
-    pull = np.exp(log_normal(z, 0.0, 1.0) - log_ndtr(z))
-    return float(log_ndtr(z).sum()), X.T @ (sign * pull), X.T * (pull * (pull + z)) @ X
+    mills_ratio = np.exp(log_normal(z, 0.0, 1.0) - log_ndtr(z))
+    return float(log_ndtr(z).sum()), X.T @ (sign * mills_ratio), X.T * (mills_ratio * (mills_ratio + z)) @ X
 
 
 def _softmax(X: Floats, y: Integers, coefficients: Floats) -> tuple[float, Floats, Floats]:
     logs = log_softmax(np.column_stack([np.zeros(len(X)), X @ coefficients.T]), axis=1)
-    p, (count, width) = np.exp(logs[:, 1:]), coefficients.shape
+    p = np.exp(logs[:, 1:])
+    count, width = coefficients.shape
     weighted = (p[:, :, None] * X[:, None, :]).reshape(len(X), -1)
     information = -weighted.T @ weighted
     for k in range(count):

@@ -13,9 +13,9 @@ from .._runtime.memory import require_memory
 from ..errors import InvalidInputError, UnsupportedQueryError
 from ..gmrf.observations import LOG_TWO_PI
 from ..solvers.interface import batches
-from .answers import Mixture, PoorSampleWarning, QueryResult
-from .arcs import Mask, reach
-from .model import Model
+from .arcs import Mask, reachable
+from .compiled import CompiledNetwork
+from .results import Mixture, PoorSampleWarning, QueryResult
 
 DEFAULT_SAMPLES = 100_000
 # With fewer effective samples than this, a standard error is itself too uncertain.
@@ -23,13 +23,16 @@ _POOR = 100
 
 
 def simulate(
-    model: Model, needed: Mask, evidence: Floats, size: int, rng: np.random.Generator
+    model: CompiledNetwork, needed: Mask, evidence: Floats, size: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """A row of samples for each needed node, with the observed ones held at their values, and the log weights."""
-    row_of, order = np.cumsum(needed) - 1, model.order[needed[model.order]]
+    row_of = np.cumsum(needed) - 1
+    order = model.order[needed[model.order]]
     require_memory(8 * len(order) * size, f"{size:,} samples of {len(order):,} nodes", "Ask for fewer.")
-    x, log_weights = rng.standard_normal((len(order), size)), np.zeros(size)
-    B, start = model.B, 0
+    x = rng.standard_normal((len(order), size))
+    log_weights = np.zeros(size)
+    B = model.B
+    start = 0
     linear = B.indptr.astype(np.int64), row_of[B.indices], B.data, model.intercept, model.variance
     for stop in [*np.flatnonzero(~model.linear[order]).tolist(), len(order)]:
         _draw_linear(linear, order[start:stop], row_of, evidence, x, log_weights)
@@ -49,25 +52,29 @@ def _draw_linear(linear: Any, nodes: Integers, row_of: Integers, evidence: Float
     """Turn these nodes' rows of white noise into their values."""
     start, parent_row, weight, intercept, variance = linear
     for node in nodes:
-        row, spread, observed = row_of[node], np.sqrt(variance[node]), not np.isnan(evidence[node])
+        row, std, observed = row_of[node], np.sqrt(variance[node]), not np.isnan(evidence[node])
         for s in range(x.shape[1]):
-            x[row, s] = intercept[node] if observed else intercept[node] + spread * x[row, s]
+            x[row, s] = intercept[node] if observed else intercept[node] + std * x[row, s]
         for k in range(start[node], start[node + 1]):
             for s in range(x.shape[1]):
                 x[row, s] += weight[k] * x[parent_row[k], s]
         if observed:
             constant = np.log(variance[node]) + LOG_TWO_PI
             for s in range(x.shape[1]):
-                logs[s] -= 0.5 * (((evidence[node] - x[row, s]) / spread) ** 2 + constant)
+                logs[s] -= 0.5 * (((evidence[node] - x[row, s]) / std) ** 2 + constant)
                 x[row, s] = evidence[node]
 
 
-class Sampled(QueryResult):
+class SampledResult(QueryResult):
+    """The result of a query by likelihood weighting."""
+
     method = "sampling"
 
-    def __init__(self, model: Model, evidence: Floats, wanted: Mask, size: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, model: CompiledNetwork, evidence: Floats, wanted: Mask, size: int, rng: np.random.Generator
+    ) -> None:
         super().__init__(model, evidence, wanted)
-        needed = reach(model.arcs, self._answered)
+        needed = reachable(model.arcs, self._answered)
         self._row_of = np.cumsum(needed) - 1
         self._samples, logs = simulate(model, needed, evidence, size, rng)
         if logs.max() == -np.inf:

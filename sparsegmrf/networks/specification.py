@@ -9,7 +9,7 @@ import numpy as np
 
 from .._base.arrays import as_floats
 from ..errors import InvalidInputError
-from .model import is_finite_number
+from .compiled import is_finite_number
 from .nodes import Gaussian, Link, Node, Regression, Table
 from .rounding import rounding_explains
 
@@ -30,21 +30,24 @@ _SUM_TOLERANCE = 1e-8
 Lookup = Callable[[Hashable], tuple[int, tuple[Hashable, ...]] | None]
 
 
-class Reader:
-    """Reads the arguments for one node. Every error names it."""
+class ArgumentReader:
+    """Checks the arguments of one `add_` call and makes a node of them. Every error names that node."""
 
     def __init__(self, name: Hashable, lookup: Lookup) -> None:
-        self._name, self._lookup, self._where = name, lookup, ""
+        self._name = name
+        self._lookup = lookup
+        self._where = ""
 
     def table(self, states: Any, parents: Any, probabilities: Any) -> Table:
-        own, (positions, parent_states) = self._states(states), self._parents(parents)
+        own = self._states(states)
+        positions, parent_states = self._parents(parents)
         if not positions and not (isinstance(probabilities, Mapping) and () in probabilities):
             probabilities = {(): probabilities}
         rows = [self._row(row, own) for row in self._by_case(probabilities, parent_states, "probabilities")]
         return Table("discrete", own, positions, tuple(map(len, parent_states)), (), np.array(rows))
 
     def regression(self, kind: str, parents: Any, cases: Any, direct: dict[str, Any], states: Any = ()) -> Node:
-        """`direct` holds the arguments for a node without cases, with None for those that weren't given."""
+        """Make a Gaussian node or a link. `direct` holds the arguments of a node without cases, or None for each."""
         positions, parent_states = self._parents(parents)
         direct = {key: value for key, value in direct.items() if value is not None}
         if cases is not None and direct:
@@ -53,7 +56,8 @@ class Reader:
         if own and len(own) != 2:
             raise self._error(f"a {kind} node has two states, not {len(own)}")
         inputs: dict[int, int] = {}
-        terms, variances = [], []
+        terms = []
+        variances = []
         for case in self._by_case({(): direct} if cases is None and not positions else cases, parent_states, "cases"):
             if kind == "softmax":
                 bare = isinstance(case, Mapping) and set(case) - {"logits"}
@@ -192,7 +196,8 @@ def arguments_of(node: Node, label_at: Callable[[int], Hashable], states_at: Cal
         rows = node.probabilities.tolist()
         return result | {"probabilities": dict(zip(configurations, rows, strict=True)) if node.parents else rows[0]}
     assert isinstance(node, Regression)
-    cases, inputs = {}, [label_at(position) for position in node.inputs]
+    cases = {}
+    inputs = [label_at(position) for position in node.inputs]
     for k, configuration in enumerate(configurations):
         terms = [
             {"weights": dict(zip(inputs, weights, strict=True)), "intercept": intercept}

@@ -13,24 +13,26 @@ import scipy.sparse as sp
 
 from .._base.files import replacing
 from ..errors import InvalidInputError
-from .model import Bulk
+from .compiled import LinearNodes
 
-FORMAT, VERSION = "sparsegmrf network", 1
+FORMAT = "sparsegmrf network"
+VERSION = 1
 # JSON's keys can only be text, so mappings whose keys are labels or states are stored as lists of pairs.
 _PAIRED = ("weights", "logits", "cases")
 
 
-def write(path: str | os.PathLike[str], bulk: Bulk, nodes: dict[Hashable, dict[str, Any]]) -> None:
-    entries, n = bulk.B.tocoo(), len(bulk.labels)
+def write(path: str | os.PathLike[str], linear_nodes: LinearNodes, nodes: dict[Hashable, dict[str, Any]]) -> None:
+    entries = linear_nodes.B.tocoo()
+    n = len(linear_nodes.labels)
     linear = {
-        "labels": list(bulk.labels),
-        "intercept": bulk.intercept.tolist(),
-        "variance": bulk.variance.tolist(),
+        "labels": list(linear_nodes.labels),
+        "intercept": linear_nodes.intercept.tolist(),
+        "variance": linear_nodes.variance.tolist(),
         "child": entries.row.tolist(),
         "parent": entries.col.tolist(),
         "weight": entries.data.tolist(),
     }
-    for name in [*nodes, *(bulk.labels if n and np.asarray(bulk.labels).dtype == object else ())]:
+    for name in [*nodes, *(linear_nodes.labels if n and np.asarray(linear_nodes.labels).dtype == object else ())]:
         arguments = nodes.get(name, {})
         case = next(iter(arguments.get("cases", {(): arguments}).values()))
         for value in (name, *arguments.get("states", ()), *case.get("logits", ())):
@@ -46,8 +48,8 @@ def write(path: str | os.PathLike[str], bulk: Bulk, nodes: dict[Hashable, dict[s
         file.write(text.encode())
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Bulk, Iterator[tuple[Hashable, dict[str, Any]]]]:
-    """The bulk, and each other node's name and arguments. The arguments are yet to be checked."""
+def read(path: str | os.PathLike[str]) -> tuple[LinearNodes, Iterator[tuple[Hashable, dict[str, Any]]]]:
+    """Read the nodes that were given all at once, and each other node's name and unchecked arguments."""
     try:
         text = Path(path).read_bytes()
         document = json.loads(text, object_pairs_hook=_distinct)
@@ -63,9 +65,9 @@ def read(path: str | os.PathLike[str]) -> tuple[Bulk, Iterator[tuple[Hashable, d
         raise InvalidInputError('it must hold "format", "version", "linear" and a list of "nodes", and nothing else.')
     nodes = printed = document["nodes"]
     if any(isinstance(fields, dict) and "probabilities" in fields for fields in nodes):
-        # Probabilities are judged by their printed digits, and a float forgets trailing zeros.
+        # Probabilities are checked by their printed digits, and a float forgets trailing zeros.
         printed = json.loads(text, parse_float=_printed)["nodes"]
-    return _bulk(document["linear"]), map(_node, nodes, printed, range(1, len(nodes) + 1))
+    return _linear_nodes(document["linear"]), map(_node, nodes, printed, range(1, len(nodes) + 1))
 
 
 def _printed(text: str) -> Decimal | float:
@@ -137,22 +139,21 @@ def _node(fields: Any, printed: Any, number: int) -> tuple[Hashable, dict[str, A
         raise InvalidInputError(f"Node {fields['name']!r}: {error}.") from None
 
 
-def _bulk(linear: Any) -> Bulk:
+def _linear_nodes(linear: Any) -> LinearNodes:
     keys = "labels", "intercept", "variance", "child", "parent", "weight"
     if not isinstance(linear, dict) or set(linear) != set(keys) or not all(type(v) is list for v in linear.values()):
         raise InvalidInputError(f'"linear" must hold the lists {", ".join(keys)}.')
     if not any(linear.values()):
-        return Bulk.empty()
+        return LinearNodes.empty()
     n = len(linear["labels"])
     for key in "intercept", "variance":
         for label, value in zip(linear["labels"], linear[key], strict=False):
             if type(value) not in (int, float):
                 raise InvalidInputError(f"Node {label!r}: its {key} must be a number, not {value!r}.")
     try:
-        if set(map(type, linear["child"] + linear["parent"])) - {int} or set(map(type, linear["weight"])) - {
-            int,
-            float,
-        }:
+        position_types = set(map(type, linear["child"] + linear["parent"]))
+        weight_types = set(map(type, linear["weight"]))
+        if position_types - {int} or weight_types - {int, float}:
             raise ValueError("child and parent must hold positions, and weight numbers")
         ends = np.array(linear["child"], np.int64), np.array(linear["parent"], np.int64)
         B = sp.csr_array((np.array(linear["weight"], np.float64), ends), shape=(n, n))
@@ -161,7 +162,7 @@ def _bulk(linear: Any) -> Bulk:
         labels = _hashable(linear["labels"])
     except (ValueError, OverflowError, RecursionError) as error:
         raise InvalidInputError(f'"linear" is damaged: {error}.') from None
-    return Bulk.checked(B, linear["intercept"], linear["variance"], list(labels))
+    return LinearNodes.checked(B, linear["intercept"], linear["variance"], list(labels))
 
 
 def _near(error: Exception) -> str:

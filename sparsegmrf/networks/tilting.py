@@ -1,4 +1,4 @@
-"""What discrete children in given states do to a standard normal vector u of their parents."""
+"""The tilted distribution: that of a standard normal vector u, given the states of its discrete children."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,16 +8,16 @@ from scipy.linalg import qr
 from scipy.special import log_ndtr
 
 from .._base.arrays import Floats
-from .margins import Margins, alike, all_slopes, stack, truncated_moments
-from .mode import find_peak
+from .margins import Margins, alike, all_coefficients, stack, truncated_moments
+from .mode import find_mode
 from .quadrature import integrate, not_converged
 
-# A direction that adds less than this to a predictor of unit spread is rounding.
+# A direction that adds less than this to a predictor of unit standard deviation is rounding.
 _RANK_TOLERANCE = 1e-10
 # The integral is taken again about its mean if that is further from its origin than either of these: in the prior's
-# spreads, since the box may then miss some mass, and in its own, since the variance then loses digits.
-_OFF_THE_BOX = 3.0
-_OFF_THE_LAYER = 1e3
+# standard deviations, since the box may then miss some mass, and in its own, since the variance then loses digits.
+_MOST_PRIOR_STDS = 3.0
+_MOST_POSTERIOR_STDS = 1e3
 _MOST_ORIGINS = 10
 # Links whose margins vary by no more than this, as a posterior standard deviation, are predicted on shared points.
 _GENTLE = 8.0
@@ -25,7 +25,7 @@ _GENTLE = 8.0
 _RARE = 1e-8
 
 
-class Tilt(NamedTuple):
+class TiltedMoments(NamedTuple):
     """The probability of the states, and u's moments given them."""
 
     log_probability: float
@@ -34,16 +34,17 @@ class Tilt(NamedTuple):
     exact: bool = True
 
 
-def tilt(groups: list[Margins], size: int) -> Tilt:
+def tilted_moments(groups: list[Margins], size: int) -> TiltedMoments:
+    """The moments of u in `size` dimensions, in closed form for one threshold or probit, and else by quadrature."""
     constant, moving = _split(groups)
     if not moving or constant == -np.inf:
-        return Tilt(constant, np.zeros(size), np.eye(size))
+        return TiltedMoments(constant, np.zeros(size), np.eye(size))
     closed = len(moving) == 1 and len(moving[0].offsets) == 1 and moving[0].kind != "logit"
     result = _closed_form(moving[0]) if closed else _by_quadrature(moving, size)[0]
     return result._replace(log_probability=constant + result.log_probability)
 
 
-def predict(groups: list[Margins], given: Tilt, others: list[Margins]) -> tuple[Floats, bool]:
+def predict(groups: list[Margins], given: TiltedMoments, others: list[Margins]) -> tuple[Floats, bool]:
     """The probability of each of the `others`, which are single links, given the groups; and whether all are exact.
 
     One integral serves all the gentle ones, so the work is the sum of the two numbers of links, not their product.
@@ -62,7 +63,7 @@ def predict(groups: list[Margins], given: Tilt, others: list[Margins]) -> tuple[
         result[np.concatenate(kinds)] = _by_quadrature(moving, size, stacks)[1]
     exact = not gentle
     for k in np.flatnonzero(result < _RARE):
-        joint = tilt([*groups, others[k]], size)
+        joint = tilted_moments([*groups, others[k]], size)
         result[k] = np.exp(min(joint.log_probability - given.log_probability, 0.0))
         exact &= joint.exact
     return result, exact
@@ -73,7 +74,7 @@ def _split(groups: list[Margins]) -> tuple[float, list[Margins]]:
     constant = 0.0
     moving = []
     for group in groups:
-        moves = group.slopes.any(axis=(1, 2))
+        moves = group.coefficients.any(axis=(1, 2))
         if not moves.all():
             constant += float(group.take(~moves).log_probabilities().sum())
         if moves.any():
@@ -81,41 +82,44 @@ def _split(groups: list[Margins]) -> tuple[float, list[Margins]]:
     return constant, moving
 
 
-def _closed_form(link: Margins) -> Tilt:
+def _closed_form(link: Margins) -> TiltedMoments:
     """A probit is a threshold on the predictor plus unit noise, and a threshold truncates a normal."""
     length = link.steepness()[0]
     noise = float(link.kind == "probit")
-    spread = np.hypot(length, noise)
-    direction = link.slopes[0, 0] / length
-    z = link.offsets[0, 0] / spread
-    pull, variance = truncated_moments(z)
+    std = np.hypot(length, noise)
+    direction = link.coefficients[0, 0] / length
+    z = link.offsets[0, 0] / std
+    truncated_mean, variance = truncated_moments(z)
     along = np.outer(direction, direction)
-    narrowing = np.hypot(noise, length * np.sqrt(variance)) / spread
+    narrowing = np.hypot(noise, length * np.sqrt(variance)) / std
     root = np.eye(len(direction)) - along + narrowing * along
-    return Tilt(float(log_ndtr(z)), pull * length / spread * direction, root)
+    return TiltedMoments(float(log_ndtr(z)), truncated_mean * length / std * direction, root)
 
 
-def _by_quadrature(groups: list[Margins], size: int, others: Sequence[Margins] = ()) -> tuple[Tilt, Floats]:
-    """The tilt, and the others' probabilities under it."""
-    impossible = Tilt(-np.inf, np.zeros(size), np.eye(size), False), np.zeros(sum(len(g.offsets) for g in others))
-    directions = _directions(all_slopes([*groups, *others], size))
+def _by_quadrature(groups: list[Margins], size: int, others: Sequence[Margins] = ()) -> tuple[TiltedMoments, Floats]:
+    """The tilted moments, and the probabilities of the `others` under the tilted distribution."""
+    impossible = (
+        TiltedMoments(-np.inf, np.zeros(size), np.eye(size), False),
+        np.zeros(sum(len(g.offsets) for g in others)),
+    )
+    directions = _directions(all_coefficients([*groups, *others], size))
     span, triangle, _ = qr(directions.T, mode="economic", pivoting=True)
     span = span[:, np.abs(triangle.diagonal()) > _RANK_TOLERANCE]
     spanned = [group.along(span) for group in groups]
-    peak = find_peak(spanned, span.shape[1])
-    if peak is None:
+    mode = find_mode(spanned, span.shape[1])
+    if mode is None:
         return impossible
-    axes = _axes_across(all_slopes(spanned, span.shape[1])[np.argsort(-peak.forces, kind="stable")])
+    axes = _axes_across(all_coefficients(spanned, span.shape[1])[np.argsort(-mode.gradient_norms, kind="stable")])
     basis = span @ axes
-    origin = peak.place @ axes
+    origin = mode.point @ axes
     groups = [group.along(basis).shifted(origin) for group in groups]
     others = [group.along(basis).shifted(origin) for group in others]
     for _ in range(_MOST_ORIGINS):
         found = integrate(groups, origin, others)
         if found.log_mass == -np.inf:
             return impossible
-        spread = np.sqrt(np.maximum(found.covariance.diagonal(), 0.0))
-        if (np.abs(found.mean) < np.minimum(_OFF_THE_LAYER * spread, _OFF_THE_BOX)).all():
+        std = np.sqrt(np.maximum(found.covariance.diagonal(), 0.0))
+        if (np.abs(found.mean) < np.minimum(_MOST_POSTERIOR_STDS * std, _MOST_PRIOR_STDS)).all():
             break
         origin = origin + found.mean
         groups = [group.shifted(found.mean) for group in groups]
@@ -123,26 +127,26 @@ def _by_quadrature(groups: list[Margins], size: int, others: Sequence[Margins] =
     else:
         raise not_converged()
     at_origin = sum(group.log_probabilities().sum() for group in groups if group.kind != "threshold")
-    values, vectors = np.linalg.eigh(found.covariance / np.outer(spread, spread))
-    root = spread[:, None] * vectors * np.sqrt(np.maximum(values, 0.0))
+    values, vectors = np.linalg.eigh(found.covariance / np.outer(std, std))
+    root = std[:, None] * vectors * np.sqrt(np.maximum(values, 0.0))
     whole_root = np.eye(size) - basis @ basis.T + basis @ root @ basis.T
     log_probability = float(found.log_mass + at_origin - 0.5 * origin @ origin)
-    return Tilt(log_probability, basis @ (origin + found.mean), whole_root, False), found.probabilities
+    return TiltedMoments(log_probability, basis @ (origin + found.mean), whole_root, False), found.probabilities
 
 
-def _directions(slopes: Floats) -> Floats:
-    slopes = slopes[slopes.any(axis=1)]
-    return slopes / np.hypot.reduce(slopes, axis=1, initial=0.0)[:, None]
+def _directions(coefficients: Floats) -> Floats:
+    coefficients = coefficients[coefficients.any(axis=1)]
+    return coefficients / np.hypot.reduce(coefficients, axis=1, initial=0.0)[:, None]
 
 
-def _axes_across(slopes: Floats) -> Floats:
-    """Orthonormal columns, each along what the next slope adds to the earlier ones.
+def _axes_across(coefficients: Floats) -> Floats:
+    """Orthonormal columns, each along what the next row of coefficients adds to the earlier ones.
 
     A thin layer then lies across the first axis, where coordinates near the origin resolve it. An oblique one would
     be lost in their rounding.
     """
-    size = slopes.shape[1]
-    rest = np.vstack([_directions(slopes), np.eye(size)])
+    size = coefficients.shape[1]
+    rest = np.vstack([_directions(coefficients), np.eye(size)])
     chosen = []
     for _ in range(size):
         lengths = np.linalg.norm(rest, axis=1)

@@ -98,7 +98,7 @@ def test_rounded_cases_give_an_evidence_of_one_in_all():
 
 
 @pytest.mark.parametrize("parents", [None, ["P"]])
-def test_a_file_is_judged_by_its_own_digits(tmp_path, parents):
+def test_a_file_is_checked_by_its_own_digits(tmp_path, parents):
     path = tmp_path / "net.json"
     for row in "[0.333, 0.333, 0.333]", "[3.3e-1, 3.3e-1, 3.3e-1]", "[0.330, 0.334, 0.335]":
         net = loaded(path, row, parents)

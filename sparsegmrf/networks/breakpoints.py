@@ -1,4 +1,8 @@
-"""Where a nested integral ends, and where its integrand changes quickly, along each axis given the earlier ones."""
+"""The limits and the breakpoints of a nested integral, along each axis given the earlier coordinates.
+
+The integrand changes quickly near some planes: by a *step* at a threshold, and by a *ramp* at a smooth link. A step
+beyond which the integrand is 0 is a *bound*.
+"""
 
 from typing import Any, NamedTuple
 
@@ -9,14 +13,14 @@ from .margins import Margins
 
 # A log-concave factor can only narrow the normal, so this box around the mode holds the mass.
 _BOX = np.array([-8.5, -3.0, 0.0, 3.0, 8.5])
-# In widths of a slope: a logistic curve is within 1e-7 of its limit at 16.
-_AROUND_A_SLOPE = np.array([-16.0, -3.0, 0.0, 3.0, 16.0])
-# A slope that is this many times narrower than the normal is worth its cuts.
+# In widths of a ramp: a logistic curve is within 1e-7 of its limit at 16.
+_AROUND_A_RAMP = np.array([-16.0, -3.0, 0.0, 3.0, 16.0])
+# A ramp that is this many times narrower than the normal is worth its cuts.
 _STEEP = 8.0
 # Only so many planes, the nearest to the mode, give cuts. The refinement finds the others.
-_MOST_SLOPES = 6
+_MOST_RAMPS = 6
 _MOST_STEPS = 24
-# Only so many walls from either side are paired into walls of the earlier axes.
+# Only so many bounds from either side are paired into bounds of the earlier axes.
 _MOST_PAIRED = 64
 
 
@@ -35,7 +39,7 @@ class Planes(NamedTuple):
         return self.take(np.argsort(distances, kind="stable")[:count])
 
     def per_unit(self) -> "Planes":
-        """Scaled so that the last coordinate's coefficient is ±1."""
+        """The same planes, scaled so that the last coordinate's coefficient is ±1."""
         scale = np.abs(self.normals[:, -1])
         return Planes(self.normals / scale[:, None], self.offsets / scale, self.widths / scale)
 
@@ -45,46 +49,46 @@ class Planes(NamedTuple):
 
 
 class Axis(NamedTuple):
-    """The planes that cross one axis. The function is 0 on the negative side of each wall."""
+    """The planes that cross one axis. The function is 0 on the negative side of each bound."""
 
-    walls: Planes
+    bounds: Planes
     steep: Planes
 
     def cuts(self, prefix: Floats) -> Floats:
         """The ends of the first panels, for each row of earlier coordinates."""
-        limits = self.walls.crossings(prefix)
-        from_below = self.walls.normals[:, -1] > 0
+        limits = self.bounds.crossings(prefix)
+        from_below = self.bounds.normals[:, -1] > 0
         low = limits[:, from_below].max(axis=1, initial=_BOX[0])
         high = limits[:, ~from_below].min(axis=1, initial=_BOX[-1])
         crossings = self.steep.crossings(prefix)
-        is_slope = self.steep.widths > 0
-        around = crossings[:, is_slope, None] + self.steep.widths[is_slope, None] * _AROUND_A_SLOPE
-        cuts = np.hstack([np.tile(_BOX, (len(prefix), 1)), crossings[:, ~is_slope], around.reshape(len(prefix), -1)])
+        is_ramp = self.steep.widths > 0
+        around = crossings[:, is_ramp, None] + self.steep.widths[is_ramp, None] * _AROUND_A_RAMP
+        cuts = np.hstack([np.tile(_BOX, (len(prefix), 1)), crossings[:, ~is_ramp], around.reshape(len(prefix), -1)])
         return np.sort(np.clip(cuts, low[:, None], np.maximum(low, high)[:, None]), axis=1)
 
 
 def axes_of(groups: list[Margins], size: int) -> list[Axis]:
-    """For links whose origin is the mode."""
+    """The bounds and the steep planes of each axis, for links whose origin is the mode."""
     nothing = Planes(np.empty((0, size)), np.empty(0), np.empty(0))
     planes = _joined(nothing, *map(_planes_of, groups))
-    walls = planes.take(planes.widths == 0)
+    bounds = planes.take(planes.widths == 0)
     axes = []
     while True:
-        crossing = walls.take(walls.normals[:, -1] != 0).per_unit()
+        crossing = bounds.take(bounds.normals[:, -1] != 0).per_unit()
         steep = planes.take(np.abs(planes.normals[:, -1]) > _STEEP * planes.widths).per_unit()
         steps = steep.take(steep.widths == 0).nearest(_MOST_STEPS)
-        steep = _joined(steps, steep.take(steep.widths > 0).nearest(_MOST_SLOPES))
+        steep = _joined(steps, steep.take(steep.widths > 0).nearest(_MOST_RAMPS))
         axes.append(Axis(crossing, steep))
         if len(axes) == size:
             return axes[::-1]
-        walls = _joined(_flattened(walls.take(walls.normals[:, -1] == 0)), _shadow(crossing))
+        bounds = _joined(_flattened(bounds.take(bounds.normals[:, -1] == 0)), _fourier_motzkin(crossing))
         planes = _joined(_flattened(planes), _intersections(steep))
 
 
 def _planes_of(group: Margins) -> Planes:
-    """Where the state ties with a rival, and where two rivals tie."""
+    """The planes where the state ties with a rival, and where two rivals tie."""
     first, second = np.triu_indices(group.offsets.shape[1], 1)
-    normals = np.concatenate([group.slopes, group.slopes[:, first] - group.slopes[:, second]], axis=1)
+    normals = np.concatenate([group.coefficients, group.coefficients[:, first] - group.coefficients[:, second]], axis=1)
     offsets = np.concatenate([group.offsets, group.offsets[:, first] - group.offsets[:, second]], axis=1).ravel()
     widths = np.full(len(offsets), float(group.kind != "threshold"))
     return Planes(normals.reshape(len(offsets), -1), offsets, widths)
@@ -109,9 +113,9 @@ def _intersections(planes: Planes) -> Planes:
     return Planes(normals[a] - normals[b], offsets[a] - offsets[b], planes.widths[a] + planes.widths[b])
 
 
-def _shadow(walls: Planes) -> Planes:
+def _fourier_motzkin(bounds: Planes) -> Planes:
     """Fourier–Motzkin elimination: each lower limit of the last axis must lie below each upper one."""
-    lower = walls.take(walls.normals[:, -1] > 0).nearest(_MOST_PAIRED)
-    upper = walls.take(walls.normals[:, -1] < 0).nearest(_MOST_PAIRED)
+    lower = bounds.take(bounds.normals[:, -1] > 0).nearest(_MOST_PAIRED)
+    upper = bounds.take(bounds.normals[:, -1] < 0).nearest(_MOST_PAIRED)
     a, b = np.indices((len(lower.offsets), len(upper.offsets))).reshape(2, -1)
     return Planes(lower.normals[a, :-1] + upper.normals[b, :-1], lower.offsets[a] + upper.offsets[b], np.zeros(len(a)))

@@ -1,4 +1,4 @@
-"""A network at one moment, in arrays. It never changes, so answers may keep it while the network grows."""
+"""A network at one moment, in arrays. It never changes, so results may keep it while the network grows."""
 
 from collections.abc import Hashable
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from .arcs import topological_order
 from .nodes import Gaussian, Link, Node
 
 
-class Bulk(NamedTuple):
+class LinearNodes(NamedTuple):
     """Linear-Gaussian nodes that were given all at once. They come first in a network."""
 
     labels: Labels
@@ -25,11 +25,11 @@ class Bulk(NamedTuple):
     order: Integers
 
     @classmethod
-    def empty(cls) -> "Bulk":
+    def empty(cls) -> "LinearNodes":
         return cls(as_labels(0), sp.csr_array((0, 0)), np.empty(0), np.empty(0), np.empty(0, np.int64))
 
     @classmethod
-    def checked(cls, B: Any, intercept: Any, variance: Any, labels: Any) -> "Bulk":
+    def checked(cls, B: Any, intercept: Any, variance: Any, labels: Any) -> "LinearNodes":
         weights = as_csr(B, "B")
         names = as_labels(weights.shape[0] if labels is None else labels)
         if weights.shape != (len(names), len(names)):
@@ -41,14 +41,15 @@ class Bulk(NamedTuple):
             weights = weights[:, order].sorted_indices()
         require_finite(weights, "B", names.name)
         weights.eliminate_zeros()
-        spread = names.vector(variance, "variance", beside={"B": B})
-        require(spread > 0, spread, "variance", "positive", lambda k: f"node {names.name(k)}")
-        level = names.vector(intercept, "intercept", beside={"B": B})
-        return cls(names, weights, level, spread, topological_order(weights, names))
+        variances = names.vector(variance, "variance", beside={"B": B})
+        require(variances > 0, variances, "variance", "positive", lambda k: f"node {names.name(k)}")
+        intercepts = names.vector(intercept, "intercept", beside={"B": B})
+        return cls(names, weights, intercepts, variances, topological_order(weights, names))
 
 
-class Model:
-    """
+class CompiledNetwork:
+    """A network compiled to arrays over its nodes' positions, on which queries work.
+
     Attributes
     ----------
     arcs : csr_array
@@ -57,29 +58,42 @@ class Model:
         The linear-Gaussian nodes. A conditional Gaussian node's row of B lists its inputs, in their order.
     special : dict
         All the other nodes, by position, parents first.
+    linear, continuous, links : ndarray of bool
+        Which nodes are linear-Gaussian, which are continuous, and which are discrete children of continuous ones.
+    order : ndarray
+        A topological order.
     """
 
-    def __init__(self, bulk: Bulk, added: dict[Hashable, Node]) -> None:
-        first, nodes = len(bulk.labels), list(added.values())
+    def __init__(self, linear_nodes: LinearNodes, added: dict[Hashable, Node]) -> None:
+        first = len(linear_nodes.labels)
+        nodes = list(added.values())
         self.n = first + len(nodes)
-        self.labels = as_labels([*bulk.labels, *added]) if added else bulk.labels
-        self.order = np.append(bulk.order, np.arange(first, self.n))
+        self.labels = as_labels([*linear_nodes.labels, *added]) if added else linear_nodes.labels
+        self.order = np.append(linear_nodes.order, np.arange(first, self.n))
         self.special = {k: node for k, node in enumerate(nodes, first) if node.kind != "gaussian"}
-        self.linear, self.continuous, self.links = np.ones(self.n, bool), np.ones(self.n, bool), np.zeros(self.n, bool)
+        self.linear = np.ones(self.n, bool)
+        self.continuous = np.ones(self.n, bool)
+        self.links = np.zeros(self.n, bool)
         for k, node in self.special.items():
-            self.linear[k], self.continuous[k], self.links[k] = False, not node.states, isinstance(node, Link)
+            self.linear[k] = False
+            self.continuous[k] = not node.states
+            self.links[k] = isinstance(node, Link)
 
         def appended(rows: list[tuple[int, ...]], data: Floats) -> sp.csr_array:
-            indptr = np.append(bulk.B.indptr[:-1], bulk.B.nnz + offsets(np.array([*map(len, rows)], np.int64)))
-            indices = np.append(bulk.B.indices, np.array([k for row in rows for k in row], np.int64))
+            indptr = np.append(
+                linear_nodes.B.indptr[:-1], linear_nodes.B.nnz + offsets(np.array([*map(len, rows)], np.int64))
+            )
+            indices = np.append(linear_nodes.B.indices, np.array([k for row in rows for k in row], np.int64))
             return sp.csr_array((np.resize(data, len(indices)), indices, indptr), shape=(self.n, self.n))
 
         gaussians = [node if isinstance(node, Gaussian) else None for node in nodes]
-        self.arcs = appended([node.parents + node.inputs for node in nodes], np.ones(1 + bulk.B.nnz))
-        weights = np.concatenate([bulk.B.data, *(node.weights[0, 0] for node in gaussians if node)])
+        self.arcs = appended([node.parents + node.inputs for node in nodes], np.ones(1 + linear_nodes.B.nnz))
+        weights = np.concatenate([linear_nodes.B.data, *(node.weights[0, 0] for node in gaussians if node)])
         self.B = appended([node.inputs if node else () for node in gaussians], weights)
-        self.intercept = np.append(bulk.intercept, [node.intercept[0, 0] if node else 0.0 for node in gaussians])
-        self.variance = np.append(bulk.variance, [node.variance[0] if node else 1.0 for node in gaussians])
+        self.intercept = np.append(
+            linear_nodes.intercept, [node.intercept[0, 0] if node else 0.0 for node in gaussians]
+        )
+        self.variance = np.append(linear_nodes.variance, [node.variance[0] if node else 1.0 for node in gaussians])
 
     def position(self, label: Hashable, argument: str = "node") -> int:
         return int(self.labels.positions([label], argument, masks=False)[0])

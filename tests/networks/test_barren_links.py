@@ -68,17 +68,17 @@ def test_steep_and_rare_items_keep_their_digits(seed):
     rng = np.random.default_rng(seed)
     seen = random_items(rng, 3, steepest=30)
     log_evidence, mean, std = posterior(seen)
-    idle = [
+    barren = [
         Item(kind, steepness / std, mean + distance * std)
         for kind in ("logistic", "probit", "softmax")
         for steepness, distance in [(1, 0.5), (7, -1), (1e3, 0.2), (2, 12)]
     ]
     net = standard_normals("X")
-    for k, item in enumerate(seen + idle):
+    for k, item in enumerate(seen + barren):
         item.add_to(net, k, {"X": 1.0})
     q = net.query(dict.fromkeys(range(3), 1))
-    expected = [np.exp(posterior([*seen, item])[0] - log_evidence) for item in idle]
-    assert_allclose([q.probabilities(3 + k)[1] for k in range(len(idle))], expected, rtol=1e-5)
+    expected = [np.exp(posterior([*seen, item])[0] - log_evidence) for item in barren]
+    assert_allclose([q.probabilities(3 + k)[1] for k in range(len(barren))], expected, rtol=1e-5)
 
 
 @pytest.mark.slow
@@ -95,7 +95,7 @@ def test_a_predicted_state_is_a_ratio_of_two_evidences(seed, links):
         assert q.probabilities(name)[state] == pytest.approx(np.exp(joint - q.log_evidence()), abs=1e-7)
 
 
-def test_idle_probits_of_a_gaussian_posterior_stay_exact():
+def test_barren_probits_of_a_gaussian_posterior_stay_exact():
     net = standard_normals("X").add_gaussian("Y", {"X": 1}, variance=1)
     for k in range(5):
         net.add_probit(k, {"X": k})
@@ -106,7 +106,7 @@ def test_idle_probits_of_a_gaussian_posterior_stay_exact():
     assert_allclose(q.mixture("X"), [[1], [0.5], [0.5]])
 
 
-def test_an_idle_softmax_of_one_state_is_certain():
+def test_a_barren_softmax_of_one_state_is_certain():
     net = standard_normals("X").add_softmax("S", {"only": {"weights": {"X": 1}}}).add_logistic("B", {"X": 1})
     assert net.query({"B": 1}).probabilities("S") == {"only": 1}
 
