@@ -1,4 +1,4 @@
-"""The way to matplotlib, which is optional."""
+"""Access to matplotlib, which is an optional dependency."""
 
 from typing import TYPE_CHECKING, Any
 

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._base.arrays import as_vector
 from .._base.labels import describe, labels_of_matrix
-from .._base.matrix import as_symmetric
+from .._base.matrix import MatrixLike, as_symmetric
 from ..errors import InvalidInputError
 from ..gmrf import GMRF
 from ..graph import markov_graph
@@ -19,10 +20,17 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_NODES = 200
+# How far an edge curves to avoid a node, as a share of its length.
 _BEND = 0.3
+_CONTINUOUS_KINDS = ("gaussian", "conditional_gaussian")
 
 
-def graph(subject: Any, *, ax: "Axes | None" = None, positions: Mapping[Any, Any] | None = None) -> "Axes":
+def graph(
+    subject: GMRF | BayesianNetwork | MatrixLike,
+    *,
+    ax: "Axes | None" = None,
+    positions: Mapping[Any, ArrayLike] | None = None,
+) -> "Axes":
     """Draw the Markov graph of a matrix or a field, or the arcs of a Bayesian network. The limit is 200 nodes.
 
     In a Markov graph, a dashed edge is a negative partial correlation, Jᵢⱼ > 0. In a network, parents are above
@@ -31,14 +39,16 @@ def graph(subject: Any, *, ax: "Axes | None" = None, positions: Mapping[Any, Any
     Parameters
     ----------
     subject : GMRF, sparse matrix, array_like or BayesianNetwork
+        What to draw.
     ax : matplotlib.axes.Axes, optional
-        The default is a new figure's.
+        The axes to draw on. The default is a new figure's.
     positions : mapping from each label to (x, y), optional
-        The default is a layout that is the same every time.
+        Where the nodes go. The default is a layout that is the same every time.
 
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -53,7 +63,7 @@ def graph(subject: Any, *, ax: "Axes | None" = None, positions: Mapping[Any, Any
     if positions is not None:
         places = _checked(positions, drawn)
     else:
-        places = _layers(drawn) if drawn.is_directed() else _spread(drawn)
+        places = _layered_layout(drawn) if drawn.is_directed() else _stress_layout(drawn)
     ax = axes(ax)
     font = float(np.clip(40 / np.sqrt(len(drawn)), 5, 11))
     nodes = {}
@@ -81,29 +91,31 @@ def graph(subject: Any, *, ax: "Axes | None" = None, positions: Mapping[Any, Any
         ax.add_artist(edge)
     points = np.array(list(places.values()))
     pad = 0.12 * (np.ptp(points, axis=0).max() or 1.0)
-    (left, bottom), (right, top) = points.min(axis=0) - pad, points.max(axis=0) + pad
+    left, bottom = points.min(axis=0) - pad
+    right, top = points.max(axis=0) + pad
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect="auto" if drawn.is_directed() else "equal")
     ax.set_axis_off()
     return ax
 
 
-def _as_graph(subject: Any) -> tuple[nx.Graph, set[Hashable]]:
+def _as_graph(source: Any) -> tuple[nx.Graph, set[Hashable]]:
     """The graph, and its discrete nodes."""
-    if isinstance(subject, nx.Graph):
+    if isinstance(source, nx.Graph):
         raise InvalidInputError("subject must be a matrix, a field or a BayesianNetwork. networkx.draw draws a graph.")
-    if not isinstance(subject, GMRF | BayesianNetwork):
-        matrix = as_symmetric(subject)
-        labels_of_matrix(subject, matrix.n, "subject", None, "pass sparsegmrf.GMRF(subject, labels={})")
-        subject = matrix
-    n = len(subject.labels) if isinstance(subject, BayesianNetwork) else subject.n
+    if not isinstance(source, GMRF | BayesianNetwork):
+        matrix = as_symmetric(source)
+        labels_of_matrix(source, matrix.n, "subject", None, "pass sparsegmrf.GMRF(subject, labels={})")
+        source = matrix
+    n = len(source.labels) if isinstance(source, BayesianNetwork) else source.n
     if not 0 < n <= _MOST_NODES:
         raise InvalidInputError(
             f"A diagram shows 1 to {_MOST_NODES} nodes, but there are {n:,}. "
             "sparsegmrf.plot.sparsity shows the structure of a field of any size."
         )
-    if isinstance(subject, BayesianNetwork):
-        return subject.dag(), set(subject.labels.at(np.flatnonzero(~subject._model.continuous)))
-    return markov_graph(subject), set()
+    if isinstance(source, BayesianNetwork):
+        discrete = {node for node in source.labels if source.parameters(node)["kind"] not in _CONTINUOUS_KINDS}
+        return source.dag(), discrete
+    return markov_graph(source), set()
 
 
 def _checked(positions: Any, drawn: nx.Graph) -> dict[Hashable, Any]:
@@ -114,14 +126,14 @@ def _checked(positions: Any, drawn: nx.Graph) -> dict[Hashable, Any]:
     return {node: as_vector(positions[node], 2, f"The position of node {node!r}") for node in drawn}
 
 
-def _spread(drawn: nx.Graph) -> dict[Hashable, Any]:
+def _stress_layout(drawn: nx.Graph) -> dict[Hashable, Any]:
     """Places whose distances are near to those along the edges. Separate components stay a little further apart."""
     steps = dict(nx.shortest_path_length(drawn))
     apart = 1 + 0.75 * max(max(row.values()) for row in steps.values())
     return nx.kamada_kawai_layout(drawn, {node: dict.fromkeys(drawn, apart) | row for node, row in steps.items()})
 
 
-def _layers(dag: nx.DiGraph) -> dict[Hashable, Any]:
+def _layered_layout(dag: nx.DiGraph) -> dict[Hashable, Any]:
     """A row for each generation, in which nodes are sorted by where their parents are."""
     places: dict[Hashable, Any] = {}
     for depth, generation in enumerate(nx.topological_generations(dag)):
@@ -134,5 +146,7 @@ def _is_blocked(places: dict[Hashable, Any], start: Hashable, end: Hashable) -> 
     """Whether a straight edge would run through another node, and so look like two edges."""
     x, y = (np.array(list(places.values())) - places[start]).T
     dx, dy = places[end] - places[start]
-    along, across, square = x * dx + y * dy, x * dy - y * dx, dx * dx + dy * dy
+    along = x * dx + y * dy
+    across = x * dy - y * dx
+    square = dx * dx + dy * dy
     return bool(((along > 0.01 * square) & (along < 0.99 * square) & (np.abs(across) < 0.04 * square)).any())

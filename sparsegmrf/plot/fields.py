@@ -5,6 +5,7 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from .._base.arrays import Integers, as_floats
@@ -13,7 +14,7 @@ from ..errors import InvalidInputError
 from ..gmrf import GMRF
 from ..models.domains import Grid
 from .maps import View, draw, is_line
-from .placing import place
+from .placing import Part, Places, place
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -21,10 +22,10 @@ if TYPE_CHECKING:
 
 def mean(
     field: GMRF,
-    on: Any,
+    on: Places,
     *,
     ax: "Axes | None" = None,
-    part: Any = None,
+    part: Part = None,
     ids: Hashable = None,
     section: tuple[int, int] | None = None,
     transpose: bool = False,
@@ -32,33 +33,39 @@ def mean(
     band: float | None = 0.95,
     **style: Any,
 ) -> "Axes":
-    """Draw a field's mean. Nodes that it was conditioned on show their given values.
+    """Draw a field's mean.
+
+    Nodes that the field was conditioned on show their given values.
 
     Parameters
     ----------
     field : GMRF
-    on : Grid, Mesh or GeoDataFrame
-        A grid of one dimension gives a line. One of two gives an image with axis 0 down and axis 1 across, as a
-        raster is read. A GeoDataFrame's polygons are matched to the field's labels by its index.
+        The field to draw.
+    on : Domain or GeoDataFrame
+        Where to draw. A grid of one dimension gives a line. One of two gives an image with axis 0 down and axis 1
+        across, as a raster is read. A mesh gives shaded triangles, and any other domain with two coordinates a dot at
+        each node. A GeoDataFrame's polygons are matched to the labels by its index.
     ax : matplotlib.axes.Axes, optional
-        The default is a new figure's.
-    part : hashable, or a list of them for a part within a part
+        The axes to draw on. The default is a new figure's.
+    part : hashable, or a list of them for a part within a part, optional
         Draw the nodes labelled (part, …), such as "b" of a BYM2, a Stack's part or one time of a Kronecker product.
-    ids : column name
+    ids : hashable, optional
         The GeoDataFrame's column to match, instead of its index.
-    section : (axis, index)
-        Draw only this layer of a grid. A grid of three dimensions needs it.
-    transpose : bool
-        Draw axis 0 across and axis 1 up, for a grid whose coordinates are (x, y).
-    colorbar : bool
-    band : float or None
+    section : (int, int), optional
+        The axis and the index of the one layer of a grid to draw. A grid of three dimensions needs it.
+    transpose : bool, default False
+        Whether to draw axis 0 across and axis 1 up, for a grid whose coordinates are (x, y).
+    colorbar : bool, default True
+        Whether to add a colour bar.
+    band : float or None, default 0.95
         Around a line, the probability of the pointwise interval. It costs the field's variances, which None spares.
     **style
-        For matplotlib's `plot`, `imshow`, `tripcolor` or `PolyCollection`, such as `cmap`, `vmin` and `vmax`.
+        Passed to matplotlib's `plot`, `imshow`, `tripcolor`, `scatter` or `PolyCollection`, such as `cmap` or `vmin`.
 
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -71,7 +78,8 @@ def mean(
     """
     if band is not None and not (isinstance(band, Real) and 0 < band < 1):
         raise InvalidInputError(f"band must be a probability between 0 and 1, or None, not {band!r}.")
-    at, view = _place_field(field, on, part, ids), View(ax, section, transpose, colorbar, style)
+    at = _place_field(field, on, part, ids)
+    view = View(ax, section, transpose, colorbar, style)
     half_band = None
     if band is not None and is_line(on, view):
         half_band = ndtri((1 + band) / 2) * field.expand(field.std(), fill=0)[at]
@@ -80,17 +88,45 @@ def mean(
 
 def std(
     field: GMRF,
-    on: Any,
+    on: Places,
     *,
     ax: "Axes | None" = None,
-    part: Any = None,
+    part: Part = None,
     ids: Hashable = None,
     section: tuple[int, int] | None = None,
     transpose: bool = False,
     colorbar: bool = True,
     **style: Any,
 ) -> "Axes":
-    """Draw a field's standard deviation, which is 0 where it was conditioned. `mean` describes the arguments.
+    """Draw a field's standard deviation, which is 0 where it was conditioned.
+
+    Parameters
+    ----------
+    field : GMRF
+        The field to draw.
+    on : Domain or GeoDataFrame
+        Where to draw. A grid of one dimension gives a line. One of two gives an image with axis 0 down and axis 1
+        across, as a raster is read. A mesh gives shaded triangles, and any other domain with two coordinates a dot at
+        each node. A GeoDataFrame's polygons are matched to the labels by its index.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. The default is a new figure's.
+    part : hashable, or a list of them for a part within a part, optional
+        Draw the nodes labelled (part, …), such as "b" of a BYM2, a Stack's part or one time of a Kronecker product.
+    ids : hashable, optional
+        The GeoDataFrame's column to match, instead of its index.
+    section : (int, int), optional
+        The axis and the index of the one layer of a grid to draw. A grid of three dimensions needs it.
+    transpose : bool, default False
+        Whether to draw axis 0 across and axis 1 up, for a grid whose coordinates are (x, y).
+    colorbar : bool, default True
+        Whether to add a colour bar.
+    **style
+        Passed to matplotlib's `plot`, `imshow`, `tripcolor`, `scatter` or `PolyCollection`, such as `cmap` or `vmin`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -108,24 +144,47 @@ def std(
 
 
 def values(
-    values: Any,
-    on: Any,
+    values: ArrayLike,
+    on: Places,
     *,
     ax: "Axes | None" = None,
-    part: Any = None,
+    part: Part = None,
     ids: Hashable = None,
     section: tuple[int, int] | None = None,
     transpose: bool = False,
     colorbar: bool = True,
     **style: Any,
 ) -> "Axes":
-    """Draw any values, such as data or a draw. NaN is left blank. `mean` describes the other arguments.
+    """Draw any values, such as data or a draw, and leave NaN blank.
 
     Parameters
     ----------
-    values : array_like, shape (n,), or pandas.Series
+    values : array_like of shape (n,), or pandas.Series
         An array is in the order of the nodes or the rows of `on`, or on a grid may be a whole raster. A Series is
         matched by its index, as a field is by its labels, and its name labels the colour bar.
+    on : Domain or GeoDataFrame
+        Where to draw. A grid of one dimension gives a line. One of two gives an image with axis 0 down and axis 1
+        across, as a raster is read. A mesh gives shaded triangles, and any other domain with two coordinates a dot at
+        each node. A GeoDataFrame's polygons are matched to the labels by its index.
+    ax : matplotlib.axes.Axes, optional
+        The axes to draw on. The default is a new figure's.
+    part : hashable, or a list of them for a part within a part, optional
+        Draw the nodes labelled (part, …), such as "b" of a BYM2, a Stack's part or one time of a Kronecker product.
+    ids : hashable, optional
+        The GeoDataFrame's column to match, instead of its index.
+    section : (int, int), optional
+        The axis and the index of the one layer of a grid to draw. A grid of three dimensions needs it.
+    transpose : bool, default False
+        Whether to draw axis 0 across and axis 1 up, for a grid whose coordinates are (x, y).
+    colorbar : bool, default True
+        Whether to add a colour bar.
+    **style
+        Passed to matplotlib's `plot`, `imshow`, `tripcolor`, `scatter` or `PolyCollection`, such as `cmap` or `vmin`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -137,21 +196,26 @@ def values(
     """
     if isinstance(values, GMRF):
         raise InvalidInputError("values must be numbers. A field is drawn by sparsegmrf.plot.mean or std.")
-    array, labels, name = as_floats(values, "values"), None, None
+    array = as_floats(values, "values")
+    labels = None
+    name = None
     if isinstance(on, Grid) and on.dimension > 1 and array.ndim == on.dimension:
         array = on.from_raster(array)
     elif array.ndim != 1:
         raise InvalidInputError(f"values must have one dimension, but their shape is {array.shape}.")
     elif hasattr(getattr(values, "index", None), "dtype"):
+        series: Any = values
         # A table's own column needs no matching, and its index may repeat.
-        is_own = part is None and ids is None and values.index.equals(getattr(on, "index", None))
-        labels, name = None if is_own else as_labels(values.index, "The labels in the index"), values.name
-    at, view = place(labels, len(array), on, part, ids), View(ax, section, transpose, colorbar, style)
+        is_own = part is None and ids is None and series.index.equals(getattr(on, "index", None))
+        labels = None if is_own else as_labels(series.index, "The labels in the index")
+        name = series.name
+    at = place(labels, len(array), on, part, ids)
+    view = View(ax, section, transpose, colorbar, style)
     return draw(np.where(np.isfinite(array), array, np.nan)[at], on, view, "" if name is None else str(name))
 
 
-def _place_field(field: Any, on: Any, part: Any, ids: Any) -> Integers:
-    """Positions in what `field.expand` returns."""
+def _place_field(field: Any, on: Places, part: Part, ids: Hashable) -> Integers:
+    """For each place in `on`, its position in what `field.expand` returns."""
     if not isinstance(field, GMRF):
         raise InvalidInputError(
             f"field must be a GMRF, not a {type(field).__name__}. Numbers are drawn by sparsegmrf.plot.values."

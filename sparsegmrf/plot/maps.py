@@ -1,4 +1,4 @@
-"""One value for each place of a domain, drawn as a line, an image, shaded triangles or polygons."""
+"""One value for each place of a domain, drawn as a line, an image, shaded triangles, dots or polygons."""
 
 import math
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -7,7 +7,8 @@ import numpy as np
 
 from .._base.arrays import Floats, as_count
 from ..errors import InvalidInputError
-from ..models.domains import Grid, Mesh
+from ..models.domains import Domain, Grid, Mesh
+from ..models.domains.domain import checked_coordinates
 from .canvas import axes, matplotlib
 
 if TYPE_CHECKING:
@@ -29,12 +30,19 @@ def is_line(on: Any, view: View) -> bool:
 
 
 def draw(values: Floats, on: Any, view: View, name: str, half_band: Floats | None = None) -> "Axes":
-    """`name` labels the colour bar, or a line's axis."""
+    """Draw one value for each place in `on`. `name` labels the colour bar, or a line's axis."""
     if not isinstance(on, Grid) and (view.section is not None or view.transpose):
         raise InvalidInputError(f"section and transpose are for a Grid, but on is a {type(on).__name__}.")
     if is_line(on, view):
         return _line(values, half_band, on, view, name)
-    artist = (_image if isinstance(on, Grid) else _triangles if isinstance(on, Mesh) else _polygons)(values, on, view)
+    if isinstance(on, Grid):
+        artist = _image(values, on, view)
+    elif isinstance(on, Mesh):
+        artist = _triangles(values, on, view)
+    elif isinstance(on, Domain):
+        artist = _dots(values, on, view)
+    else:
+        artist = _polygons(values, on, view)
     if view.colorbar:
         artist.axes.figure.colorbar(artist, ax=artist.axes, label=name)
     return artist.axes
@@ -42,7 +50,8 @@ def draw(values: Floats, on: Any, view: View, name: str, half_band: Floats | Non
 
 def _cut(values: Floats, grid: Grid, section: Any) -> tuple[Floats, list[int]]:
     """The raster or its section, and the axes that it has."""
-    raster, shown = grid.to_raster(values), list(range(grid.dimension))
+    raster = grid.to_raster(values)
+    shown = list(range(grid.dimension))
     if section is None:
         if grid.dimension == 3:
             raise InvalidInputError(
@@ -52,7 +61,8 @@ def _cut(values: Floats, grid: Grid, section: Any) -> tuple[Floats, list[int]]:
         return raster, shown
     if grid.dimension == 1 or not isinstance(section, tuple | list) or len(section) != 2:
         raise InvalidInputError(f"section must be (axis, index), on a grid of two or three axes, not {section!r}.")
-    axis, index = as_count(section[0], "The section's axis"), as_count(section[1], "The section's index")
+    axis = as_count(section[0], "The section's axis")
+    index = as_count(section[1], "The section's index")
     if axis >= grid.dimension or index >= grid.shape[axis]:
         raise InvalidInputError(f"section=({axis}, {index}) lies outside a grid of shape {grid.shape}.")
     shown.remove(axis)
@@ -63,7 +73,8 @@ def _line(values: Floats, half_band: Floats | None, grid: Grid, view: View, name
     if view.transpose:
         raise InvalidInputError("transpose is for an image, but this is a line.")
     y, (axis,) = _cut(values, grid, view.section)
-    x, ax = grid.origin[axis] + grid.spacing[axis] * np.arange(len(y)), axes(view.ax)
+    x = grid.origin[axis] + grid.spacing[axis] * np.arange(len(y))
+    ax = axes(view.ax)
     (line,) = ax.plot(x, y, **view.style)
     if half_band is not None:
         half = _cut(half_band, grid, view.section)[0]
@@ -77,23 +88,38 @@ def _image(values: Floats, grid: Grid, view: View) -> Any:
     first, second = ([grid.origin[a] + grid.spacing[a] * end for end in (-0.5, grid.shape[a] - 0.5)] for a in shown)
     layout: dict[str, Any] = {"origin": "upper", "extent": (*second, *first[::-1])}
     if view.transpose:
-        raster, layout = raster.T, {"origin": "lower", "extent": (*first, *second)}
+        raster = raster.T
+        layout = {"origin": "lower", "extent": (*first, *second)}
     return axes(view.ax).imshow(raster, **layout | view.style)
 
 
 def _triangles(values: Floats, mesh: Mesh, view: View) -> Any:
     blank = ~np.isfinite(values)[mesh.triangles].all(axis=1)
-    triangulation, ax = matplotlib("tri").Triangulation(*mesh.vertices.T, mesh.triangles, blank), axes(view.ax)
+    triangulation = matplotlib("tri").Triangulation(*mesh.vertices.T, mesh.triangles, blank)
+    ax = axes(view.ax)
     ax.set_aspect("equal")
     style: dict[str, Any] = {"shading": "gouraud"} | view.style
     return ax.tripcolor(triangulation, values, **style)
+
+
+def _dots(values: Floats, domain: Domain, view: View) -> Any:
+    """A domain doesn't say what its elements look like, so only its nodes are drawn."""
+    coordinates = checked_coordinates(domain)
+    if coordinates.shape[1] != 2:
+        raise InvalidInputError(
+            f"A {type(domain).__name__} is drawn as dots, which needs 2 coordinates, but it has {coordinates.shape[1]}."
+        )
+    ax = axes(view.ax)
+    ax.set_aspect("equal")
+    return ax.scatter(*coordinates.T, c=values, **view.style)
 
 
 def _polygons(values: Floats, table: Any, view: View) -> Any:
     outlines = [_outline(shape, row) for row, shape in zip(table.index, table.geometry, strict=True)]
     style = dict(view.style)
     limits = style.pop("vmin", None), style.pop("vmax", None)
-    regions, ax = matplotlib("collections").PolyCollection([], array=values, **style), axes(view.ax)
+    regions = matplotlib("collections").PolyCollection([], array=values, **style)
+    ax = axes(view.ax)
     regions.set_clim(*limits)
     regions.set_verts_and_codes([path.vertices for path in outlines], [path.codes for path in outlines])
     ax.add_collection(regions)
@@ -107,7 +133,8 @@ def _polygons(values: Floats, table: Any, view: View) -> Any:
 
 def _outline(shape: Any, row: Any) -> Any:
     """A matplotlib path of all a region's rings. It is empty for a missing geometry."""
-    path, rings = matplotlib("path").Path, []
+    path = matplotlib("path").Path
+    rings = []
     for polygon in getattr(shape, "geoms", [shape]):
         if polygon is None or polygon.is_empty:
             continue

@@ -1,11 +1,11 @@
 """The pattern of J beside that of its Cholesky factor."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .._base.arrays import Integers
-from .._base.matrix import as_symmetric
+from .._base.matrix import MatrixLike, as_symmetric
 from .._native.jit import kernel
 from ..errors import InvalidInputError
 from ..gmrf import GMRF
@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 
 # Fewer than a panel of a default figure has pixels, so that no thin line is lost on the screen.
 _MOST_BINS = 250
+# The space between the panels, as a share of the width of one.
 _GAP = 0.08
 
 
-def sparsity(J: Any, *, ax: "Axes | None" = None, ordering: Ordering = "auto") -> "Axes":
+def sparsity(J: GMRF | MatrixLike, *, ax: "Axes | None" = None, ordering: Ordering = "auto") -> "Axes":
     """Draw the stored entries of J, and beside them those of L, where J[p][:, p] = L Lᵀ.
 
     Above 250 nodes a pixel stands for a block, and is darker the more entries that holds. Nothing is factored, so J
@@ -30,14 +31,16 @@ def sparsity(J: Any, *, ax: "Axes | None" = None, ordering: Ordering = "auto") -
     Parameters
     ----------
     J : GMRF, sparse matrix or array_like
+        A symmetric matrix, or a field whose precision matrix is drawn.
     ax : matplotlib.axes.Axes, optional
-        It gets both panels. The default is a new figure's.
+        The axes, which get both panels. The default is a new figure's.
     ordering : str or a permutation
-        As for `sparsegmrf.solvers.analyze`.
+        The fill-reducing ordering p, as for `sparsegmrf.solvers.analyze`.
 
     Returns
     -------
     matplotlib.axes.Axes
+        The axes that were drawn on.
 
     Examples
     --------
@@ -47,13 +50,16 @@ def sparsity(J: Any, *, ax: "Axes | None" = None, ordering: Ordering = "auto") -
     >>> [label.get_text() for label in ax.get_xticklabels()]
     ['J: 7 entries', 'L: 6 entries (natural)']
     """
-    colors, matrix = matplotlib("colors"), as_symmetric(J.precision if isinstance(J, GMRF) else J)
+    colors = matplotlib("colors")
+    matrix = as_symmetric(J.precision if isinstance(J, GMRF) else J)
     if not (n := matrix.n):
         raise InvalidInputError("J has no nodes to draw.")
-    analysis, bins = analyze(matrix, ordering), min(n, _MOST_BINS)
+    analysis = analyze(matrix, ordering)
+    bins = min(n, _MOST_BINS)
     bin_of = np.arange(n) * bins // n
     in_J = np.bincount(bin_of[matrix.rows()] * bins + bin_of[matrix.indices], minlength=bins**2).reshape(bins, bins)
-    in_L, permuted = np.zeros_like(in_J), matrix.principal(analysis.permutation)
+    in_L = np.zeros_like(in_J)
+    permuted = matrix.principal(analysis.permutation)
     _count_factor(permuted.indptr, permuted.indices, bin_of, np.full(n, -1), np.full(n, -1), in_L)
 
     ax = axes(ax)

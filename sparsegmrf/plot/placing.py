@@ -1,7 +1,7 @@
-"""Which of a field's nodes goes at each node of a grid or a mesh, or in each row of a table."""
+"""Which of a field's nodes goes at each node of a domain, or in each row of a table."""
 
 from collections.abc import Hashable
-from typing import Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard, Union
 
 import numpy as np
 
@@ -11,12 +11,20 @@ from .._base.labels import Labels, as_labels, describe
 from .._base.matching import match_labels
 from .._base.warn import warn_ambiguous
 from ..errors import InvalidInputError
-from ..models.domains import Grid, Mesh
+from ..models.domains import Domain
+
+if TYPE_CHECKING:
+    from geopandas import GeoDataFrame
+
+# What values can be drawn on.
+Places: TypeAlias = Union[Domain, "GeoDataFrame"]
+# The first item of some labels, or a list of the first few.
+Part: TypeAlias = Hashable | list[Hashable]
 
 
-def place(labels: Labels | None, count: int, on: Any, part: Any, ids: Any) -> Integers:
+def place(labels: Labels | None, count: int, on: Places, part: Part, ids: Hashable) -> Integers:
     """For each place in `on`, a position among `count` values. Values without labels are taken in order."""
-    is_table = not isinstance(on, Grid | Mesh)
+    is_table = not isinstance(on, Domain)
     if is_table and not (hasattr(on, "columns") and hasattr(on, "geometry")):
         raise InvalidInputError(f"on must be a Grid, a Mesh or a GeoDataFrame of polygons, not a {type(on).__name__}.")
     if ids is not None and not is_table:
@@ -24,13 +32,14 @@ def place(labels: Labels | None, count: int, on: Any, part: Any, ids: Any) -> In
     if labels is None:
         if part is not None or ids is not None:
             raise InvalidInputError("part and ids need values with labels, such as a pandas Series.")
-        _require_count(count, len(on) if is_table else on.n, on, "")
+        _require_count(count, on.n if isinstance(on, Domain) else len(on), on, "")
         return np.arange(count)
     chosen = np.arange(count)
-    for name in part if isinstance(part, list) else [part] * (part is not None):
-        labels, within = _select(labels, name)
-        chosen = chosen[within]
-    return chosen[_rows(labels, on, ids) if is_table else _nodes(labels, on)]
+    if part is not None:
+        for name in part if isinstance(part, list) else [part]:
+            labels, within = _select(labels, name)
+            chosen = chosen[within]
+    return chosen[_nodes(labels, on) if isinstance(on, Domain) else _rows(labels, on, ids)]
 
 
 def _select(labels: Labels, part: Hashable) -> tuple[Labels, Integers]:
@@ -43,7 +52,7 @@ def _select(labels: Labels, part: Hashable) -> tuple[Labels, Integers]:
     return as_labels(rest), np.array(list(found))
 
 
-def _nodes(labels: Labels, on: Grid | Mesh) -> Integers:
+def _nodes(labels: Labels, on: Domain) -> Integers:
     """Labels 0 to n − 1 are the domain's nodes, in whatever order they come. Any others count by position."""
     if len(labels) != on.n:
         _require_count(len(labels), on.n, on, _advice(labels))
@@ -80,13 +89,15 @@ def _rows(labels: Labels, table: Any, ids: Any) -> Integers:
             return match_labels(labels, table.index, "The GeoDataFrame's index")
         return match_labels(labels, table[ids], f"Column {ids!r}")
     except InvalidInputError as error:
-        advice = _advice(labels) or " ids= names a column to match instead." * (ids is None)
+        advice = _advice(labels)
+        if not advice and ids is None:
+            advice = " ids= names a column to match instead."
         raise InvalidInputError(f"{error}{advice}") from None
 
 
 def _require_count(count: int, places: int, on: Any, advice: str) -> None:
     if count != places:
-        unit = "nodes" if isinstance(on, Grid | Mesh) else "rows"
+        unit = "nodes" if isinstance(on, Domain) else "rows"
         raise InvalidInputError(f"There are {count} values, but the {type(on).__name__} has {places} {unit}.{advice}")
 
 

@@ -120,7 +120,7 @@ def test_a_fit_attaches_a_circle_by_two_columns_and_agrees_with_a_periodic_grid(
     line = Matern(Grid(60, spacing=circle.arc, periodic=True))
     expected = sg.fit("y ~ 1", data, effects={"s": sg.Effect(line, on="along")})
     np.testing.assert_allclose(found.predict(data), expected.predict(data), atol=1e-3)
-    with pytest.raises(sg.InvalidInputError, match="needs 2 coordinates"):
+    with pytest.raises(sg.InvalidInputError, match=r"effect 's' .* shape \(m, 2\)"):
         sg.fit("y ~ 1", data, effects={"s": sg.Effect(Matern(circle), on=["east", "north", "along"])})
 
 

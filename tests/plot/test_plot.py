@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import sparsegmrf as sg
 from sparsegmrf.models import Grid, Mesh
+from tests.models.test_domain import Circle, circle_with
 
 matplotlib.use("agg")
 MESH = Mesh([[0, 0], [1, 0], [1, 1], [0, 1]], [[0, 1, 2], [0, 2, 3]])
@@ -243,3 +244,13 @@ def test_a_date_picks_its_part_whatever_its_type(ax):
 def test_a_diagram_of_a_table_warns_that_its_names_are_lost(ax):
     with pytest.warns(sg.AmbiguousInputWarning, match=r"labels=subject\.index"):
         sg.plot.graph(pd.DataFrame(np.eye(2), ["a", "b"], ["a", "b"]), ax=ax)
+
+
+def test_a_users_domain_is_drawn_as_a_dot_at_each_node(ax):
+    circle = Circle(8)
+    sg.plot.values(np.arange(8.0), circle, ax=ax, cmap="cividis")
+    (dots,) = ax.collections
+    assert_allclose(dots.get_offsets(), circle.coordinates)
+    assert_array_equal(dots.get_array(), np.arange(8))
+    with pytest.raises(sg.InvalidInputError, match="needs 2 coordinates, but it has 3"):
+        sg.plot.values(np.ones(60), circle_with(coordinates=np.ones((60, 3))), ax=ax)

@@ -29,7 +29,7 @@ class Grid(Domain):
     """A regular grid, whose nodes are the centres of its kept cells, in C order.
 
     Cell (i, j, …) has its centre at origin + (i, j, …) · spacing. So coordinate a runs along array axis a, and a
-    raster's coordinates are (down, across).
+    raster's coordinates are (down, across). As a `Domain`, a grid has the kept cells as its elements.
 
     Parameters
     ----------
@@ -177,9 +177,11 @@ class Grid(Domain):
         numbers = self._numbers()
         # In this order a row's columns rise, unless it wraps around.
         steps = [*((axis, -1) for axis in range(d)), (0, 0), *((axis, 1) for axis in reversed(range(d)))]
-        columns, values = np.empty((self.n, len(steps)), np.int32), np.empty((self.n, len(steps)))
+        columns = np.empty((self.n, len(steps)), np.int32)
+        values = np.empty((self.n, len(steps)))
         values[:] = weights = [-abs(step) * self._spacing.prod() / self._spacing[axis] ** 2 for axis, step in steps]
-        diagonal, lengths = np.zeros(self.n), np.zeros(self.n, np.int8)
+        diagonal = np.zeros(self.n)
+        lengths = np.zeros(self.n, np.int8)
         for k, (axis, step) in enumerate(steps):
             columns[:, k] = neighbours = self._neighbours(numbers, axis, step)
             present = neighbours >= 0
@@ -193,7 +195,19 @@ class Grid(Domain):
         return matrix
 
     def to_raster(self, values: ArrayLike, fill: float = np.nan) -> Floats:
-        """Put values of shape (n,) or (k, n) in an array of the grid's shape, or k of them. Masked cells get `fill`.
+        """Put values at the nodes into an array of the grid's shape.
+
+        Parameters
+        ----------
+        values : array_like of shape (n,) or (k, n)
+            One value for each node, or k sets of them.
+        fill : float, default NaN
+            The value for the masked cells.
+
+        Returns
+        -------
+        numpy.ndarray
+            An array of the grid's shape, or k of them along a first axis.
 
         Examples
         --------
@@ -202,7 +216,8 @@ class Grid(Domain):
         array([[1., 0., 2.],
                [3., 0., 4.]])
         """
-        array, filler = as_floats(values, "values"), as_floats(fill, "fill")
+        array = as_floats(values, "values")
+        filler = as_floats(fill, "fill")
         if array.ndim not in (1, 2) or array.shape[-1] != self.n:
             raise InvalidInputError(
                 f"values must have shape ({self.n},) or (k, {self.n}), one for each kept cell, not {array.shape}. "
@@ -216,9 +231,19 @@ class Grid(Domain):
         return raster
 
     def from_raster(self, raster: ArrayLike) -> Floats:
-        """The kept cells of an array of the grid's shape, or of k of them: shape (n,) or (k, n).
+        """Take the values at the nodes from an array of the grid's shape.
 
         NaN stays, and a masked array's masked entries become NaN, which `observe` takes as missing.
+
+        Parameters
+        ----------
+        raster : array_like
+            An array of the grid's shape, or k of them along a first axis.
+
+        Returns
+        -------
+        numpy.ndarray of shape (n,) or (k, n)
+            The values of the kept cells, in node order.
 
         Examples
         --------
@@ -234,7 +259,7 @@ class Grid(Domain):
         return array[..., self._mask]
 
     def projector(self, points: ArrayLike, outside: Literal["raise", "zero"] = "raise") -> sp.csr_array:
-        """The (m, n) matrix A for which Ax interpolates x at the points, multilinearly between cell centres.
+        """Build the matrix A for which Ax interpolates x at the points, multilinearly between cell centres.
 
         A point is inside if it lies in a kept cell, or on its border. Where some of the centres around it are
         masked or beyond the edge, the others' weights are scaled to sum to 1. So in the outer half of an edge cell,
@@ -247,6 +272,16 @@ class Grid(Domain):
         outside : {"raise", "zero"}
             Whether a point in no kept cell is an error, or gets a row of zeros.
 
+        Returns
+        -------
+        scipy.sparse.csr_array of shape (m, n)
+            The interpolation weights, with a row for each point.
+
+        Raises
+        ------
+        InvalidInputError
+            If a point is outside and `outside` is "raise". The message names the first such point.
+
         Examples
         --------
         >>> import sparsegmrf as sg
@@ -256,17 +291,20 @@ class Grid(Domain):
                [0.  , 0.  , 0.  ]])
         """
         check_outside(outside)
-        places, numbers = as_points(points, self.dimension), np.pad(self._numbers(), (0, 1), constant_values=-1)
+        places = as_points(points, self.dimension)
+        numbers = np.pad(self._numbers(), (0, 1), constant_values=-1)
         brackets = [self._bracket(places[:, axis], axis) for axis in range(self.dimension)]
         nodes = np.empty((len(places), 2**self.dimension), np.int32)
-        weights, inside = np.empty(nodes.shape), np.zeros(len(places), bool)
+        weights = np.empty(nodes.shape)
+        inside = np.zeros(len(places), bool)
         for k, corner in enumerate(product(*brackets)):
             cells, shares, holds = zip(*corner, strict=True)
             nodes[:, k] = node = numbers[cells]
             weights[:, k] = math.prod(shares) * (node >= 0)
             inside |= np.all(holds, axis=0) & (node >= 0)
         if outside == "raise":
-            low, domain = self._origin - self._spacing / 2, "the grid" + "'s kept cells" * (self.n < self._mask.size)
+            low = self._origin - self._spacing / 2
+            domain = "the grid's kept cells" if self.n < self._mask.size else "the grid"
             refuse_outside(places, inside, domain, low, low + self._spacing * self.shape)
         weights /= np.where(inside, weights.sum(axis=1), np.inf)[:, None]
         return weight_rows(nodes, weights, self.n)
@@ -315,14 +353,14 @@ class Grid(Domain):
             )
 
     def _numbers(self) -> Integers:
-        """Each cell's node, or −1."""
+        """Each cell's node number, in the grid's shape, with −1 for a masked cell."""
         self._require_size()
         numbers = np.full(self.shape, -1, np.int32)
         numbers[self._mask] = np.arange(self.n, dtype=np.int32)
         return numbers
 
     def _neighbours(self, numbers: Integers, axis: int, step: int) -> Integers:
-        """For each node, the one that is a step of −1, 0 or 1 along the axis, or −1."""
+        """Each node's neighbour at a step of −1, 0 or 1 along the axis, or −1 where it has none."""
         moved = np.roll(numbers, -step, axis)
         if step and (not self._periodic[axis] or self.shape[axis] == 1):
             np.moveaxis(moved, axis, 0)[-1 if step > 0 else 0] = -1
@@ -330,7 +368,9 @@ class Grid(Domain):
 
     def _bracket(self, x: Floats, axis: int) -> list[tuple[Integers, Floats, NDArray[np.bool_]]]:
         """For the centres on either side of x: the cell or −1, its weight, and whether the cell holds x."""
-        length, width, origin = self.shape[axis], self._spacing[axis], self._origin[axis]
+        length = self.shape[axis]
+        width = self._spacing[axis]
+        origin = self._origin[axis]
         slack = ROUNDING * (abs(origin) / width + length)
         place = (x - origin) / width
         place = np.mod(place, length) if self._periodic[axis] else np.clip(place, -1, length)

@@ -88,9 +88,9 @@ def _search_leaf(tree: BoxTree, leaf: int, x: float, y: float, nodes: Integers, 
         # Also a matter of correctness: far beyond a sharp tip, a point can be within the slack of both its edges.
         if (x < left - slack) | (x > right + slack) | (y < bottom - slack) | (y > top + slack):
             continue
-        a = _share(bx - x, by - y, cx - bx, cy - by, slack)
-        b = _share(cx - x, cy - y, ax - cx, ay - cy, slack)
-        c = _share(ax - x, ay - y, bx - ax, by - ay, slack)
+        a = _doubled_area(bx - x, by - y, cx - bx, cy - by, slack)
+        b = _doubled_area(cx - x, cy - y, ax - cx, ay - cy, slack)
+        c = _doubled_area(ax - x, ay - y, bx - ax, by - ay, slack)
         if min(a, b, c) >= 0:
             weights[0], weights[1], weights[2] = a / (a + b + c), b / (a + b + c), c / (a + b + c)
             for k in range(3):
@@ -100,7 +100,7 @@ def _search_leaf(tree: BoxTree, leaf: int, x: float, y: float, nodes: Integers, 
 
 
 @routine
-def _share(start_x: float, start_y: float, along_x: float, along_y: float, slack: float) -> float:
+def _doubled_area(start_x: float, start_y: float, along_x: float, along_y: float, slack: float) -> float:
     """Twice the signed area between the origin and an edge, or 0 if the origin is within `slack` of its line."""
     area = start_x * along_y - start_y * along_x
     return 0.0 if abs(area) <= slack * np.sqrt(along_x * along_x + along_y * along_y) else area

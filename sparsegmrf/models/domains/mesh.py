@@ -20,12 +20,13 @@ from .points import ROUNDING, as_points, check_outside, refuse_outside, weight_r
 class Mesh(Domain):
     """A planar triangulation. Its nodes are its vertices, and a field is linear on each triangle.
 
-    The domain may have bays, holes and separate pieces. `Mesh.around` makes a mesh for scattered points.
+    The domain may have bays, holes and separate pieces. `Mesh.around` makes a mesh for scattered points. As a
+    `Domain`, a mesh has the triangles as its elements.
 
     Parameters
     ----------
     vertices : array_like or DataFrame, shape (n, 2)
-        Each must belong to a triangle.
+        The vertices' coordinates. Each vertex must belong to a triangle.
     triangles : array_like or DataFrame, shape (t, 3)
         Vertex numbers from 0, clockwise or not.
 
@@ -58,16 +59,15 @@ class Mesh(Domain):
         max_edge: float | tuple[float, float] | None = None,
         merge: float | None = None,
     ) -> "Mesh":
-        """A convex mesh with vertices at the points, and a margin around them. No angle is below 21°.
+        """Make a convex mesh with vertices at some points, and a margin around them.
 
-        The first vertices are the points that merging keeps, in their order. The same input gives the same mesh.
-        It costs about one Delaunay triangulation of the result. Below, the extent is the diagonal of the points'
-        bounding box.
+        No angle is below 21°, and the same input gives the same mesh. It costs about one Delaunay triangulation of the
+        result. Below, the extent is the diagonal of the points' bounding box.
 
         Parameters
         ----------
         points : array_like or DataFrame, shape (m, 2)
-            They may lie on a line. A single place has no extent, so it needs a `margin`.
+            The places to cover, which may lie on a line. A single place has no extent, so it needs a `margin`.
         margin : float, optional
             The least distance from any point to the boundary, positive. A Matérn field's variance is inflated within
             about one range of the boundary. The default is a quarter of the extent.
@@ -79,6 +79,16 @@ class Mesh(Domain):
             Points that are nearer than this to a kept point get no vertex of their own. `projector` still interpolates
             at their true places. The default is a fifth of the inner `max_edge`, and at most a fiftieth of the extent.
             Points within a millionth of the mesh's width always merge.
+
+        Returns
+        -------
+        Mesh
+            A mesh whose first vertices are the points that merging keeps, in their order.
+
+        Raises
+        ------
+        InvalidInputError
+            If the mesh would have more than 10,000,000 vertices, or a length is too small to resolve.
 
         Examples
         --------
@@ -96,12 +106,12 @@ class Mesh(Domain):
 
     @property
     def vertices(self) -> Floats:
-        """Shape (n, 2)."""
+        """The vertices' coordinates, shape (n, 2)."""
         return read_only(self._vertices)
 
     @property
     def triangles(self) -> Integers:
-        """Vertex numbers as they were given, shape (t, 3)."""
+        """Each triangle's vertex numbers as they were given, shape (t, 3)."""
         return read_only(self._triangles)
 
     @property
@@ -116,7 +126,7 @@ class Mesh(Domain):
 
     @property
     def coordinates(self) -> Floats:
-        """The vertices, by the name that a `Grid` has for its nodes' places."""
+        """The nodes' places, which are the `vertices`, shape (n, 2)."""
         return self.vertices
 
     @overload
@@ -196,7 +206,7 @@ class Mesh(Domain):
         return self._assemble(products / (4 * self._areas[:, None, None]))
 
     def projector(self, points: ArrayLike, outside: Literal["raise", "zero"] = "raise") -> sp.csr_array:
-        """The (m, n) matrix A for which Ax is the field at the points. Its rows are barycentric coordinates.
+        """Build the matrix A of barycentric coordinates, for which Ax is the field at the points.
 
         A point within rounding of an edge or a vertex counts as on it, also at the boundary, and so has two entries
         or one. It costs O(m log t), after O(t log t) at the first call, unless the triangles are long and thin.
@@ -204,8 +214,19 @@ class Mesh(Domain):
         Parameters
         ----------
         points : array_like or DataFrame, shape (m, 2)
+            One point in each row.
         outside : {"raise", "zero"}
             Whether a point in no triangle is an error, or gets a row of zeros.
+
+        Returns
+        -------
+        scipy.sparse.csr_array of shape (m, n)
+            The interpolation weights, with a row for each point.
+
+        Raises
+        ------
+        InvalidInputError
+            If a point is outside and `outside` is "raise". The message names the first such point.
 
         Examples
         --------
@@ -233,7 +254,8 @@ class Mesh(Domain):
 
     def _assemble(self, elements: Floats) -> sp.csr_array:
         """The sum of one 3 × 3 matrix for each triangle."""
-        rows, columns = np.repeat(self._oriented, 3, axis=1), np.tile(self._oriented, 3)
+        rows = np.repeat(self._oriented, 3, axis=1)
+        columns = np.tile(self._oriented, 3)
         return sp.csr_array((elements.ravel(), (rows.ravel(), columns.ravel())), shape=(self.n, self.n))
 
 
@@ -244,16 +266,17 @@ def _as_triangles(triangles: ArrayLike, n: int) -> Integers:
     require(numbers == np.rint(numbers), numbers, "triangles", "whole numbers")
     if (wrong := (numbers < 0) | (numbers >= n)).any():
         triangle, corner = np.argwhere(wrong)[0]
-        raise InvalidInputError(
-            f"Triangle {triangle} has vertex {numbers[triangle, corner]:.0f}, but the vertices are 0 to {n - 1}."
-            + " The numbers seem to count from 1: subtract 1." * bool(numbers.min() == 1 and numbers.max() == n)
-        )
+        message = f"Triangle {triangle} has vertex {numbers[triangle, corner]:.0f}, but the vertices are 0 to {n - 1}."
+        if numbers.min() == 1 and numbers.max() == n:
+            message += " The numbers seem to count from 1: subtract 1."
+        raise InvalidInputError(message)
     return np.array(numbers, np.int64, order="C")
 
 
 def _opposite_edges(vertices: Floats, triangles: Integers) -> tuple[Floats, Floats]:
     """The x and the y, each (t, 3), of the edge opposite each corner. They run round the triangle."""
-    x, y = vertices[:, 0][triangles], vertices[:, 1][triangles]
+    x = vertices[:, 0][triangles]
+    y = vertices[:, 1][triangles]
     return x[:, [2, 0, 1]] - x[:, [1, 2, 0]], y[:, [2, 0, 1]] - y[:, [1, 2, 0]]
 
 
@@ -263,19 +286,21 @@ def _outer(first: Floats, second: Floats) -> Floats:
 
 
 def _signed_areas(vertices: Floats, triangles: Integers) -> Floats:
-    """Positive for counter-clockwise triangles. A degenerate one is an error."""
+    """The triangles' areas, negative for clockwise ones. A degenerate triangle is an error."""
     x, y = _opposite_edges(vertices, triangles)
     doubled = x[:, 0] * y[:, 1] - y[:, 0] * x[:, 1]
     # A triangle must be higher than three times the slack of `locate`, or a point could be on all its edges at once.
     least_height = 4 * ROUNDING * np.abs(vertices).max(axis=1)[triangles].max(axis=1)
     if (flat := np.abs(doubled) <= least_height * np.hypot(x, y).max(axis=1)).any():
-        first, others = int(np.argmax(flat)), int(flat.sum()) - 1
-        raise InvalidInputError(
+        first = int(np.argmax(flat))
+        others = int(flat.sum()) - 1
+        message = (
             f"Triangle {first} is degenerate: its vertices {triangles[first].tolist()}, at "
             f"{vertices[triangles[first]].tolist()}, lie on one line to within rounding."
-            + f" The same goes for {others:,} more."
-            * (others > 0)
         )
+        if others:
+            message += f" The same goes for {others:,} more."
+        raise InvalidInputError(message)
     return doubled / 2
 
 

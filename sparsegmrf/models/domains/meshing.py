@@ -1,6 +1,6 @@
 """A mesh around scattered points: merge them, draw a boundary, fill the space with a lattice, and refine.
 
-Outlines are polygons whose sides face fixed directions, so one is just its *reach*, how far it goes in each of them.
+Outlines are polygons whose sides face fixed directions, so one is just its *support* function in each of them.
 Unlike a convex hull, such a polygon has only blunt corners, is widened by adding a number, and exists for points on
 a line.
 """
@@ -33,14 +33,16 @@ def mesh_around(points: Floats, margin: Any, max_edge: Any, merge: Any) -> tuple
     """The vertices and the triangles of `Mesh.around`."""
     if not len(points):
         raise InvalidInputError("points must hold at least one point.")
-    low, high = points.min(axis=0), points.max(axis=0)
+    low = points.min(axis=0)
+    high = points.max(axis=0)
     extent = math.hypot(*(high - low))
     margin, inner, outer, merge = _lengths(extent, margin, max_edge, merge)
     # From here on the mesh is centred, and about 1 wide.
-    centre, width = (low + high) / 2, extent + 2 * margin
+    centre = (low + high) / 2
+    width = extent + 2 * margin
     local = (points - centre) / width
     hull = np.array([(x * local[:, 0] + y * local[:, 1]).max() for x, y in _NORMALS])
-    _require_room(hull, margin / width, inner / width, outer / width, width)
+    _require_size(hull, margin / width, inner / width, outer / width, width)
     rounding = ROUNDING * (1 + np.abs(centre).max() / width)
     finest = max(_RESOLUTION, 100 * rounding)
     for name, length in (("margin", margin), ("max_edge", inner)):
@@ -53,8 +55,8 @@ def mesh_around(points: Floats, margin: Any, max_edge: Any, merge: Any) -> tuple
     # Edges must stay within their limits when they are moved back, and rounded.
     sizes = Sizes(min(inner / width, 2.0) - rounding, min(outer / width, 2.0) - rounding, _NORMALS, hull + rounding)
     boundary = hull + margin / width
-    filling = _filling(boundary, sizes, local[kept])
-    vertices, triangles = refine(np.vstack([local[kept], _corners(boundary), filling]), sizes)
+    interior = _interior_points(boundary, sizes, local[kept])
+    vertices, triangles = refine(np.vstack([local[kept], _corners(boundary), interior]), sizes)
     return np.vstack([points[kept], centre + width * vertices[len(kept) :]]), triangles
 
 
@@ -87,8 +89,9 @@ def _as_length(value: Any, name: str) -> float:
     return float(length)
 
 
-def _require_room(hull: Floats, margin: float, inner: float, outer: float, width: float) -> None:
-    fine, whole = _area(hull + min(inner, margin)), _area(hull + margin)
+def _require_size(hull: Floats, margin: float, inner: float, outer: float, width: float) -> None:
+    fine = _area(hull + min(inner, margin))
+    whole = _area(hull + margin)
     with np.errstate(all="ignore"):
         parts = np.array([fine, whole - fine]) / (_ROW_HEIGHT * np.square(_LATTICE_STEP * np.array([inner, outer])))
     count = float(np.nansum(parts))
@@ -109,8 +112,10 @@ def _thin(points: Floats, distance: float) -> Integers:
     at most four, which bounds the rounds.
     """
     column, row = ((points - points.min(axis=0)) // distance).astype(np.int64).T
-    square, colour = column * (row.max() + 1) + row, 2 * (column % 2) + row % 2
-    left, kept = np.arange(len(points)), []
+    square = column * (row.max() + 1) + row
+    colour = 2 * (column % 2) + row % 2
+    left = np.arange(len(points))
+    kept = []
     while len(left):
         candidates = left[colour[left] == colour[left[0]]]
         kept.append(chosen := candidates[np.unique(square[candidates], return_index=True)[1]])
@@ -122,34 +127,38 @@ def _are_clear(points: Floats, others: Floats, distance: float) -> Any:
     return np.isinf(KDTree(others).query(points, distance_upper_bound=distance)[0])
 
 
-def _filling(boundary: Floats, sizes: Sizes, taken: Floats) -> Floats:
+def _interior_points(boundary: Floats, sizes: Sizes, taken: Floats) -> Floats:
     """Equilateral lattices, fine over the points and coarse in the margin. They keep clear of what is there."""
-    fine, coarse = _LATTICE_STEP * sizes.inner, _LATTICE_STEP * sizes.outer
-    core = boundary - fine / 2 if fine == coarse else np.minimum(sizes.reach + fine, boundary - fine / 2)
-    inside, around = _lattice(core, fine), _lattice(boundary - coarse / 2, coarse)
+    fine = _LATTICE_STEP * sizes.inner
+    coarse = _LATTICE_STEP * sizes.outer
+    core = boundary - fine / 2 if fine == coarse else np.minimum(sizes.support + fine, boundary - fine / 2)
+    inside = _lattice(core, fine)
+    around = _lattice(boundary - coarse / 2, coarse)
     around = around[(around @ _NORMALS.T > core + coarse / 2).any(axis=1)]
     return np.vstack([inside[_are_clear(inside, taken, fine / 2)], around[_are_clear(around, taken, coarse / 2)]])
 
 
-def _lattice(reach: Floats, step: float) -> Floats:
+def _lattice(support: Floats, step: float) -> Floats:
     """The points of an equilateral lattice inside a polygon, row by row."""
     height = _ROW_HEIGHT * step
-    rows = np.arange(math.ceil(-reach[3 * _SIDES // 4] / height), math.floor(reach[_SIDES // 4] / height) + 1)
-    y, shift = height * rows, (rows % 2) / 2
-    right, left = _NORMALS[:, 0] > 0.1, _NORMALS[:, 0] < -0.1
-    room = reach - y[:, None] * _NORMALS[:, 1]
+    rows = np.arange(math.ceil(-support[3 * _SIDES // 4] / height), math.floor(support[_SIDES // 4] / height) + 1)
+    y = height * rows
+    shift = (rows % 2) / 2
+    right = _NORMALS[:, 0] > 0.1
+    left = _NORMALS[:, 0] < -0.1
+    room = support - y[:, None] * _NORMALS[:, 1]
     first = np.ceil((room[:, left] / _NORMALS[left, 0]).max(axis=1) / step - shift).astype(np.int64)
     last = np.floor((room[:, right] / _NORMALS[right, 0]).min(axis=1) / step - shift).astype(np.int64)
     counts = np.maximum(last - first + 1, 0)
     return np.column_stack([step * (ranges(first, counts) + np.repeat(shift, counts)), np.repeat(y, counts)])
 
 
-def _corners(reach: Floats) -> Floats:
+def _corners(support: Floats) -> Floats:
     """Where each side meets the next, counter-clockwise."""
     normals = np.stack([_NORMALS, np.roll(_NORMALS, -1, axis=0)], axis=1)
-    return np.linalg.solve(normals, np.column_stack([reach, np.roll(reach, -1)])[..., None])[..., 0]
+    return np.linalg.solve(normals, np.column_stack([support, np.roll(support, -1)])[..., None])[..., 0]
 
 
-def _area(reach: Floats) -> float:
-    x, y = _corners(reach).T
+def _area(support: Floats) -> float:
+    x, y = _corners(support).T
     return float((x * np.roll(y, -1) - y * np.roll(x, -1)).sum() / 2)

@@ -17,7 +17,11 @@ _LARGEST_COORDINATE = 1e150
 
 
 class OutsideDomainError(InvalidInputError):
-    """It keeps the fault apart from the advice, as each call that places points has its own remedy."""
+    """Some points lie outside a domain.
+
+    Each call that places points has its own remedy, so `fault` holds the message without any advice. `outside` is a
+    mask of the points.
+    """
 
     fault: str
     outside: NDArray[np.bool_]

@@ -1,4 +1,4 @@
-"""Delaunay refinement of a convex domain, after Ruppert.
+"""Delaunay refinement of a convex domain, after Ruppert, with Bowyer–Watson insertion.
 
 A triangle that is too large or too sharp gets a new vertex at the centre of its circumcircle, as far from the others
 as can be. Where that centre is too near the boundary, the boundary's edge is halved instead. A new vertex replaces the
@@ -23,21 +23,21 @@ _NONE = -1
 
 
 class Sizes(NamedTuple):
-    """The longest edges: `inner` for triangles that may meet the polygon normals @ x ≤ reach, and else `outer`."""
+    """The longest edges: `inner` for triangles that may meet the polygon normals @ x ≤ support, and else `outer`."""
 
     inner: float
     outer: float
     normals: Floats
-    reach: Floats
+    support: Floats
 
 
-class _Work(NamedTuple):
+class _Triangulation(NamedTuple):
     """A triangulation with room to grow. Side k of a triangle is opposite its corner k, and is numbered 3t + k."""
 
     vertices: Floats
     corners: Integers  # counter-clockwise
     neighbours: Integers  # across each side, or _NONE at the boundary
-    counts: Integers  # the vertices and the triangles in use, and the cavities dug so far
+    counts: Integers  # the vertices and the triangles in use, and the cavities found so far
     marks: Integers  # the last cavity that each triangle was in
     cavity: Integers
     rim: Integers  # for each edge around the cavity: its start, its end and the triangle beyond it
@@ -47,21 +47,24 @@ class _Work(NamedTuple):
 def refine(seeds: Floats, sizes: Sizes) -> tuple[Floats, Integers]:
     """Vertices, which start with the seeds, and triangles. The seeds' hull must have no sharp corner."""
     start = Delaunay(seeds)
-    vertices, corners, neighbours = seeds, start.simplices, start.neighbors
+    vertices = seeds
+    corners = start.simplices
+    neighbours = start.neighbors
     while True:
-        work = _with_room(vertices, corners, neighbours)
+        work = _with_capacity(vertices, corners, neighbours)
         finished = _refine(work, sizes)
-        vertices, corners = work.vertices[: work.counts[0]], work.corners[: work.counts[1]]
+        vertices = work.vertices[: work.counts[0]]
+        corners = work.corners[: work.counts[1]]
         if finished:
             return vertices, corners
         neighbours = work.neighbours[: len(corners)]
 
 
-def _with_room(vertices: Floats, corners: Integers, neighbours: Integers) -> _Work:
+def _with_capacity(vertices: Floats, corners: Integers, neighbours: Integers) -> _Triangulation:
     room = 2 * len(vertices)
     require_memory(BYTES_PER_VERTEX * len(vertices), f"Refining a mesh of {len(vertices):,} vertices")
     # A planar triangulation has fewer than twice as many triangles as vertices.
-    work = _Work(
+    work = _Triangulation(
         vertices=np.empty((room, 2)),
         corners=np.empty((2 * room, 3), np.int64),
         neighbours=np.empty((2 * room, 3), np.int64),
@@ -72,12 +75,13 @@ def _with_room(vertices: Floats, corners: Integers, neighbours: Integers) -> _Wo
         fan=np.zeros(room, np.int64),
     )
     work.vertices[: len(vertices)] = vertices
-    work.corners[: len(corners)], work.neighbours[: len(corners)] = corners, neighbours
+    work.corners[: len(corners)] = corners
+    work.neighbours[: len(corners)] = neighbours
     return work
 
 
 @kernel
-def _refine(work: _Work, sizes: Sizes) -> bool:
+def _refine(work: _Triangulation, sizes: Sizes) -> bool:
     """Sweep over the triangles until none is bad, or return False when the room runs out."""
     before = 0
     while before < work.counts[0]:
@@ -86,27 +90,27 @@ def _refine(work: _Work, sizes: Sizes) -> bool:
             if _is_bad(work, triangle, sizes):
                 if work.counts[0] == len(work.vertices):
                     return False
-                _improve(work, triangle)
+                _insert_vertex(work, triangle)
     return True
 
 
 @routine
-def _improve(work: _Work, triangle: int) -> None:
+def _insert_vertex(work: _Triangulation, triangle: int) -> None:
     x, y = _circumcentre(work, triangle)
-    size, edges, in_the_way = _dig(work, triangle, x, y, _NONE)
-    if in_the_way != _NONE:
-        start, end = _ends(work, in_the_way // 3, in_the_way % 3)
+    size, edges, encroached = _find_cavity(work, triangle, x, y, _NONE)
+    if encroached != _NONE:
+        start, end = _ends(work, encroached // 3, encroached % 3)
         x = (work.vertices[start, 0] + work.vertices[end, 0]) / 2
         y = (work.vertices[start, 1] + work.vertices[end, 1]) / 2
-        size, edges, _ = _dig(work, in_the_way // 3, x, y, in_the_way)
-    _fill(work, x, y, size, edges)
+        size, edges, _ = _find_cavity(work, encroached // 3, x, y, encroached)
+    _retriangulate(work, x, y, size, edges)
 
 
 @routine
-def _dig(work: _Work, first: int, x: float, y: float, halved: int) -> tuple[int, int, int]:
-    """Find the cavity of (x, y). Return its size, the number of edges on its rim, and a side that is in the way.
+def _find_cavity(work: _Triangulation, first: int, x: float, y: float, halved: int) -> tuple[int, int, int]:
+    """Find the cavity of (x, y). Return its size, the number of edges on its rim, and an encroached side, if any.
 
-    `halved` is the boundary's side whose middle the point is, if any. Then nothing is in the way.
+    `halved` is the boundary's side whose middle the point is, if any. Then no side counts as encroached.
     """
     work.counts[2] += 1
     work.cavity[0], work.marks[first] = first, work.counts[2]
@@ -134,7 +138,7 @@ def _dig(work: _Work, first: int, x: float, y: float, halved: int) -> tuple[int,
 
 
 @routine
-def _fill(work: _Work, x: float, y: float, size: int, edges: int) -> None:
+def _retriangulate(work: _Triangulation, x: float, y: float, size: int, edges: int) -> None:
     """Join a new vertex to each edge of the rim. The fan takes the cavity's places, and one or two new ones."""
     corners, neighbours, new = work.corners, work.neighbours, work.counts[0]
     work.vertices[new, 0], work.vertices[new, 1] = x, y
@@ -160,8 +164,8 @@ def _fill(work: _Work, x: float, y: float, size: int, edges: int) -> None:
 
 
 @routine
-def _is_bad(work: _Work, triangle: int, sizes: Sizes) -> bool:
-    ax, ay, bx, by, cx, cy = _seen_from(work, triangle, 0.0, 0.0)
+def _is_bad(work: _Triangulation, triangle: int, sizes: Sizes) -> bool:
+    ax, ay, bx, by, cx, cy = _relative_corners(work, triangle, 0.0, 0.0)
     # The squares of the sides.
     a, b, c = (bx - cx) ** 2 + (by - cy) ** 2, (cx - ax) ** 2 + (cy - ay) ** 2, (ax - bx) ** 2 + (ay - by) ** 2
     doubled_area = (bx - ax) * (cy - ay) - (by - ay) * (cx - ax)
@@ -169,32 +173,32 @@ def _is_bad(work: _Work, triangle: int, sizes: Sizes) -> bool:
         return True
     if max(a, b, c) <= sizes.inner**2:
         return False
-    for k in range(len(sizes.reach)):
+    for k in range(len(sizes.support)):
         nx, ny = sizes.normals[k, 0], sizes.normals[k, 1]
-        if min(nx * ax + ny * ay, nx * bx + ny * by, nx * cx + ny * cy) > sizes.reach[k]:
+        if min(nx * ax + ny * ay, nx * bx + ny * by, nx * cx + ny * cy) > sizes.support[k]:
             return False
     return True
 
 
 @routine
-def _circumcentre(work: _Work, triangle: int) -> tuple[float, float]:
+def _circumcentre(work: _Triangulation, triangle: int) -> tuple[float, float]:
     first = work.corners[triangle, 0]
     x, y = work.vertices[first, 0], work.vertices[first, 1]
-    _, _, bx, by, cx, cy = _seen_from(work, triangle, x, y)
+    _, _, bx, by, cx, cy = _relative_corners(work, triangle, x, y)
     b, c, divisor = bx * bx + by * by, cx * cx + cy * cy, 2 * (bx * cy - by * cx)
     return x + (cy * b - by * c) / divisor, y + (bx * c - cx * b) / divisor
 
 
 @routine
-def _in_circumcircle(work: _Work, triangle: int, x: float, y: float) -> bool:
+def _in_circumcircle(work: _Triangulation, triangle: int, x: float, y: float) -> bool:
     # Rounding may decide a tie either way. That is harmless, since a new vertex is never near an old one.
-    ax, ay, bx, by, cx, cy = _seen_from(work, triangle, x, y)
+    ax, ay, bx, by, cx, cy = _relative_corners(work, triangle, x, y)
     a, b, c = ax * ax + ay * ay, bx * bx + by * by, cx * cx + cy * cy
     return a * (bx * cy - by * cx) + b * (cx * ay - cy * ax) + c * (ax * by - ay * bx) > 0
 
 
 @routine
-def _encroaches(work: _Work, start: int, end: int, x: float, y: float) -> bool:
+def _encroaches(work: _Triangulation, start: int, end: int, x: float, y: float) -> bool:
     """Whether the point is beyond an edge of the boundary, or inside the circle of which the edge is a diameter."""
     ax, ay = work.vertices[start, 0] - x, work.vertices[start, 1] - y
     bx, by = work.vertices[end, 0] - x, work.vertices[end, 1] - y
@@ -202,12 +206,14 @@ def _encroaches(work: _Work, start: int, end: int, x: float, y: float) -> bool:
 
 
 @routine
-def _ends(work: _Work, triangle: int, side: int) -> tuple[int, int]:
+def _ends(work: _Triangulation, triangle: int, side: int) -> tuple[int, int]:
     return work.corners[triangle, (side + 1) % 3], work.corners[triangle, (side + 2) % 3]
 
 
 @routine
-def _seen_from(work: _Work, triangle: int, x: float, y: float) -> tuple[float, float, float, float, float, float]:
+def _relative_corners(
+    work: _Triangulation, triangle: int, x: float, y: float
+) -> tuple[float, float, float, float, float, float]:
     """The corners' coordinates, relative to (x, y)."""
     at, a, b, c = work.vertices, work.corners[triangle, 0], work.corners[triangle, 1], work.corners[triangle, 2]
     return at[a, 0] - x, at[a, 1] - y, at[b, 0] - x, at[b, 1] - y, at[c, 0] - x, at[c, 1] - y
