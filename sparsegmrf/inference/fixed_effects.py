@@ -11,7 +11,7 @@ from .._base.arrays import EPSILON, Floats
 from .._base.labels import describe
 from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
-from ..models import Basis, LogDeterminant, Model
+from ..models import Basis, Linear, LogDeterminant, Model
 from .latent import Part
 
 # A column that differs from a combination of the others by less than this share of its length is collinear.
@@ -92,7 +92,7 @@ class FixedEffects(Part):
         return triangle
 
 
-class _ConstantPrior(Model):
+class _ConstantPrior(Linear):
     """A prior without hyperparameters."""
 
     def __init__(self, J: sp.sparray, null_space: sp.sparray, logdet: float) -> None:
@@ -101,8 +101,11 @@ class _ConstantPrior(Model):
         self._null_space = null_space
         self._logdet = logdet
 
-    def precision(self, **hyperparameters: Any) -> sp.sparray:
-        return self._J
+    def precision_terms(self) -> list[sp.sparray]:
+        return [self._J]
+
+    def precision_coefficients(self, **hyperparameters: Any) -> list[float]:
+        return [1.0]
 
     def null_space(self, **hyperparameters: Any) -> sp.sparray:
         return self._null_space

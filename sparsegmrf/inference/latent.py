@@ -16,6 +16,7 @@ from .._base.arrays import Floats, offsets
 from ..errors import InvalidInputError
 from ..gmrf.precision import Precision
 from ..models import Basis, Hyperparameter, Model, PCDistance, Stack
+from ..models.composite import own_names
 from ..models.hyperparameter import Values, merged
 from ..models.pc import distance_of_spread
 from ..solvers.interface import Solver
@@ -110,7 +111,7 @@ class LatentModel:
         self.blocks = dict(blocks)
         self.solver = solver
         for name, part in parts.items():
-            if (fault := part.prior.conditioning_fault()) is not None:
+            if (fault := part.prior._ill_conditioning) is not None:
                 raise InvalidInputError(f"The effect {name!r} can't be fitted. {fault}")
         self.prior = Stack._of({name: part.prior for name, part in parts.items()})
         starts = offsets(np.array([part.prior.n for part in parts.values()])).tolist()
@@ -170,10 +171,9 @@ class LatentModel:
         return JointLogLikelihood(blocks)
 
     def pc_distance(self, name: str) -> PCDistance | None:
-        if name in self.prior.hyperparameters:
-            owners = (key for key in self.parts if name.startswith(f"{key}."))
-            owner = max(owners, key=len)
-            return self.parts[owner].model.pc_distance(name.removeprefix(f"{owner}."))
+        for key, part in self.parts.items():
+            if own := own_names(key, part.model, [name]):
+                return part.model.pc_distance(own[0])
         return distance_of_spread(name.rpartition(".")[2], self.hyperparameters[name])
 
     def _scaled_by(self, scale: str) -> np.ndarray:

@@ -11,7 +11,9 @@ from .icar import ICAR
 from .iid import IID
 from .kronecker import Kronecker
 from .leroux import Leroux
-from .model import Basis, LogDeterminant, Model
+from .linear import Linear
+from .log_determinant import LogDeterminant
+from .model import Basis, Model
 from .pc import PCDistance
 from .random_walk import RandomWalk
 from .sar import SAR
@@ -35,6 +37,7 @@ __all__ = [
     "Kronecker",
     "Lattice",
     "Leroux",
+    "Linear",
     "LogDeterminant",
     "Matern",
     "Mesh",

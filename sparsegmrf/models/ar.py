@@ -1,27 +1,33 @@
 """Stationary autoregressions."""
 
 from collections.abc import Collection
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import scipy.sparse as sp
 
-from .._base.arrays import Floats, Integers, as_count
-from .._base.labels import as_labels
-from .._base.matrix import Symmetric
+from .._base.arrays import Floats, as_count
+from .._base.labels import Nodes, as_labels
+from .._base.matrix import MatrixLike, Symmetric
 from ..errors import InvalidInputError
-from ..gmrf.normalisation import PseudoDeterminant
 from .ar_gaps import Process, Segments, hidden_steps
+from .arguments import Step
 from .differences import by_complex_step
 from .hyperparameter import PRECISION, Hyperparameter, Values
-from .linear import BuiltIn, banded
+from .log_determinant import LogDeterminant
+from .model import Model
+from .pattern import Pattern
+from .sites import leading_sites
+from .starting import starting_precision
 from .steps import steps_of, with_hidden
+from .structures import banded
 
 # In steps. A start with a longer memory would have a coefficient that can hardly be told from 1.
 _LONGEST_MEMORY = 1e6
 
 
-class AR(BuiltIn):
+class AR(Model):
     """The stationary autoregression xₜ = Σⱼ coefficients[j] · xₜ₋₁₋ⱼ + noise.
 
     Every node has the variance 1 / precision: that is the marginal precision, not the noise's.
@@ -31,6 +37,7 @@ class AR(BuiltIn):
     n_or_labels : int, or sequence of times or other labels
         The nodes keep this order.
     order : int
+        The number of coefficients.
     step : number, pandas frequency, duration or "position", optional
         The length of one step, such as 1 for years or "MS" for month starts. The times may then come in any order
         and have gaps. "position" takes the labels as consecutive in the order given. So does the default, which
@@ -51,9 +58,7 @@ class AR(BuiltIn):
     array([1.    , 0.4096, 0.8   ])
     """
 
-    _knows_measure = True
-
-    def __init__(self, n_or_labels: Any, order: int = 1, *, step: Any = None) -> None:
+    def __init__(self, n_or_labels: Nodes, order: int = 1, *, step: Step | None = None) -> None:
         self._order = as_count(order, "order", least=1)
         times = as_labels(n_or_labels)
         steps = steps_of(times, n_or_labels, step, "AR")
@@ -68,70 +73,76 @@ class AR(BuiltIn):
             hidden = hidden_steps(steps, self._order)
             self._segments = Segments(np.append(steps, hidden), self._order)
             nodes = with_hidden(times, hidden) if len(hidden) else times
-        super().__init__(nodes, declared)
-        self._sites = times
-        self._site_nodes = np.arange(len(times))
+        super().__init__(nodes, declared, **leading_sites(times, nodes))
 
-    @cached_property
-    def _pattern(self) -> Symmetric:
-        return self._segments.pattern if self._segments else banded(self.n, self._order)
+    def precision(self, /, **hyperparameters: Any) -> sp.csr_array:
+        values = self._checked(hyperparameters)
+        with np.errstate(all="ignore"):
+            if self._segments:
+                entries = self._segments.assembly @ _blocks(self._segments, values)
+            else:
+                entries = self._entries_on(self._layout.matrix, values)
+        return self._layout.precision(entries, self, values)
 
-    def _entries(self, values: Values) -> Floats:
-        if self._segments:
-            return self._segments.assembly @ self._blocks(self._segments, values)
-        return self._entries_on(self._pattern, values)
+    def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
+        values = self._checked(hyperparameters)
+        return LogDeterminant(self._logdet_at(values), self.n, partial(by_complex_step, self._logdet_at, values))
 
-    def _blocks(self, segments: Segments, values: Values) -> Floats:
-        return values["precision"] * segments.blocks(_process(values["coefficients"]))
-
-    def _slopes(self, values: Values, weights: Floats, names: Collection[str]) -> Values:
+    def precision_gradient(self, weights: MatrixLike, names: Collection[str], /, **hyperparameters: Any) -> Values:
+        values = self._checked(hyperparameters)
+        on_pattern = self._layout.gather(weights)
         if segments := self._segments:
-            by_block = segments.assembly.T @ weights
-            return by_complex_step(lambda at: (by_block * self._blocks(segments, at)).sum(), values, names)
+            by_block = segments.assembly.T @ on_pattern
+            return by_complex_step(lambda at: (by_block * _blocks(segments, at)).sum(), values, names)
         # Away from the ends all rows are alike, so their weights can go onto the middle row of a short series.
-        order, rows = self._order, self._pattern.rows()
+        order = self._order
+        rows = self._layout.matrix.rows()
         short = banded(min(self.n, 2 * order + 1), order)
         folded = np.where(rows < order, rows, np.maximum(rows - (self.n - short.n), order))
-        sums = np.bincount(short.find(folded, folded + (self._pattern.indices - rows)), weights)
+        sums = np.bincount(short.find(folded, folded + (self._layout.matrix.indices - rows)), on_pattern)
         return by_complex_step(lambda at: sums @ self._entries_on(short, at), values, names)
 
-    def _typical_variance(self, values: Values) -> float:
-        return 1 / values["precision"]
+    def prior_variances(self, /, **hyperparameters: Any) -> Floats:
+        return np.full(self.n, 1 / self._checked(hyperparameters)["precision"])
 
-    def _shape_start(self, nodes: Integers) -> Values:
+    def starting_values(self, A: sp.csr_array, variance: float | None) -> Values:
         # Without correlation between neighbouring times the effect could not be told from the noise.
-        first = 0.5 ** (1 / self._usual_gap)
-        return {"precision": np.float64(1), "coefficients": first * (np.arange(self._order) == 0)}
+        coefficients = np.zeros(self._order)
+        coefficients[0] = 0.5 ** (1 / self._usual_gap)
+        return {"precision": starting_precision(A, variance), "coefficients": coefficients}
+
+    @cached_property
+    def _layout(self) -> Pattern:
+        return Pattern(self._segments.pattern if self._segments else banded(self.n, self._order))
 
     def _entries_on(self, pattern: Symmetric, values: Values) -> Floats:
         """The sum of each node's squared error of prediction from those before it, over that error's variance."""
-        n, order = pattern.n, self._order
-        predictors, weights = _predictors(values["coefficients"]), self._weights(values)
+        n = pattern.n
+        order = self._order
+        predictors = _predictors(values["coefficients"])
+        weights = self._weights(values)
         bands = np.zeros((order + 1, n), weights.dtype)
         for known in range(min(order + 1, n)):
             # The first nodes have fewer predecessors than the order. All the others share one predictor.
-            row, count = np.append(-predictors[known][::-1], 1.0), n - order if known == order else 1
+            row = np.append(-predictors[known][::-1], 1.0)
+            count = n - order if known == order else 1
             for first in range(known + 1):
                 products = weights[known] * row[first] * row[first:]
                 bands[: known + 1 - first, first : first + count] += products[:, None]
-        rows, columns = pattern.rows(), pattern.indices
+        rows = pattern.rows()
+        columns = pattern.indices
         return bands[np.abs(rows - columns), np.minimum(rows, columns)]
 
     def _weights(self, values: Values) -> Floats:
         """The precision of a node given 0, 1, … order predecessors."""
         return values["precision"] / _errors(_predictors(values["coefficients"]))
 
-    def _variances(self, values: Values) -> Floats:
-        return np.full(self.n, 1 / values["precision"])
-
-    def _measure(self, values: Values) -> PseudoDeterminant:
+    def _logdet_at(self, values: Values) -> Any:
+        """The formulas hold for complex numbers too."""
         if self._segments:
-            logdet = self._segments.logdet(_process(values["coefficients"]))
-            return PseudoDeterminant(logdet + self.n * np.log(values["precision"]), self.n)
+            return self._segments.logdet(_process(values["coefficients"])) + self.n * np.log(values["precision"])
         logs = np.log(self._weights(values))
-        return PseudoDeterminant(
-            logs[: min(self._order, self.n)].sum() + max(self.n - self._order, 0) * logs[-1], self.n
-        )
+        return logs[: min(self._order, self.n)].sum() + max(self.n - self._order, 0) * logs[-1]
 
 
 class _Stationary(Hyperparameter):
@@ -153,12 +164,16 @@ class _Stationary(Hyperparameter):
 
     def _value(self, free: Any) -> Any:
         coefficients = free[:0]
-        for partial in np.tanh(free / 2):
-            coefficients = np.append(coefficients - partial * coefficients[::-1], partial)
+        for correlation in np.tanh(free / 2):
+            coefficients = np.append(coefficients - correlation * coefficients[::-1], correlation)
         return coefficients
 
     def _free(self, value: Any) -> Any:
         return 2 * np.arctanh([predictor[-1] for predictor in _predictors(value)[1:]])
+
+
+def _blocks(segments: Segments, values: Values) -> Floats:
+    return values["precision"] * segments.blocks(_process(values["coefficients"]))
 
 
 def _process(coefficients: Floats) -> Process:
@@ -174,14 +189,15 @@ def _process(coefficients: Floats) -> Process:
 
 def _errors(predictors: list[Floats]) -> Floats:
     """The share of a node's variance that each of these predictors leaves."""
-    partial = np.array([0.0, *(predictor[-1] for predictor in predictors[1:])])
-    return np.cumprod((1 - partial) * (1 + partial))
+    correlation = np.array([0.0, *(predictor[-1] for predictor in predictors[1:])])
+    return np.cumprod((1 - correlation) * (1 + correlation))
 
 
 def _predictors(coefficients: Floats) -> list[Floats]:
     """The best predictor from 0, 1, … order predecessors, by the Durbin–Levinson recursion run backwards."""
     found = [coefficients]
     while len(longer := found[-1]):
-        shorter, partial = longer[:-1], longer[-1]
-        found.append((shorter + partial * shorter[::-1]) / ((1 - partial) * (1 + partial)))
+        shorter = longer[:-1]
+        correlation = longer[-1]
+        found.append((shorter + correlation * shorter[::-1]) / ((1 - correlation) * (1 + correlation)))
     return found[::-1]

@@ -1,28 +1,46 @@
 """The sum of a spatial and an independent effect."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
+from .._base.adjacency import GraphLike
 from .._base.arrays import Floats
 from .._base.labels import Labels
+from .._base.matrix import MatrixLike
 from ..errors import InvalidInputError
-from ..gmrf.normalisation import PseudoDeterminant
+from .differences import by_complex_step
 from .hyperparameter import PRECISION, Dependence, Values
 from .icar import ICAR
 from .linear import Linear, Pencil
+from .log_determinant import LogDeterminant
 from .pc import PCDistance
+from .sites import picking
+from .starting import starting_precision
+from .structures import as_null_space
 
 
 class BYM2(Linear):
-    """b = (√(1 − phi) · v + √phi · u) / √precision, where u is a scaled, constrained ICAR and v is standard noise.
+    """The sum of a spatial and an independent effect on regions (Riebler, Sørbye, Simpson and Rue, 2016).
 
-    phi, in [0, 1), is the spatial share of the variance (Riebler, Sørbye, Simpson and Rue, 2016). The field is that
-    of b and u together, which is sparse. Its labels are ("b", id) for every region and then ("u", id). Data attach
-    to b. `G`, `weight` and `labels` are those of `ICAR`.
+    The effect is b = (√(1 − phi) · v + √phi · u) / √precision, where u is a scaled, constrained ICAR and v is standard
+    noise. So phi, in [0, 1), is the spatial share of the variance. The field is that of b and u together, which is
+    sparse. Its labels are ("b", id) for every region and then ("u", id). Data attach to b, and the constraints are the
+    ICAR's, on u.
+
+    Parameters
+    ----------
+    G : networkx graph, libpysal W or Graph, or matrix of weights
+        The regions and their neighbours.
+    weight : str or True, optional
+        The edge attribute that holds a graph's weights, or True for libpysal's. By default they are 1. A
+        matrix's values are always weights.
+    labels : sequence of distinct hashables, optional
+        For a matrix, the labels of its rows, such as a DataFrame's index. By default they are 0 to n − 1.
 
     Examples
     --------
@@ -31,44 +49,53 @@ class BYM2(Linear):
     array([0.3214, 0.1586, 0.3214])
     """
 
-    _knows_measure = True
-
-    def __init__(self, G: Any, *, weight: Any = None, labels: Any = None) -> None:
+    def __init__(
+        self, G: GraphLike, *, weight: str | bool | None = None, labels: Iterable[Hashable] | None = None
+    ) -> None:
         self._spatial = ICAR(G, weight=weight, labels=labels)
         regions = self._spatial.labels
         nodes = Labels(np.fromiter(product("bu", regions), object, 2 * len(regions)))
-        super().__init__(nodes, {"precision": PRECISION, "phi": Dependence(0, 1, closed="left")})
-        self._sites, self._site_nodes = regions, np.arange(len(regions))
+        declared = {"precision": PRECISION, "phi": Dependence(0, 1, closed="left")}
+        super().__init__(nodes, declared, sites=regions, site_projector=picking(np.arange(len(regions)), len(nodes)))
 
     def constraints(self) -> sp.csr_array | None:
-        """The ICAR's, on u."""
         sums = self._spatial.constraints()
         return None if sums is None else sp.hstack([sp.csr_array(sums.shape), sums], format="csr")
 
-    def _flat(self, values: Values) -> sp.sparray:
-        levels = self._spatial._flat(values)
-        return sp.vstack([np.sqrt(values["phi"] / values["precision"]) * levels, levels])
+    def null_space(self, /, **hyperparameters: Any) -> sp.csc_array | None:
+        values = self._checked(hyperparameters)
+        if (levels := self._spatial.null_space()) is None:
+            return None
+        return as_null_space(sp.vstack([np.sqrt(values["phi"] / values["precision"]) * levels, levels]))
 
-    def _terms(self) -> Sequence[sp.sparray]:
+    def precision_terms(self) -> Sequence[MatrixLike]:
         identity = sp.eye_array(self._spatial.n)
         blocks = [[1, 0], [0, 0]], [[0, 1], [1, 0]], [[0, 0], [0, 1]]
         placed = [sp.kron(np.array(block), identity, format="csr") for block in blocks]
         return [*placed, sp.block_diag([sp.csr_array(identity.shape), self._spatial.precision()])]
 
-    def _coefficients(self, values: Values) -> Sequence[Any]:
-        precision, phi = values["precision"], values["phi"]
-        return [precision / (1 - phi), -np.sqrt(phi * precision) / (1 - phi), phi / (1 - phi), 1.0]
+    def precision_coefficients(self, /, **hyperparameters: Any) -> ArrayLike:
+        return _coefficients(hyperparameters)
 
-    def _measure(self, values: Values) -> PseudoDeterminant:
-        (logdet, rank), regions = self._spatial._measure({"precision": 1.0}), self._spatial.n
-        return PseudoDeterminant(logdet + regions * np.log(values["precision"] / (1 - values["phi"])), rank + regions)
+    def coefficient_derivatives(self, /, **hyperparameters: Any) -> Mapping[str, ArrayLike]:
+        return by_complex_step(_coefficients, hyperparameters, hyperparameters)
 
-    def _typical_variance(self, values: Values) -> float:
-        return 1 / values["precision"]
+    def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
+        values = self._checked(hyperparameters)
+        spatial = self._spatial.log_determinant()
+        regions = self._spatial.n
+        value = spatial.value + regions * np.log(values["precision"] / (1 - values["phi"]))
+        derivatives = {"precision": regions / values["precision"], "phi": regions / (1 - values["phi"])}
+        return LogDeterminant(value, spatial.rank + regions, lambda names: {name: derivatives[name] for name in names})
 
-    def _variances(self, values: Values) -> Floats | None:
-        spatial, phi = self._spatial._variances({"precision": 1.0}), values["phi"]
-        return None if spatial is None else np.append((1 - phi + phi * spatial) / values["precision"], spatial)
+    def prior_variances(self, /, **hyperparameters: Any) -> Floats | None:
+        values = self._checked(hyperparameters)
+        if (spatial := self._spatial.prior_variances()) is None:
+            return None
+        return np.append((1 - values["phi"] + values["phi"] * spatial) / values["precision"], spatial)
+
+    def starting_values(self, A: sp.csr_array, variance: float | None) -> Values:
+        return {"precision": starting_precision(A, variance), "phi": np.float64(0.5)}
 
     def pc_distance(self, name: str) -> PCDistance | None:
         if name != "phi":
@@ -77,19 +104,27 @@ class BYM2(Linear):
         return PCDistance(distance, lambda u, alpha: -np.log1p(-alpha) / distance(u)[0])
 
 
+def _coefficients(values: Values) -> Floats:
+    """The formulas hold for complex numbers too."""
+    precision = values["precision"]
+    phi = values["phi"]
+    return np.array([precision / (1 - phi), -np.sqrt(phi * precision) / (1 - phi), phi / (1 - phi), 1.0])
+
+
 def _mixing_distance(spatial: ICAR) -> Callable[[float], tuple[float, float]]:
     """√(2 KL) from independent regions: the square is phi · (tr R⁺ − n) − ln det((1 − phi) I + phi R⁺)."""
-    unit = {"precision": 1.0}
-    n, (logdet, rank), excess = spatial.n, spatial._measure(unit), spatial.field().var().sum() - spatial.n
+    n = spatial.n
+    logdet, rank, _ = spatial.log_determinant()
+    excess = spatial.field().var().sum() - n
     if rank == n:
         raise InvalidInputError("The graph has no edge, so phi makes no difference and has no PC prior.")
     pencil = Pencil(spatial.precision(), sp.eye_array(n))
 
     def distance(phi: float) -> tuple[float, float]:
         odds = phi / (1 - phi)
-        shifted = pencil._measured({"t": odds})
-        volume = n * np.log1p(-phi) + shifted.measure.logdet - logdet - (n - rank) * np.log(odds)
-        change = (shifted.slopes(["t"])["t"] - (n - rank) / odds) / (1 - phi) ** 2 - n / (1 - phi)
+        shifted = pencil.log_determinant(t=odds)
+        volume = n * np.log1p(-phi) + shifted.value - logdet - (n - rank) * np.log(odds)
+        change = (shifted.gradient(["t"])["t"] - (n - rank) / odds) / (1 - phi) ** 2 - n / (1 - phi)
         length = np.sqrt(phi * excess - volume)
         return length, (excess - change) / (2 * length)
 

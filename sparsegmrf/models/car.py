@@ -1,20 +1,32 @@
 """The proper conditional autoregression."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
-from .._base.adjacency import as_labelled_adjacency
-from .hyperparameter import PRECISION, Dependence, Values
+from .._base.adjacency import GraphLike, as_labelled_adjacency
+from .._base.matrix import MatrixLike
+from .hyperparameter import PRECISION, Dependence
 from .linear import Linear
 
 
 class CAR(Linear):
-    """J = precision · (diag(max(degree, 1)) − rho · W), with rho in (−1, 1).
+    """The proper conditional autoregression on a graph with the weights W.
 
-    A node's degree is the sum of its weights. `G`, `weight` and `labels` are those of `ICAR`.
+    J = precision · (diag(max(degree, 1)) − rho · W), with rho in (−1, 1). A node's degree is the sum of its weights.
+
+    Parameters
+    ----------
+    G : networkx graph, libpysal W or Graph, or matrix of weights
+        The regions and their neighbours.
+    weight : str or True, optional
+        The edge attribute that holds a graph's weights, or True for libpysal's. By default they are 1. A
+        matrix's values are always weights.
+    labels : sequence of distinct hashables, optional
+        For a matrix, the labels of its rows, such as a DataFrame's index. By default they are 0 to n − 1.
 
     Examples
     --------
@@ -23,12 +35,21 @@ class CAR(Linear):
     array([1.5625, 1.5625])
     """
 
-    def __init__(self, G: Any, *, weight: Any = None, labels: Any = None) -> None:
+    def __init__(
+        self, G: GraphLike, *, weight: str | bool | None = None, labels: Iterable[Hashable] | None = None
+    ) -> None:
         self._W, nodes = as_labelled_adjacency(G, weight, labels)
         super().__init__(nodes, {"precision": PRECISION, "rho": Dependence(-1, 1)})
 
-    def _terms(self) -> Sequence[sp.sparray]:
+    def precision_terms(self) -> Sequence[MatrixLike]:
         return [sp.diags_array(np.maximum(self._W.sum(axis=1), 1.0)), self._W]
 
-    def _coefficients(self, values: Values) -> Sequence[Any]:
-        return [values["precision"], -values["precision"] * values["rho"]]
+    def precision_coefficients(self, /, **hyperparameters: Any) -> ArrayLike:
+        precision = hyperparameters["precision"]
+        rho = hyperparameters["rho"]
+        return [precision, -precision * rho]
+
+    def coefficient_derivatives(self, /, **hyperparameters: Any) -> Mapping[str, ArrayLike]:
+        precision = hyperparameters["precision"]
+        rho = hyperparameters["rho"]
+        return {"precision": [1.0, -rho], "rho": [0.0, -precision]}

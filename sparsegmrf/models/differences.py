@@ -8,7 +8,8 @@ import numpy as np
 from .hyperparameter import Hyperparameter, Values
 
 # Relative steps. The real one balances a central difference's two errors.
-_IMAGINARY, _REAL = 1e-30, 1e-5
+_IMAGINARY = 1e-30
+_REAL = 1e-5
 
 
 def by_complex_step(function: Callable[[Values], Any], values: Values, names: Iterable[str]) -> Values:
@@ -17,21 +18,24 @@ def by_complex_step(function: Callable[[Values], Any], values: Values, names: It
     for name in names:
         value = values[name]
         step = _IMAGINARY * (np.abs(value).max() or 1.0)
-        slopes = [np.imag(function(values | {name: value + 1j * step * unit})) / step for unit in _units(value)]
-        found[name] = np.array(slopes) if np.ndim(value) else slopes[0]
+        derivatives = [np.imag(function(values | {name: value + 1j * step * unit})) / step for unit in _units(value)]
+        found[name] = np.array(derivatives) if np.ndim(value) else derivatives[0]
     return found
 
 
 def by_differences(function: Callable[[Values], Any], values: Values, name: str, kind: Hyperparameter) -> Any:
     """Right to about ten digits, without leaving the range. At a closed end it is one-sided, and right to five."""
-    value, slopes = values[name], []
+    value = values[name]
+    derivatives = []
     for unit, number in zip(_units(value), np.atleast_1d(value), strict=True):
-        below, above = number - kind.lower, kind.upper - number
+        below = number - kind.lower
+        above = kind.upper - number
         room = min(below, above)
         step = _REAL * (room if 0 < room < np.inf else max(abs(number), min(max(below, above), 1.0)))
-        low, high = value - step * unit * (below > 0), value + step * unit * (above > 0)
-        slopes.append((function(values | {name: high}) - function(values | {name: low})) / np.sum(high - low))
-    return np.array(slopes) if np.ndim(value) else slopes[0]
+        low = value - step * unit if below > 0 else value
+        high = value + step * unit if above > 0 else value
+        derivatives.append((function(values | {name: high}) - function(values | {name: low})) / np.sum(high - low))
+    return np.array(derivatives) if np.ndim(value) else derivatives[0]
 
 
 def _units(value: Any) -> Any:

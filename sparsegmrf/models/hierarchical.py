@@ -7,16 +7,18 @@ rows of exact zeros. The price is log₂ n entries for each row of data.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._base.arrays import Floats, Integers, inner, ranges
-from ..gmrf.normalisation import PseudoDeterminant
-from .hyperparameter import PRECISION, Values
+from .._base.matrix import MatrixLike
+from .hyperparameter import PRECISION
 from .linear import Scaled
+from .log_determinant import LogDeterminant
 from .model import Basis, Model
+from .structures import as_null_space
 
 
 class Hats:
@@ -89,16 +91,15 @@ class _Coefficients(Scaled):
     def constraints(self) -> sp.csr_array | None:
         return None if self._row is None else sp.csr_array(self._row[None, :])
 
-    def _terms(self) -> Sequence[sp.sparray]:
+    def precision_terms(self) -> Sequence[MatrixLike]:
         return [self._structure]
 
-    def _flat(self, values: Values) -> sp.sparray:
-        return sp.eye_array(self.n, format="csc")[:, np.flatnonzero(self._structure.diagonal() == 0)]
+    def null_space(self, /, **hyperparameters: Any) -> sp.csc_array | None:
+        return as_null_space(sp.eye_array(self.n, format="csc")[:, np.flatnonzero(self._structure.diagonal() == 0)])
 
-    @cached_property
-    def _unit_measure(self) -> PseudoDeterminant:
-        logdet, rank = self._model._measure({"precision": 1.0})
-        return PseudoDeterminant(logdet + 2 * self._log_stretch, rank)
+    def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
+        found = self._model.log_determinant(**hyperparameters)
+        return found._replace(value=found.value + 2 * self._log_stretch)
 
 
 def _bisections(last: int) -> tuple[Integers, ...]:

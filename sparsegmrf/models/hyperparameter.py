@@ -1,12 +1,13 @@
 """What a model declares about each of its hyperparameters."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .._base.arrays import as_count, as_floats, read_only
 from .._base.labels import describe
@@ -15,6 +16,14 @@ from ..errors import InvalidInputError
 # Checked values by name: floats, and arrays for those with a size.
 Values: TypeAlias = dict[str, Any]
 
+
+class _Held(np.float64):
+    """A value that the package sets, which needn't lie in the range that a caller's must."""
+
+
+# The scale of a Kronecker product's part.
+HELD_AT_ONE = _Held(1)
+
 _CLOSED = {"neither": "()", "left": "[)", "right": "(]", "both": "[]"}
 
 
@@ -22,14 +31,15 @@ _CLOSED = {"neither": "()", "left": "[)", "right": "(]", "both": "[]"}
 class Hyperparameter:
     """The range of one of a model's hyperparameters.
 
-    Attributes
+    Parameters
     ----------
     lower, upper : float
+        The ends of the range, which may be infinite.
     closed : {"neither", "left", "right", "both"}
         Which ends belong to the range.
-    default : float or None
+    default : float or array_like, optional
         Without one, `Model.field` must be given a value.
-    size : int or None
+    size : int, optional
         For a vector, its length.
 
     Examples
@@ -43,7 +53,7 @@ class Hyperparameter:
     upper: float = math.inf
     _: KW_ONLY
     closed: str = "neither"
-    default: Any = None
+    default: ArrayLike | None = None
     size: int | None = None
 
     def __post_init__(self) -> None:
@@ -57,13 +67,19 @@ class Hyperparameter:
             self._checked(self.default, "default")
 
     def __str__(self) -> str:
-        left, right = _CLOSED[self.closed][0], _CLOSED[self.closed][1]
+        left = _CLOSED[self.closed][0]
+        right = _CLOSED[self.closed][1]
         return f"{left}{self.lower:g}, {self.upper:g}{right}"
 
     def _checked(self, value: Any, name: str) -> Any:
+        # A fit passes the same numbers through every level of a model, so those must be quick to check.
+        if type(value) is np.float64 and self.size is None and self.lower < value < self.upper:
+            return value
+        if value is HELD_AT_ONE:
+            return np.float64(1)
         array = as_floats(value, name)
         if (array.shape != ()) if self.size is None else (array.ndim > 1 or array.size != self.size):
-            wanted = "one number" if self.size is None else f"{self.size} number{'s' * (self.size > 1)}"
+            wanted = "one number" if self.size in (None, 1) else f"{self.size} numbers"
             raise InvalidInputError(f"{name} must be {wanted}, but its shape is {array.shape}.")
         above = array >= self.lower if self.closed in ("left", "both") else array > self.lower
         below = array <= self.upper if self.closed in ("right", "both") else array < self.upper
@@ -73,6 +89,9 @@ class Hyperparameter:
 
     def _advice(self, value: Any) -> str:
         return ""
+
+    def _is_positive_number(self) -> bool:
+        return (self.lower, self.upper, self.size) == (0, math.inf, None)
 
     def _value(self, free: Any) -> Any:
         """A smooth map from the real line onto the inside of the range."""
@@ -101,7 +120,7 @@ class Dependence(Hyperparameter):
     """A spatial parameter whose upper end is the intrinsic model."""
 
     def _advice(self, value: Any) -> str:
-        return " At 1 the model is intrinsic: use sparsegmrf.models.ICAR." * bool(value == 1)
+        return " At 1 the model is intrinsic: use sparsegmrf.models.ICAR." if value == 1 else ""
 
 
 PRECISION = Hyperparameter(0, default=1.0)
@@ -129,11 +148,6 @@ def flattened(given: Mapping[str, Any], prefix: str = "") -> Values:
 def merged(parts: Mapping[str, Mapping[str, Any]]) -> Values:
     """Each part's items, under the names "part.name"."""
     return {f"{part}.{name}": value for part, values in parts.items() for name, value in values.items()}
-
-
-def names_under(prefix: str, names: Iterable[str]) -> list[str]:
-    """A part's own names for those of these that are its."""
-    return [name.removeprefix(f"{prefix}.") for name in names if name.startswith(f"{prefix}.")]
 
 
 def checked_values(declared: Mapping[str, Hyperparameter], given: Mapping[str, Any], owner: str) -> Values:

@@ -1,20 +1,26 @@
 """Independent nodes."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from .._base.arrays import Floats
-from ..gmrf.normalisation import PseudoDeterminant
-from .hyperparameter import PRECISION, Values
+from .._base.labels import Nodes
+from .._base.matrix import MatrixLike
+from .hyperparameter import PRECISION
 from .linear import Scaled
+from .log_determinant import LogDeterminant, scaled_log_determinant
 
 
 class IID(Scaled):
-    """Independent nodes: J = precision · I.
+    """Independent nodes, with J = precision · I.
+
+    Parameters
+    ----------
+    n_or_labels : int or sequence of distinct hashables
+        The number of nodes, or their labels.
 
     Examples
     --------
@@ -23,15 +29,14 @@ class IID(Scaled):
     array([0.5, 0.5])
     """
 
-    def __init__(self, n_or_labels: Any) -> None:
+    def __init__(self, n_or_labels: Nodes) -> None:
         super().__init__(n_or_labels, {"precision": PRECISION})
 
-    def _terms(self) -> Sequence[sp.sparray]:
+    def precision_terms(self) -> Sequence[MatrixLike]:
         return [sp.eye_array(self.n)]
 
-    def _variances(self, values: Values) -> Floats:
-        return np.full(self.n, 1 / values["precision"])
+    def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
+        return scaled_log_determinant(0.0, self.n, self._checked(hyperparameters)["precision"])
 
-    @cached_property
-    def _unit_measure(self) -> PseudoDeterminant:
-        return PseudoDeterminant(0.0, self.n)
+    def prior_variances(self, /, **hyperparameters: Any) -> Floats:
+        return np.full(self.n, 1 / self._checked(hyperparameters)["precision"])

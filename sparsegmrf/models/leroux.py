@@ -1,19 +1,31 @@
 """Leroux's blend of independent and intrinsic precisions."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
-from .._base.adjacency import as_labelled_adjacency
-from .hyperparameter import PRECISION, Dependence, Values
+from .._base.adjacency import GraphLike, as_labelled_adjacency
+from .._base.matrix import MatrixLike
+from .hyperparameter import PRECISION, Dependence
 from .linear import Linear
 
 
 class Leroux(Linear):
-    """J = precision · ((1 − rho) · I + rho · R), with rho in [0, 1), where R is the graph's Laplacian.
+    """Leroux's blend of independent nodes and an intrinsic autoregression.
 
-    `G`, `weight` and `labels` are those of `ICAR`.
+    J = precision · ((1 − rho) · I + rho · R), with rho in [0, 1), where R is the graph's Laplacian.
+
+    Parameters
+    ----------
+    G : networkx graph, libpysal W or Graph, or matrix of weights
+        The regions and their neighbours.
+    weight : str or True, optional
+        The edge attribute that holds a graph's weights, or True for libpysal's. By default they are 1. A
+        matrix's values are always weights.
+    labels : sequence of distinct hashables, optional
+        For a matrix, the labels of its rows, such as a DataFrame's index. By default they are 0 to n − 1.
 
     Examples
     --------
@@ -22,12 +34,21 @@ class Leroux(Linear):
     array([1.5625, 1.5625])
     """
 
-    def __init__(self, G: Any, *, weight: Any = None, labels: Any = None) -> None:
+    def __init__(
+        self, G: GraphLike, *, weight: str | bool | None = None, labels: Iterable[Hashable] | None = None
+    ) -> None:
         self._W, nodes = as_labelled_adjacency(G, weight, labels)
         super().__init__(nodes, {"precision": PRECISION, "rho": Dependence(0, 1, closed="left")})
 
-    def _terms(self) -> Sequence[sp.sparray]:
+    def precision_terms(self) -> Sequence[MatrixLike]:
         return [sp.eye_array(self.n), sp.diags_array(self._W.sum(axis=1)) - self._W]
 
-    def _coefficients(self, values: Values) -> Sequence[Any]:
-        return [values["precision"] * (1 - values["rho"]), values["precision"] * values["rho"]]
+    def precision_coefficients(self, /, **hyperparameters: Any) -> ArrayLike:
+        precision = hyperparameters["precision"]
+        rho = hyperparameters["rho"]
+        return [precision * (1 - rho), precision * rho]
+
+    def coefficient_derivatives(self, /, **hyperparameters: Any) -> Mapping[str, ArrayLike]:
+        precision = hyperparameters["precision"]
+        rho = hyperparameters["rho"]
+        return {"precision": [1 - rho, rho], "rho": [-precision, precision]}

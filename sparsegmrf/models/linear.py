@@ -1,101 +1,169 @@
-"""Bases for our own models, which write J's entries straight onto their pattern."""
+"""Models whose precision matrix is a linear combination of fixed matrices."""
 
 from abc import abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
-from .._base.arrays import Floats, Integers, inner, offsets
-from .._base.matrix import Symmetric, as_symmetric
+from .._base.arrays import Floats, Integers, as_floats, inner
+from .._base.matrix import MatrixLike, Symmetric, as_symmetric
 from ..errors import InvalidInputError
-from ..gmrf.normalisation import PseudoDeterminant
-from .differences import by_complex_step
+from .differences import by_differences
 from .hyperparameter import Hyperparameter, Values
-from .model import Model, is_overridden
+from .log_determinant import LogDeterminant, scaled_log_determinant
+from .model import Model
+from .pattern import Pattern, checked_matrix
 
 
-class BuiltIn(Model):
-    """A subclass defines `_pattern` and `_entries`."""
+class _Term(NamedTuple):
+    """A term's entries, and their places in J's pattern."""
 
-    def __init_subclass__(cls) -> None:
-        # The closed forms that these models rest on would silently ignore the change.
-        if any(is_overridden(cls, name) for name in ("precision", "null_space", "constraints")):
-            raise TypeError("To change a model's matrices, subclass sparsegmrf.models.Model and call it from there.")
-        if is_overridden(cls, "derivatives"):
-            cls._slopes = Model._slopes  # type: ignore[method-assign]
-
-    def precision(self, **hyperparameters: Any) -> sp.csr_array:
-        """J, in canonical form, over read-only arrays."""
-        return self._precision(self._checked(hyperparameters)).matrix.csr()
-
-    def null_space(self, **hyperparameters: Any) -> sp.csc_array | None:
-        """A basis of J's null space, of shape (n, k), or None if J is definite."""
-        basis = self._flat(self._checked(hyperparameters))
-        return None if basis is None or not basis.shape[1] else sp.csc_array(basis, copy=True)
-
-    def _flat(self, values: Values) -> Any:
-        return None
-
-    def _slopes(self, values: Values, weights: Floats, names: Collection[str]) -> Values:
-        return by_complex_step(lambda at: (self._entries(at) * weights).sum(), values, names)
+    places: Integers | slice
+    entries: Floats
 
 
-class Linear(BuiltIn):
-    """J = Σₖ cₖ Tₖ, where only the numbers cₖ depend on the hyperparameters."""
+class Linear(Model):
+    """The base class for J = Σₖ cₖ Tₖ, where only the numbers cₖ depend on the hyperparameters.
+
+    A subclass defines `precision_terms` and `precision_coefficients`, and any other hook of `Model` but `precision`.
+    The terms are checked and laid on one pattern once. After that, J or its whole gradient costs one pass over their
+    entries.
+
+    Parameters
+    ----------
+    n_or_labels : int or sequence of distinct hashables
+        The number of nodes, or their labels.
+    hyperparameters : mapping from str to Hyperparameter, optional
+        The range of each hyperparameter, by name.
+    sites : sequence of distinct hashables, optional
+        As for `Model`.
+    site_projector : matrix of shape (len(sites), n), optional
+        As for `Model`.
+    scale : str, optional
+        As for `Model`.
+    parts : mapping from str to Model, optional
+        As for `Model`.
+    ill_conditioning : str, optional
+        As for `Model`.
+
+    Examples
+    --------
+    >>> import sparsegmrf as sg
+    >>> class Pair(sg.models.Linear):
+    ...     def precision_terms(self):
+    ...         return [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]
+    ...
+    ...     def precision_coefficients(self, rho):
+    ...         return [1, -rho]
+    >>> Pair(2, {"rho": sg.models.Hyperparameter(-1, 1)}).field(rho=0.6).var()
+    array([1.5625, 1.5625])
+    """
 
     @abstractmethod
-    def _terms(self) -> Sequence[sp.sparray]:
-        """The Tₖ, symmetric to rounding."""
+    def precision_terms(self) -> Sequence[MatrixLike]:
+        """Give the matrices Tₖ, which are asked for once.
+
+        Returns
+        -------
+        sequence of matrices of shape (n, n)
+            Each must be symmetric, but needn't be definite.
+        """
 
     @abstractmethod
-    def _coefficients(self, values: Values) -> Sequence[Any]: ...
+    def precision_coefficients(self, /, **hyperparameters: Any) -> ArrayLike:
+        """Give the numbers cₖ.
+
+        Parameters
+        ----------
+        **hyperparameters
+            The values of all of them, which are real and within their ranges.
+
+        Returns
+        -------
+        array_like
+            One number for each term.
+        """
+
+    def coefficient_derivatives(self, /, **hyperparameters: Any) -> Mapping[str, ArrayLike]:
+        """Give the exact derivatives ∂cₖ/∂θ, in place of central differences, which are right to about ten digits.
+
+        Parameters
+        ----------
+        **hyperparameters
+            The values of all of them, by name.
+
+        Returns
+        -------
+        mapping from str to array_like
+            For each hyperparameter one number for each term, or for a vector a row of those for each of its
+            elements. Any hyperparameter may be left out.
+        """
+        return {}
+
+    def precision(self, /, **hyperparameters: Any) -> sp.csr_array:
+        values = self._checked(hyperparameters)
+        pattern, terms = self._laid_out
+        entries = np.zeros(pattern.size)
+        with np.errstate(all="ignore"):
+            for coefficient, term in zip(self._checked_coefficients(values), terms, strict=True):
+                entries[term.places] += coefficient * term.entries
+        return pattern.precision(entries, self, values)
+
+    def precision_gradient(self, weights: MatrixLike, names: Collection[str], /, **hyperparameters: Any) -> Values:
+        values = self._checked(hyperparameters)
+        pattern, terms = self._laid_out
+        on_pattern = pattern.gather(weights)
+        sums = np.array([inner(on_pattern[term.places], term.entries) for term in terms])
+        given = self.coefficient_derivatives(**values)
+        found = {}
+        for name in names:
+            if name in given:
+                what = f"{type(self).__name__}.coefficient_derivatives()[{name!r}]"
+                changes = _with_shape(given[name], (*np.shape(values[name]), len(terms)), what)
+            else:
+                changes = by_differences(self._checked_coefficients, values, name, self.hyperparameters[name])
+            found[name] = changes @ sums
+        return found
+
+    def _checked_coefficients(self, values: Values) -> Floats:
+        what = f"{type(self).__name__}.precision_coefficients()"
+        return _with_shape(self.precision_coefficients(**values), (len(self._laid_out[1]),), what)
 
     @cached_property
-    def _laid_out(self) -> tuple[Symmetric, list[tuple[Integers | slice, Floats]]]:
-        """The pattern, and each term's places in it and entries."""
-        terms = [as_symmetric(term) for term in self._terms()]
+    def _laid_out(self) -> tuple[Pattern, list[_Term]]:
+        what = f"{type(self).__name__}.precision_terms()"
+        terms = [checked_matrix(term, self._labels, f"{what}[{k}]") for k, term in enumerate(self.precision_terms())]
+        if not terms:
+            raise InvalidInputError(f"{what} must give at least one matrix.")
         widest = pattern = max(terms, key=lambda term: len(term.data))
         places = [_places(term, pattern) for term in terms]
         if any(found is None for found in places):
             pattern = as_symmetric(sum((_ones(term) for term in terms if term is not widest), _ones(widest)))
             places = [_places(term, pattern) for term in terms]
-        return pattern, [(found, term.data) for found, term in zip(places, terms, strict=True) if found is not None]
-
-    @cached_property
-    def _pattern(self) -> Symmetric:
-        return self._laid_out[0]
-
-    def _entries(self, values: Values) -> Floats:
-        pattern, terms = self._laid_out
-        coefficients = np.array(self._coefficients(values))
-        entries = np.zeros(len(pattern.indices), coefficients.dtype)
-        for coefficient, (places, term) in zip(coefficients, terms, strict=True):
-            entries[places] += coefficient * term
-        return entries
-
-    def _slopes(self, values: Values, weights: Floats, names: Collection[str]) -> Values:
-        sums = np.array([inner(weights[places], term) for places, term in self._laid_out[1]])
-        return by_complex_step(lambda at: sums @ self._coefficients(at), values, names)
+        laid = [_Term(found, term.data) for found, term in zip(places, terms, strict=True) if found is not None]
+        return Pattern(pattern), laid
 
 
 class Scaled(Linear):
-    """J = precision · R, so that one determinant serves every value."""
+    """J = precision · R, so that one factorisation gives the log determinant for every value."""
 
-    _knows_measure = True
+    def precision_coefficients(self, /, **hyperparameters: Any) -> ArrayLike:
+        return [hyperparameters["precision"]]
 
-    def _coefficients(self, values: Values) -> Sequence[Any]:
-        return [values["precision"]]
+    def coefficient_derivatives(self, /, **hyperparameters: Any) -> Mapping[str, ArrayLike]:
+        return {"precision": [1.0]}
+
+    def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
+        return scaled_log_determinant(*self._factored_once, self._checked(hyperparameters)["precision"])
 
     @cached_property
-    def _unit_measure(self) -> PseudoDeterminant:
-        return super()._measure({"precision": 1.0})
-
-    def _measure(self, values: Values) -> PseudoDeterminant:
-        logdet, rank = self._unit_measure
-        return PseudoDeterminant(logdet + rank * np.log(values["precision"]), rank)
+    def _factored_once(self) -> tuple[float, int]:
+        found = super().log_determinant(precision=1.0)
+        return found.value, found.rank
 
 
 class Pencil(Linear):
@@ -103,48 +171,30 @@ class Pencil(Linear):
 
     def __init__(self, A: sp.sparray, B: sp.sparray) -> None:
         super().__init__(A.shape[0], {"t": Hyperparameter()})
-        self._matrices = A, B
+        self._matrices = (A, B)
 
-    def _terms(self) -> Sequence[sp.sparray]:
+    def precision_terms(self) -> Sequence[MatrixLike]:
         return self._matrices
 
-    def _coefficients(self, values: Values) -> Sequence[Any]:
-        return [1.0, values["t"]]
+    def precision_coefficients(self, /, **hyperparameters: Any) -> ArrayLike:
+        return [1.0, hyperparameters["t"]]
+
+    def coefficient_derivatives(self, /, **hyperparameters: Any) -> Mapping[str, ArrayLike]:
+        return {"t": [0.0, 1.0]}
 
 
-def banded(n: int, reach: int) -> Symmetric:
-    """The pattern of the entries at most so far from the diagonal."""
-    nodes = np.arange(n)
-    first = np.maximum(nodes - reach, 0)
-    counts = np.minimum(nodes + reach + 1, n) - first
-    indptr = offsets(counts)
-    if indptr[-1] >= 2**31:
-        raise InvalidInputError(f"{n:,} nodes that each reach {reach:,} others give J too many entries.")
-    indices = np.arange(indptr[-1]) + np.repeat(first - indptr[:-1], counts)
-    return Symmetric(indptr.astype(np.int32), indices.astype(np.int32), np.ones(len(indices)))
-
-
-def indicators(component: Integers, least: int = 1) -> sp.csr_array:
-    """A row of ones for each component with at least so many nodes."""
-    n = len(component)
-    rows = sp.csc_array((np.ones(n), component, np.arange(n + 1)), shape=(component.max() + 1, n)).tocsr()
-    return rows[np.flatnonzero(np.diff(rows.indptr) >= least)]
-
-
-def as_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InvalidInputError(f"{name} must be True or False, not {value!r}.")
-    return bool(value)
-
-
-def as_choice(value: Any, name: str, choices: range) -> int:
-    if isinstance(value, bool) or np.ndim(value) or value not in choices:
-        raise InvalidInputError(f"{name} must be one of {list(choices)}, not {value!r}.")
-    return int(value)
+def _with_shape(given: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:
+    numbers = as_floats(given, name)
+    if numbers.shape != shape:
+        raise InvalidInputError(
+            f"{name} must have the shape {shape}, with a number for each term, not {numbers.shape}."
+        )
+    return numbers
 
 
 def _ones(matrix: Symmetric) -> sp.csr_array:
-    return matrix.with_data(np.ones(len(matrix.data), np.int8)).csr()
+    # With booleans, a sum of any number of patterns can't wrap around to zero.
+    return matrix.with_data(np.ones(len(matrix.data), bool)).csr()
 
 
 def _places(term: Symmetric, pattern: Symmetric) -> Integers | slice | None:

@@ -1,18 +1,19 @@
-"""What every model has in common."""
+"""The interface of a model: the hooks that a subclass may define, each with its general form."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, final
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
-from .._base.arrays import Floats, Integers
-from .._base.labels import Labels, as_labels
+from .._base.arrays import Floats, as_vector
+from .._base.labels import Labels, Nodes, as_labels
 from .._base.matching import match_labels
-from .._base.matrix import Symmetric, as_finite_csr, as_symmetric
+from .._base.matrix import MatrixLike, as_finite_csr
 from .._base.warn import warn, warn_ambiguous
 from .._runtime.locks import Once
 from ..errors import IllConditionedWarning, InvalidInputError
@@ -22,47 +23,59 @@ from ..gmrf.precision import Precision
 from ..solvers.choice import as_solver
 from ..solvers.constrained.subspace import Subspace
 from ..solvers.interface import Solver
-from .differences import by_complex_step, by_differences
-from .hyperparameter import Hyperparameter, Values, checked_declaration, checked_values
+from .arguments import Places
+from .differences import by_differences
+from .hyperparameter import Hyperparameter, Values, checked_declaration, checked_values, flattened
+from .log_determinant import LogDeterminant, factored_log_determinant
+from .overrides import CLOSED_FORMS, MATRIX_HOOKS, differs, drop_stale_closed_forms
+from .pattern import Pattern
 from .pc import PCDistance, distance_of_spread
-
-
-class Measured(NamedTuple):
-    """A prior's measure, and a function that gives its log determinant's derivatives by these hyperparameters."""
-
-    measure: PseudoDeterminant
-    slopes: Callable[[Collection[str]], Values]
-
-
-class LogDeterminant(NamedTuple):
-    """A prior's log determinant under its constraints, its rank, and a function for its derivatives by name."""
-
-    value: float
-    rank: int
-    gradient: Callable[[Collection[str]], Values]
+from .sites import checked_sites, name_of, picking
+from .starting import node_variance, rescaled
 
 
 class Basis(NamedTuple):
-    """Coordinates z in which a fit keeps its digits: the nodes are x = matrix @ z, and z has this prior."""
+    """Coordinates z in which a fit keeps more digits than in a model's own nodes x.
+
+    Attributes
+    ----------
+    matrix : csr_array, shape (n, n)
+        The nodes are x = matrix @ z.
+    prior : Model
+        The prior of z, which has the same hyperparameters.
+    """
 
     matrix: sp.csr_array
     prior: "Model"
 
 
 class Model(ABC):
-    """A family of zero-mean priors on fixed nodes. `field` gives the one for some values of its hyperparameters.
+    """A family of zero-mean priors on fixed nodes, of which `field` gives the one for some hyperparameters.
 
-    All of a model's fields have one sparsity pattern, which is analysed once. To write a model, call this
-    constructor and define `precision`. Define `null_space` too if J is singular, and `constraints` if it has any.
-    `derivatives` is optional. A fit, a `Stack` and a `Kronecker` attach data through `projector`, which a subclass
-    may replace too.
+    All of a model's fields have one sparsity pattern, which is analysed once. To write a model, call this constructor
+    and define `precision`. Define `null_space` too if J is singular, `constraints` if it has any, and `projector` if
+    data attach by something other than ids, such as coordinates. Every other hook has a general form, which a closed
+    form may replace. A subclass that changes the matrices doesn't inherit closed forms, and gets the general ones.
 
     Parameters
     ----------
     n_or_labels : int or sequence of distinct hashables
-    hyperparameters : mapping from name to `Hyperparameter`
-    sites : sequence of labels, optional
-        The nodes that data attach to, if not all.
+        The number of nodes, or their labels.
+    hyperparameters : mapping from str to Hyperparameter, optional
+        The range of each hyperparameter, by name.
+    sites : sequence of distinct hashables, optional
+        The labels of the nodes that data attach to, if not all. With `site_projector` they may be any ids.
+    site_projector : matrix of shape (len(sites), n), optional
+        It takes the nodes to the field's values at the sites.
+    scale : str, optional
+        The hyperparameter that sets the size of the field and not its shape, which a `Kronecker` product holds at 1.
+        By default it is "precision", if there is one.
+    parts : mapping from str to Model, optional
+        The models that this one is made of. A fit then gives `projector` a dict with each part's ids under its name,
+        and a hyperparameter "part.name" may be given as ``part={"name": value}``.
+    ill_conditioning : str, optional
+        A message which says that J is too ill-conditioned to factor, and what to do about it. Every field warns with
+        it, and a fit raises it unless `fitting_basis` avoids the loss.
 
     Examples
     --------
@@ -70,28 +83,46 @@ class Model(ABC):
     >>> class Pair(sg.models.Model):
     ...     def __init__(self):
     ...         super().__init__(["a", "b"], {"rho": sg.models.Hyperparameter(-1, 1)})
+    ...
     ...     def precision(self, rho):
     ...         return [[1, -rho], [-rho, 1]]
     >>> Pair().field(rho=0.6).var()
     array([1.5625, 1.5625])
     """
 
-    # The hyperparameter that only scales J, which a Kronecker product holds at 1.
-    _scale = "precision"
-    # Whether `_measure` has a better way than to factor the field.
-    _knows_measure = False
-
     def __init__(
-        self, n_or_labels: Any, hyperparameters: Mapping[str, Hyperparameter] | None = None, *, sites: Any = None
+        self,
+        n_or_labels: Nodes,
+        hyperparameters: Mapping[str, Hyperparameter] | None = None,
+        *,
+        sites: Iterable[Hashable] | None = None,
+        site_projector: MatrixLike | None = None,
+        scale: str | None = None,
+        parts: "Mapping[str, Model] | None" = None,
+        ill_conditioning: str | None = None,
     ) -> None:
-        self._labels, self._declared = as_labels(n_or_labels), checked_declaration(hyperparameters)
+        self._labels = as_labels(n_or_labels)
+        self._declared = checked_declaration(hyperparameters)
         if not len(self._labels):
             raise InvalidInputError(f"{type(self).__name__} needs at least one node.")
-        self._sites = self._labels
-        if sites is not None:
-            self._site_nodes = self._labels.positions(sites, "sites", distinct=True)
-            self._sites = self._labels.take(self._site_nodes)
+        self._sites, self._site_matrix = checked_sites(self._labels, sites, site_projector)
+        if scale is not None and scale not in self._declared:
+            raise InvalidInputError(f"scale must be one of the hyperparameters {list(self._declared)}, not {scale!r}.")
+        self._scale_name = "precision" if scale is None else scale
+        self._named_parts = checked_parts(parts or {}, type(self).__name__)
+        inherited = (part._ill_conditioning for part in self._named_parts.values())
+        self._ill_conditioning: str | None = ill_conditioning or next(filter(None, inherited), None)
         self._templates: dict[str | None, tuple[str | Solver, Precision]] = {}
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        drop_stale_closed_forms(cls, Model)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # The class's closed forms would go on describing the old matrices.
+        if name in MATRIX_HOOKS and any(differs(type(self), Model, hook) for hook in CLOSED_FORMS):
+            raise TypeError(f"{type(self).__name__}.{name} can't be set on one model. Define it in a subclass.")
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.n} nodes; {', '.join(self._declared) or 'no hyperparameters'})"
@@ -103,85 +134,271 @@ class Model(ABC):
 
     @property
     def labels(self) -> Labels:
-        """The labels of its fields' nodes."""
+        """The labels of the nodes of the model's fields."""
         return self._labels
 
     @property
     def sites(self) -> Labels:
-        """The ids by which data attach to it. Unless a model says otherwise, they are its labels."""
+        """The ids by which data attach, and at which a fit reports the effect. By default they are the labels."""
         return self._sites
 
     @property
+    def site_projector(self) -> sp.csr_array:
+        """The matrix of shape (len(sites), n) that takes the nodes to the field's values at the sites."""
+        return picking(np.arange(self.n), self.n) if self._site_matrix is None else self._site_matrix.copy()
+
+    @property
     def hyperparameters(self) -> Mapping[str, Hyperparameter]:
-        """Each hyperparameter's range, by name."""
+        """The range of each hyperparameter, by name."""
         return MappingProxyType(self._declared)
 
-    @abstractmethod
-    def precision(self, **hyperparameters: Any) -> Any:
-        """J, as a symmetric matrix in node order."""
+    def field(self, /, *, solver: str | Solver = "auto", **hyperparameters: ArrayLike | Mapping[str, Any]) -> GMRF:
+        """Build the prior for these hyperparameters.
 
-    def null_space(self, **hyperparameters: Any) -> Any:
-        """A basis of J's null space, of shape (n, k), or None if J is definite."""
+        Parameters
+        ----------
+        solver : str or Solver
+            Fields that are made with one solver, the same name or object, share a symbolic analysis.
+        **hyperparameters
+            A value for each one that has no default.
+
+        Returns
+        -------
+        GMRF
+            A field with mean zero and the model's constraints. Nothing is factored until a query needs it.
+
+        Raises
+        ------
+        InvalidInputError
+            If a hyperparameter is unknown, missing or out of its range.
+        """
+        return self._field(self._checked(hyperparameters), solver)
+
+    @abstractmethod
+    def precision(self, /, **hyperparameters: Any) -> Any:
+        """Build the precision matrix J, whose pattern must not depend on the hyperparameters.
+
+        Parameters
+        ----------
+        **hyperparameters
+            Their values, by name.
+
+        Returns
+        -------
+        matrix of shape (n, n)
+            A symmetric matrix in node order. A built-in model gives a `csr_array` over read-only arrays.
+        """
+
+    def null_space(self, /, **hyperparameters: Any) -> Any:
+        """Give the directions in which the prior is flat.
+
+        Parameters
+        ----------
+        **hyperparameters
+            Their values, by name.
+
+        Returns
+        -------
+        matrix of shape (n, k) or None
+            A basis of J's null space, or None if J is definite.
+        """
         return None
 
     def constraints(self) -> Any:
-        """A matrix A of shape (k, n) such that Ax = 0 for every field, or None."""
+        """Give the linear constraints that every field of the model obeys.
+
+        Returns
+        -------
+        matrix of shape (k, n) or None
+            The A for which Ax = 0, or None if there is no constraint.
+        """
         return None
 
-    def derivatives(self, **hyperparameters: Any) -> Mapping[str, Any]:
-        """∂J/∂θ by name, as a matrix, or a list of them for a vector. Fitting takes differences for any left out."""
+    def projector(self, at: Places) -> sp.csr_array:
+        """Build the matrix that attaches data to the nodes, for ``field.observe(y, A=A, ...)`` and for a fit.
+
+        A model may define it to take something other than ids. A fit passes one column as a Series, and several
+        columns, such as coordinates, as an array of shape (m, d).
+
+        Parameters
+        ----------
+        at : sequence of length m
+            Ids from `sites`. An id that is no site may match one as a whole number, as 2 matches "02", so long as
+            that is one to one.
+
+        Returns
+        -------
+        csr_array, shape (m, n)
+            The A for which Ax is the field at these places.
+
+        Raises
+        ------
+        InvalidInputError
+            If an id is missing, unknown or ambiguous.
+        """
+        if isinstance(at, str | tuple | set | dict) or not hasattr(at, "__len__") or getattr(at, "ndim", 1) != 1:
+            raise InvalidInputError(f"at must be one list, array or column of ids, for a {type(self).__name__}.")
+        positions = match_labels(self._sites, at, name_of(at))
+        return picking(positions, self.n) if self._site_matrix is None else self._site_matrix[positions]
+
+    def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
+        """Compute ln det J under the constraints, which for an improper prior is that of the pseudo-determinant.
+
+        The general form costs a factorisation, and its gradient a selected inverse.
+
+        Parameters
+        ----------
+        **hyperparameters
+            Their values, by name.
+
+        Returns
+        -------
+        LogDeterminant
+            The value, the rank and a function for the gradient.
+        """
+        return factored_log_determinant(self, self._checked(hyperparameters))
+
+    def derivatives(self, /, **hyperparameters: Any) -> Mapping[str, Any]:
+        """Give the exact derivatives ∂J/∂θ, for the general form of `precision_gradient`.
+
+        Parameters
+        ----------
+        **hyperparameters
+            Their values, by name.
+
+        Returns
+        -------
+        mapping from str to matrix
+            A matrix for each hyperparameter, or a list of them for a vector. Any may be left out.
+        """
         return {}
 
-    def field(self, *, solver: str | Solver = "auto", **hyperparameters: Any) -> GMRF:
-        """The prior for these values. Fields made with one `solver`, the same name or object, share an analysis."""
-        return self._field(self._checked(hyperparameters), solver)
+    def precision_gradient(self, weights: MatrixLike, names: Collection[str], /, **hyperparameters: Any) -> Values:
+        """Differentiate Σᵢⱼ weightsᵢⱼ Jᵢⱼ, which is all that a fit needs of ∂J/∂θ.
 
-    def projector(self, at: Any) -> sp.csr_array:
-        """The matrix A, of shape (len(at), n), that picks these sites, for ``field.observe(y, A=A, ...)``.
+        The general form uses `derivatives`, and central differences of J for the hyperparameters that those leave out.
 
-        An id that is no site may match one as a whole number, as 2 matches "02", so long as that is one to one.
+        Parameters
+        ----------
+        weights : matrix of shape (n, n)
+            A fit passes a `csr_array` with J's pattern.
+        names : collection of str
+            The hyperparameters by which to differentiate.
+        **hyperparameters
+            The values of all of them, by name.
+
+        Returns
+        -------
+        dict
+            A number for each name, or an array for a vector.
         """
-        return self._projector(at, "at")
-
-    def log_determinant(self, **hyperparameters: Any) -> LogDeterminant:
-        """ln det J under the constraints, or for an improper prior the logarithm of the pseudo-determinant."""
-        found = self._measured(self._checked(hyperparameters))
-        return LogDeterminant(*found.measure, found.slopes)
-
-    def precision_gradient(self, weights: sp.csr_array, names: Collection[str], /, **hyperparameters: Any) -> Values:
-        """The derivatives of Σᵢⱼ weightsᵢⱼ Jᵢⱼ by these hyperparameters, for weights that have J's pattern."""
-        return self._slopes(self._checked(hyperparameters), weights.data, names)
+        values = self._checked(hyperparameters)
+        on_pattern = self._pattern.gather(weights)
+        given = self.derivatives(**values)
+        entries_of = partial(self._pattern.entries_of, labels=self._labels, name=f"{type(self).__name__}.derivatives()")
+        found = {}
+        for name in names:
+            kind = self.hyperparameters[name]
+            if name not in given:
+                changes = by_differences(self._entries, values, name, kind)
+            elif kind.size is None:
+                changes = entries_of(given[name])
+            else:
+                changes = np.array([entries_of(matrix) for matrix in given[name]])
+            found[name] = np.einsum("...i,i->...", changes, on_pattern)
+        return found
 
     def starting_values(self, A: sp.csr_array, variance: float | None) -> Values:
-        """Hyperparameters at which the rows of Ax have about this variance. For None, any scale will do."""
-        values = self._shape_start(np.flatnonzero(np.bincount(A.indices)) if A.nnz else np.arange(self.n))
-        weights = abs(A).sum(axis=1)
-        if variance is None or not weights.any():
-            return values
-        # A user's model doesn't say which hyperparameter is its scale, so take the one that the variance follows most.
-        typical, powers = self._typical_variance(values), {}
-        for name, kind in self.hyperparameters.items():
-            if (kind.lower, kind.upper, kind.size) == (0, np.inf, None):
-                powers[name] = np.log2(self._typical_variance(values | {name: 2 * values[name]}) / typical)
-        scale = self._scale if self._scale in powers else max(powers, key=lambda name: abs(powers[name]), default=None)
-        if scale is None or abs(powers[scale]) < 0.5:
-            return values
-        return values | {scale: values[scale] * (variance / np.mean(weights**2) / typical) ** (1 / powers[scale])}
+        """Choose the hyperparameters at which a fit starts.
+
+        The general form takes each default, or the middle of each range, and then sets the scale from J's diagonal.
+
+        Parameters
+        ----------
+        A : csr_array, shape (m, n)
+            The projector of the data.
+        variance : float or None
+            The variance that the rows of Ax should roughly have. For None, any scale will do.
+
+        Returns
+        -------
+        dict
+            A value for every hyperparameter, inside its range.
+        """
+        values = {name: kind._start() for name, kind in self.hyperparameters.items()}
+        wanted = node_variance(A, variance)
+        return values if wanted is None else rescaled(self, values, wanted)
 
     def pc_distance(self, name: str) -> PCDistance | None:
-        """The distance from the base model along one hyperparameter, or None if it has no PC prior."""
+        """Give the distance from the base model, on which a penalised-complexity (PC) prior rests.
+
+        The general form knows the standard deviation of a positive "precision", "sigma", "variance" or "size".
+
+        Parameters
+        ----------
+        name : str
+            The hyperparameter along which the distance runs.
+
+        Returns
+        -------
+        PCDistance or None
+            The distance, or None if this hyperparameter has no PC prior.
+        """
         return distance_of_spread(name, self.hyperparameters[name])
 
-    def _attached(self, at: Any, what: str) -> sp.csr_array:
-        """What `projector` gives. Unless a subclass has its own, errors call the ids `what`."""
-        if not self._overrides("projector"):
-            return self._projector(at, what)
-        return as_finite_csr(self.projector(at), f"{type(self).__name__}.projector()", self.n)
+    def fitting_basis(self) -> Basis | None:
+        """Give better-conditioned coordinates, for a model whose own nodes would cost a fit its digits.
 
-    def _overrides(self, method: str) -> bool:
-        """Whether the caller's code has replaced this method, in the class or in the instance."""
-        return method in vars(self) or is_overridden(type(self), method)
+        Returns
+        -------
+        Basis or None
+            The coordinates and their prior, or None to fit in the nodes themselves.
+        """
+        return None
 
+    def prior_variances(self, /, **hyperparameters: Any) -> Floats | None:
+        """Give the nodes' variances if they are known, which spares ``field.var()`` a selected inverse.
+
+        Parameters
+        ----------
+        **hyperparameters
+            Their values, by name.
+
+        Returns
+        -------
+        ndarray of shape (n,) or None
+            The variances under the constraints, or None if they must be computed.
+        """
+        return None
+
+    def precision_root(self, /, **hyperparameters: Any) -> sp.csr_array | None:
+        """Give a sparse square root of J, with which an iterative solver can draw where J isn't diagonally dominant.
+
+        Parameters
+        ----------
+        **hyperparameters
+            Their values, by name.
+
+        Returns
+        -------
+        csr_array of shape (k, n) or None
+            A matrix B with J = BᵀB, or None if none is known.
+        """
+        return None
+
+    # The rest checks what the hooks return, for the package's own use. No subclass overrides any of it.
+
+    @final
+    def _checked(self, given: Mapping[str, Any]) -> Values:
+        flat = flattened(given) if self._named_parts else given
+        return checked_values(self.hyperparameters, flat, type(self).__name__)
+
+    @final
+    def _overrides(self, hook: str) -> bool:
+        """Whether the class or the instance has replaced the general form of this hook."""
+        return hook in vars(self) or differs(type(self), Model, hook)
+
+    @final
     def _check_overrides(self, user: str) -> None:
         """Object to changes that `user`, which builds on this model's matrices, would pass over."""
         kind = type(self).__name__
@@ -197,59 +414,63 @@ class Model(ABC):
                 "Move any change of the prior into those, and give the method another name."
             )
 
-    def _projector(self, at: Any, what: str) -> sp.csr_array:
-        if isinstance(at, str | tuple | set | dict) or not hasattr(at, "__len__") or getattr(at, "ndim", 1) != 1:
-            raise InvalidInputError(f"{what} must be one list, array or column of ids, for a {type(self).__name__}.")
-        return picking(self._site_nodes[match_labels(self._sites, at, what)], self.n)
+    @final
+    def _attached(self, at: Any) -> sp.csr_array:
+        """What `projector` gives, checked."""
+        rows = self.projector(at)
+        if not self._overrides("projector"):
+            return rows
+        return as_finite_csr(rows, f"{type(self).__name__}.projector()", self.n)
 
-    def _checked(self, given: Mapping[str, Any]) -> Values:
-        return checked_values(self.hyperparameters, given, type(self).__name__)
-
+    @final
     def _field(self, values: Values, solver: str | Solver = "auto") -> GMRF:
-        if (tie := self.conditioning_fault()) is not None:
-            warn(IllConditionedWarning(tie))
+        kind = type(self).__name__
+        if self._ill_conditioning:
+            warn(IllConditionedWarning(self._ill_conditioning))
         precision = self._precision(values, solver)
-        if solver == "auto":
-            precision._variances = Once(self._variances(values))
-        if precision.solver._perturbs:
-            precision.knowing(self._root(values))
-        known = partial(self._measure, values) if self._knows_measure else None
+        if solver == "auto" and (variances := self.prior_variances(**values)) is not None:
+            precision._variances = Once(as_vector(variances, self.n, f"{kind}.prior_variances()"))
+        if precision.solver._perturbs and (root := self.precision_root(**values)) is not None:
+            precision.knowing(as_finite_csr(root, f"{kind}.precision_root()", self.n))
+        # The general form would factor J a second time, beside the field's own factor.
+        known = partial(self._pseudo_determinant, values) if self._overrides("log_determinant") else None
         normalisation = Normalisation(precision, partial(self.null_space, **values), known)
         return GMRF._of(precision, np.zeros(self.n), np.zeros(self.n), normalisation)
 
-    def _precision(self, values: Values, solver: str | Solver = "auto") -> Precision:
-        with np.errstate(all="ignore"):
-            entries = self._entries(values)
-        if not np.isfinite(entries).all():
-            shown = ", ".join(f"{name}={value}" for name, value in values.items())
-            raise InvalidInputError(f"The precision matrix of {type(self).__name__} overflows at {shown}.")
-        return self._template(solver).with_matrix(self._pattern.with_data(entries))
+    @final
+    def _pseudo_determinant(self, values: Values) -> PseudoDeterminant:
+        found = self.log_determinant(**values)
+        return PseudoDeterminant(found.value, found.rank)
 
-    def _template(self, solver: str | Solver = "auto") -> Precision:
-        """It holds the analysis. Of solvers given as objects only the latest is remembered, lest they pile up."""
+    @final
+    def _precision(self, values: Values, solver: str | Solver = "auto") -> Precision:
+        """J with the constraints, the solver and the analysis that all of this model's fields share."""
+        matrix = self._pattern.matrix.with_data(self._entries(values))
+        # Of the solvers that are given as objects only the latest is remembered, lest they pile up.
         key = solver if isinstance(solver, str) else None
         found = self._templates.get(key)
         if found is None or found[0] != solver:
             method = as_solver(solver)._with_positions(self._labels.positions)
-            found = self._templates[key] = solver, Precision(self._pattern, self._labels, method).within(self._subspace)
-        return found[1]
+            analysis = self._pattern.analysis if solver == "auto" else None
+            template = Precision(self._pattern.matrix, self._labels, method, analysis).within(self._subspace)
+            found = self._templates[key] = (solver, template)
+        return found[1].with_matrix(matrix)
+
+    @final
+    def _entries(self, values: Values) -> Floats:
+        """J's entries on `_pattern`."""
+        with np.errstate(all="ignore"):
+            J = self.precision(**values)
+        return self._pattern.entries_of(J, self._labels, f"{type(self).__name__}.precision()")
 
     @cached_property
-    def _site_nodes(self) -> Integers:
-        return np.arange(self.n)
-
-    @cached_property
-    def _site_rows(self) -> sp.csr_array:
-        """Takes the nodes to the field's values at the sites."""
-        return picking(self._site_nodes, self.n)
-
-    def fitting_basis(self) -> Basis | None:
-        """For a model whose own nodes would cost a fit its digits."""
-        return None
-
-    def conditioning_fault(self) -> str | None:
-        """What to tell the user, if two nodes are tied so tightly that J can't be factored."""
-        return None
+    def _pattern(self) -> Pattern:
+        """That of J at values so irregular that no entry vanishes by chance."""
+        values = {}
+        for number, (name, kind) in enumerate(self.hyperparameters.items()):
+            free = np.sqrt(2.0 + number + np.arange(kind.size or 1) / np.pi) / 7
+            values[name] = kind._value(free[0] if kind.size is None else free)
+        return Pattern.of(self.precision(**values), self._labels, f"{type(self).__name__}.precision()")
 
     @cached_property
     def _subspace(self) -> Subspace | None:
@@ -259,107 +480,9 @@ class Model(ABC):
         self._labels.require_order(given, f"{type(self).__name__}.constraints()", axis=-1)
         return Subspace(A, np.zeros(A.shape[0]))
 
-    @cached_property
-    def _pattern(self) -> Symmetric:
-        """That of J at values so irregular that no entry vanishes by chance."""
-        values = {}
-        for number, (name, kind) in enumerate(self.hyperparameters.items()):
-            free = np.sqrt(2.0 + number + np.arange(kind.size or 1) / np.pi) / 7
-            values[name] = kind._value(free[0] if kind.size is None else free)
-        return self._checked_matrix(self.precision(**values), "precision")
 
-    def _checked_matrix(self, given: Any, method: str) -> Symmetric:
-        name = f"{type(self).__name__}.{method}()"
-        matrix = as_symmetric(given, name)
-        if matrix.n != self.n:
-            raise InvalidInputError(f"{name} must have a row for each of the {self.n} nodes, not {matrix.n}.")
-        self._labels.require_order(given, name)
-        return matrix
-
-    def _entries(self, values: Values) -> Floats:
-        """J's entries on `_pattern`."""
-        return self._on_pattern(self.precision(**values), "precision")
-
-    def _on_pattern(self, given: Any, method: str) -> Floats:
-        matrix = self._checked_matrix(given, method)
-        if matrix.has_pattern_of(self._pattern):
-            return matrix.data
-        rows, slots = matrix.rows(), self._pattern.find(matrix.rows(), matrix.indices)
-        if (outside := np.flatnonzero((slots < 0) & (matrix.data != 0))).size:
-            i, j = self._labels.name(rows[outside[0]]), self._labels.name(matrix.indices[outside[0]])
-            raise InvalidInputError(
-                f"A model keeps one pattern, but {type(self).__name__}.{method}() has an entry at ({i}, {j}) for "
-                "some values only. Store a zero there for the others."
-            )
-        entries = np.zeros(len(self._pattern.indices))
-        entries[slots[slots >= 0]] = matrix.data[slots >= 0]
-        return entries
-
-    def _measure(self, values: Values) -> PseudoDeterminant:
-        """The log determinant and the rank, under the model's constraints."""
-        return Normalisation(self._precision(values), partial(self.null_space, **values)).logdet_and_rank()
-
-    def _variances(self, values: Values) -> Floats | None:
-        """The prior's, where they are at hand."""
-        return None
-
-    def _root(self, values: Values) -> sp.csr_array | None:
-        """A sparse B with J = BᵀB, where one is known and J isn't dominant anyway."""
-        return None
-
-    def _slopes(self, values: Values, weights: Floats, names: Collection[str]) -> Values:
-        """The derivatives of Σ weights · entries."""
-        given, found = self.derivatives(**values), {}
-        for name in names:
-            kind = self.hyperparameters[name]
-            if name not in given:
-                changes = by_differences(self._entries, values, name, kind)
-            elif kind.size is None:
-                changes = self._on_pattern(given[name], "derivatives")
-            else:
-                changes = np.array([self._on_pattern(matrix, "derivatives") for matrix in given[name]])
-            found[name] = np.einsum("...i,i->...", changes, weights)
-        return found
-
-    def _measured(self, values: Values) -> Measured:
-        if self._knows_measure:
-            return Measured(
-                self._measure(values), partial(by_complex_step, lambda at: self._measure(at).logdet, values)
-            )
-        normalisation = Normalisation(self._precision(values), partial(self.null_space, **values))
-
-        def slopes(names: Collection[str]) -> Values:
-            # tr(Σ ∂J) misses what a null space that turns with a hyperparameter adds to the pseudo-determinant.
-            turning = [name for name in names if normalisation.is_improper() and self._turns(values, name)]
-            steady = [name for name in names if name not in turning]
-            found = self._slopes(values, normalisation.covariances(), steady) if steady else {}
-            for name in turning:
-                found[name] = by_differences(
-                    lambda at: self._measure(at).logdet, values, name, self.hyperparameters[name]
-                )
-            return found
-
-        return Measured(normalisation.logdet_and_rank(), slopes)
-
-    def _turns(self, values: Values, name: str) -> bool:
-        moved = by_differences(lambda at: sp.csr_array(self.null_space(**at)), values, name, self.hyperparameters[name])
-        return any(change.count_nonzero() for change in (moved if self.hyperparameters[name].size else [moved]))
-
-    def _typical_variance(self, values: Values) -> float:
-        """A node's, to within a factor of ten or so."""
-        diagonal = self._pattern.with_data(self._entries(values)).diagonal()[self._site_nodes]
-        return float(np.exp(-np.log(diagonal[diagonal > 0]).mean())) if diagonal.any() else 1.0
-
-    def _shape_start(self, nodes: Integers) -> Values:
-        """Where fitting starts, apart from the scale, if data lie at these nodes."""
-        return {name: kind._start() for name, kind in self.hyperparameters.items()}
-
-
-def is_overridden(model: type[Model], method: str) -> bool:
-    """Whether a class has this method from the caller's code, be that a subclass or a mixin."""
-    owner = next(kind for kind in model.__mro__ if method in vars(kind))
-    return not owner.__module__.startswith("sparsegmrf.")
-
-
-def picking(nodes: Integers, n: int) -> sp.csr_array:
-    return sp.csr_array((np.ones(len(nodes)), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), n))
+def checked_parts(parts: Mapping[str, Model], owner: str) -> dict[str, Model]:
+    for name, part in parts.items():
+        if not isinstance(part, Model):
+            raise InvalidInputError(f"{owner}'s part {name!r} must be a Model, not a {type(part).__name__}.")
+    return dict(parts)

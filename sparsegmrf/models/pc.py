@@ -12,7 +12,7 @@ _POWERS = {"precision": -0.5, "sigma": 1.0, "variance": 0.5, "size": -0.5}
 
 
 class PCDistance(NamedTuple):
-    """How far a hyperparameter takes a model from its base model. A PC prior is exponential in that distance.
+    """The distance of a model from its base model, in which a penalised-complexity (PC) prior is exponential.
 
     Attributes
     ----------
@@ -32,6 +32,6 @@ def power_of(power: float) -> Callable[[float], tuple[float, float]]:
 
 def distance_of_spread(name: str, kind: Hyperparameter) -> PCDistance | None:
     """The standard deviation, for a hyperparameter whose name and range show that it sets one."""
-    if name not in _POWERS or (kind.lower, kind.upper, kind.size) != (0, np.inf, None):
+    if name not in _POWERS or not kind._is_positive_number():
         return None
     return PCDistance(power_of(_POWERS[name]), lambda u, alpha: -np.log(alpha) / u)

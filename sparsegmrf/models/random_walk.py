@@ -8,13 +8,18 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._base.arrays import Floats, inner, require
-from .._base.labels import as_labels
+from .._base.labels import Labels, as_labels
+from .._base.matrix import MatrixLike
 from ..errors import InvalidInputError
 from ..gmrf.normalisation import PseudoDeterminant
+from .arguments import Length, TimesLike, as_choice, as_flag
 from .hierarchical import Hats, in_hats
 from .hyperparameter import PRECISION, Values
-from .linear import Scaled, as_choice, as_flag
+from .linear import Scaled
+from .log_determinant import LogDeterminant, scaled_log_determinant
 from .model import Basis
+from .starting import starting_precision
+from .structures import as_null_space
 from .times import TimeAxis, read_times
 
 # Σ JᵢᵢΣᵢᵢ above which a fit, which may stiffen the walk a further million times, needs the hierarchical basis.
@@ -35,6 +40,7 @@ class RandomWalk(Scaled):
     n_or_locations : int or increasing sequence of numbers, dates or durations
         The locations are the labels. Dates and durations count in days, and a Period stands at its start.
     order : {1, 2}
+        Whether the values or the slopes take independent steps.
     cyclic : bool
         The last node is followed by the first.
     scaled : bool
@@ -53,34 +59,64 @@ class RandomWalk(Scaled):
 
     def __init__(
         self,
-        n_or_locations: Any,
+        n_or_locations: int | TimesLike,
         order: int = 1,
         cyclic: bool = False,
         scaled: bool = True,
         constrained: bool = True,
         *,
-        period: Any = None,
+        period: Length | None = None,
     ) -> None:
-        self._order, self._cyclic = as_choice(order, "order", range(1, 3)), as_flag(cyclic, "cyclic")
-        self._scaled, self._constrained = as_flag(scaled, "scaled"), as_flag(constrained, "constrained")
-        axis, locations = _read_locations(n_or_locations)
-        super().__init__(as_labels(n_or_locations, "locations"), {"precision": PRECISION})
-        if self.n < (least := 3 if cyclic else self._order + 1):
-            raise InvalidInputError(f"This random walk needs at least {least} nodes, not {self.n}.")
-        self._locations = locations
-        self._times, self._gaps = locations - locations[0], np.diff(locations)
+        self._order = as_choice(order, "order", range(1, 3))
+        self._cyclic = as_flag(cyclic, "cyclic")
+        self._scaled = as_flag(scaled, "scaled")
+        self._constrained = as_flag(constrained, "constrained")
+        axis, self._locations = _read_locations(n_or_locations)
+        labels = as_labels(n_or_locations, "locations")
+        if len(labels) < (least := 3 if cyclic else self._order + 1):
+            raise InvalidInputError(f"This random walk needs at least {least} nodes, not {len(labels)}.")
+        self._times = self._locations - self._locations[0]
+        self._gaps = np.diff(self._locations)
         if self._cyclic:
             length = None if period is None else axis.length(period, "period")
             self._gaps = np.append(self._gaps, _last_gap(self._gaps, length))
         elif period is not None:
             raise InvalidInputError("period is the length of a cycle, so it needs cyclic=True.")
+        super().__init__(labels, {"precision": PRECISION}, ill_conditioning=_near_tie(labels, self._gaps, self._order))
+
+    def precision_terms(self) -> Sequence[MatrixLike]:
+        laplacian = laplacian_of(self._gaps, self.n)
+        return [self._factor * laplacian if self._order == 1 else self._bending(laplacian)]
+
+    def null_space(self, /, **hyperparameters: Any) -> sp.csc_array | None:
+        self._checked(hyperparameters)
+        return as_null_space(self._flat_directions())
 
     def constraints(self) -> sp.csr_array | None:
-        """A row of ones, or None."""
         return sp.csr_array(np.ones((1, self.n))) if self._constrained else None
 
-    def _flat(self, values: Values) -> Floats:
-        """Orthonormal."""
+    def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
+        return scaled_log_determinant(*self._unit_determinant, self._checked(hyperparameters)["precision"])
+
+    def prior_variances(self, /, **hyperparameters: Any) -> Floats | None:
+        precision = self._checked(hyperparameters)["precision"]
+        proper = self._constrained and (self._cyclic or self._order == 1)
+        return self._spread / self._factor / precision if proper else None
+
+    def starting_values(self, A: sp.csr_array, variance: float | None) -> Values:
+        return {"precision": starting_precision(A, variance, np.exp(np.log(self._spread).mean()) / self._factor)}
+
+    def fitting_basis(self) -> Basis | None:
+        inflation = inner(self.precision(precision=1.0).diagonal(), self._spread)
+        # The first order's inflation grows only with n² where the gaps are even, and its band is far cheaper.
+        if inflation / self._factor < max(_INFLATION_FOR_HATS, 100 * self.n**2 if self._order == 1 else 0):
+            return None
+        places = np.append(self._locations, self._locations[-1] + self._gaps[-1]) if self._cyclic else self._locations
+        hats = Hats(places, self._cyclic)
+        return in_hats(self, hats, self._factor * hats.stiffness() if self._order == 1 else self._bending(hats.kinks()))
+
+    def _flat_directions(self) -> Floats:
+        """The level and any trend, as orthonormal columns."""
         trend = [self._times - self._times.mean()] if self._order == 2 and not self._cyclic else []
         basis = np.column_stack([np.ones(self.n), *trend])
         return basis / np.linalg.norm(basis, axis=0)
@@ -93,33 +129,10 @@ class RandomWalk(Scaled):
             return after
         return np.where((after > 0) & (np.roll(after, 1) > 0), (after + np.roll(after, 1)) / 2, 0.0)
 
-    def _terms(self) -> Sequence[sp.sparray]:
-        laplacian = laplacian_of(self._gaps, self.n)
-        return [self._factor * laplacian if self._order == 1 else self._bending(laplacian)]
-
     def _bending(self, kinks: sp.csr_array) -> sp.csr_array:
         """The second order's energy, from the changes of slope at the nodes."""
         used = np.flatnonzero(self._steps)
         return kinks[used].T @ sp.diags_array(self._factor / self._steps[used]) @ kinks[used]
-
-    def fitting_basis(self) -> Basis | None:
-        inflation = inner(self._laid_out[0].with_data(self._entries({"precision": 1.0})).diagonal(), self._spread)
-        # The first order's inflation grows only with n² where the gaps are even, and its band is far cheaper.
-        if inflation / self._factor < max(_INFLATION_FOR_HATS, 100 * self.n**2 if self._order == 1 else 0):
-            return None
-        places = np.append(self._locations, self._locations[-1] + self._gaps[-1]) if self._cyclic else self._locations
-        hats = Hats(places, self._cyclic)
-        return in_hats(self, hats, self._factor * hats.stiffness() if self._order == 1 else self._bending(hats.kinks()))
-
-    def conditioning_fault(self) -> str | None:
-        first = int(np.argmin(self._gaps))
-        if self._gaps[first] > np.median(self._gaps) * _HOPELESS_TIE ** (-1 / self._order):
-            return None
-        pair = f"{self.labels.name(first)} and {self.labels.name((first + 1) % self.n)}"
-        return (
-            f"The random walk's locations {pair} are so close, beside its other gaps, that J has no digits left. "
-            "Round the locations, in the data too, so that the two become one, or use sparsegmrf.models.Spline."
-        )
 
     @cached_property
     def _factor(self) -> float:
@@ -131,7 +144,9 @@ class RandomWalk(Scaled):
 
         The walk is x = (G + UVᵀ) w for the steps w, where G adds them up and each condition adds a column to U and V.
         """
-        gaps, steps, first = self._gaps[: self.n - 1], self._steps, self._order == 1
+        gaps = self._gaps[: self.n - 1]
+        steps = self._steps
+        first = self._order == 1
         left: list[Floats] = []
         right: list[Floats] = []
 
@@ -158,13 +173,14 @@ class RandomWalk(Scaled):
             if not first:
                 subtract(self._times / self._gaps.sum(), self._gaps.sum() - self._times)
             subtract(forward(steps) / steps.sum(), np.ones(self.n))
-        for direction in self._flat({}).T:
+        for direction in self._flat_directions().T:
             subtract(direction, backward(direction))
         return variances
 
     @cached_property
-    def _unit_measure(self) -> PseudoDeterminant:
-        n, gaps, steps = self.n, self._gaps, self._steps[self._steps > 0]
+    def _unit_determinant(self) -> PseudoDeterminant:
+        gaps = self._gaps
+        steps = self._steps[self._steps > 0]
         if self._order == 1:
             logdet = _laplacian_logdet(gaps, self._cyclic)
         else:
@@ -172,15 +188,20 @@ class RandomWalk(Scaled):
             if self._cyclic:
                 # Around a cycle the changes of slope sum to zero.
                 logdet += np.log(steps.mean())
-        rank = n - (1 if self._cyclic else self._order)
+        rank = self.n - (1 if self._cyclic else self._order)
         return PseudoDeterminant(float(logdet + rank * np.log(self._factor)), rank)
 
-    def _typical_variance(self, values: Values) -> float:
-        return np.exp(np.log(self._spread).mean()) / self._factor / values["precision"]
 
-    def _variances(self, values: Values) -> Floats | None:
-        proper = self._constrained and (self._cyclic or self._order == 1)
-        return self._spread / self._factor / values["precision"] if proper else None
+def _near_tie(labels: Labels, gaps: Floats, order: int) -> str | None:
+    """What to tell the user, if two nodes are tied so tightly that J can't be factored."""
+    first = int(np.argmin(gaps))
+    if gaps[first] > np.median(gaps) * _HOPELESS_TIE ** (-1 / order):
+        return None
+    pair = f"{labels.name(first)} and {labels.name((first + 1) % len(labels))}"
+    return (
+        f"The random walk's locations {pair} are so close, beside its other gaps, that J has no digits left. "
+        "Round the locations, in the data too, so that the two become one, or use sparsegmrf.models.Spline."
+    )
 
 
 def laplacian_of(gaps: Floats, n: int) -> sp.csr_array:

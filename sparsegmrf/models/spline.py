@@ -2,25 +2,30 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import scipy.sparse as sp
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.interpolate import BSpline
 
 from .._base.arrays import Floats, Integers, as_count
 from .._base.dates import is_duration, items_of
 from .._base.labels import as_labels
-from .._base.matrix import as_symmetric
+from .._base.matrix import MatrixLike, as_symmetric
 from ..errors import InvalidInputError
 from ..gmrf.normalisation import PseudoDeterminant
 from ..solvers.choice import Automatic
+from .arguments import Length, Places, TimesLike, as_flag
 from .hierarchical import Hats, in_hats
 from .hyperparameter import PRECISION, Values
-from .linear import Scaled, as_flag
+from .linear import Scaled
+from .log_determinant import LogDeterminant, scaled_log_determinant
 from .model import Basis
 from .random_walk import laplacian_of, log_volume_of_kinks
+from .sites import name_of
+from .starting import starting_precision
+from .structures import as_null_space
 from .times import read_times
 
 # Values that differ by less than this share of the range count as one when the knots are placed.
@@ -65,7 +70,9 @@ class Spline(Scaled):
     [1.0, -1.0]
     """
 
-    def __init__(self, x: Any, knots: Any = 20, period: Any = None, *, constrained: bool = True) -> None:
+    def __init__(
+        self, x: TimesLike, knots: int | TimesLike = 20, period: Length | None = None, *, constrained: bool = True
+    ) -> None:
         self._axis, places = read_times(x, "x")
         self._period = None if period is None else self._axis.length(period, "period")
         if self._period is not None and not self._period > 0:
@@ -74,7 +81,7 @@ class Spline(Scaled):
             raise InvalidInputError("x is empty.")
         if self._axis.kind != "numbers" and period is not None and not is_duration(period):
             _require_days(period, places)
-        is_listed = np.ndim(knots) > 0
+        is_listed = np.ndim(cast(ArrayLike, knots)) > 0
         labels = _objects(knots) if is_listed else x
         candidates = self._axis.places(knots, "knots") if is_listed else places
         if is_listed and period is None:
@@ -90,21 +97,46 @@ class Spline(Scaled):
             count = min(as_count(knots, "knots", least=3), len(chosen))
             ranks = np.linspace(0, len(chosen) - (period is None), count, endpoint=period is None)
             chosen = chosen[np.floor(ranks + 0.5).astype(np.int64)]
-        super().__init__(len(chosen), {"precision": PRECISION})
         self._knots = self._unit_places(candidates[chosen])
-        self._sites = as_labels(_taken(labels, chosen))
+        sites = as_labels(_taken(labels, chosen))
+        at_knots = self._curve_at(self._origin + self._length * self._knots)
+        super().__init__(len(chosen), {"precision": PRECISION}, sites=sites, site_projector=at_knots)
         self._sums = self._curve_at(places).sum(axis=0) if as_flag(constrained, "constrained") else None
 
+    def precision_terms(self) -> Sequence[MatrixLike]:
+        return [self._energy(laplacian_of(np.diff(self._abscissae), self.n))]
+
+    def null_space(self, /, **hyperparameters: Any) -> sp.csc_array | None:
+        self._checked(hyperparameters)
+        return as_null_space(self._flat_directions())
+
     def constraints(self) -> sp.csr_array | None:
-        """The sum of the curve over x, or None."""
         return None if self._sums is None else sp.csr_array(self._sums[None, :])
 
-    def _projector(self, at: Any, what: str) -> sp.csr_array:
-        return self._curve_at(self._axis.places(at, what))
+    def projector(self, at: Places) -> sp.csr_array:
+        """Build the matrix that evaluates the curve.
 
-    @cached_property
-    def _site_rows(self) -> sp.csr_array:
-        return self._curve_at(self._origin + self._length * self._knots)
+        Parameters
+        ----------
+        at : array_like, shape (m,)
+            Any values of the covariate, of the same kind as `x`.
+
+        Returns
+        -------
+        csr_array, shape (m, n)
+            The matrix that takes the nodes to the curve at these values.
+        """
+        return self._curve_at(self._axis.places(at, name_of(at)))
+
+    def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
+        return scaled_log_determinant(*self._unit_determinant, self._checked(hyperparameters)["precision"])
+
+    def starting_values(self, A: sp.csr_array, variance: float | None) -> Values:
+        return {"precision": starting_precision(A, variance)}
+
+    def fitting_basis(self) -> Basis:
+        hats = Hats(self._abscissae, self._cyclic)
+        return in_hats(self, hats, self._energy(hats.kinks()))
 
     @property
     def _cyclic(self) -> bool:
@@ -135,8 +167,8 @@ class Spline(Scaled):
         """With the three more at each end that cubic B-splines need."""
         knots = self._knots
         if self._cyclic:
-            turn, knot = np.divmod(np.arange(-3, self.n + 4), self.n)
-            return knots[knot] + turn
+            cycle, knot = np.divmod(np.arange(-3, len(knots) + 4), len(knots))
+            return knots[knot] + cycle
         return np.pad(knots, 3, mode="edge")
 
     @cached_property
@@ -151,9 +183,9 @@ class Spline(Scaled):
     @cached_property
     def _to_b_splines(self) -> sp.csr_array:
         """The coefficients of all the B-splines, from the nodes."""
-        nodes = sp.eye_array(self.n, format="csr")
+        nodes = sp.eye_array(len(self._knots), format="csr")
         if self._cyclic:
-            return nodes[np.arange(-1, self.n + 2) % self.n]
+            return nodes[np.arange(-1, len(self._knots) + 2) % len(self._knots)]
         # The curve is straight at an end if the second coefficient from it lies on the chord between its neighbours.
         first, last = self._end_slopes
         gaps = np.diff(self._knots)
@@ -163,7 +195,7 @@ class Spline(Scaled):
 
     @cached_property
     def _end_slopes(self) -> tuple[sp.csr_array, sp.csr_array]:
-        nodes = sp.eye_array(self.n, format="csr")
+        nodes = sp.eye_array(len(self._knots), format="csr")
         gaps = np.diff(self._abscissae)
         return (nodes[[1]] - nodes[[0]]) / gaps[0], (nodes[[-1]] - nodes[[-2]]) / gaps[-1]
 
@@ -204,37 +236,27 @@ class Spline(Scaled):
     def _energy(self, kinks: sp.csr_array) -> sp.csr_array:
         return kinks[self._bent].T @ self._weights @ kinks[self._bent]
 
-    def _terms(self) -> Sequence[sp.sparray]:
-        return [self._energy(laplacian_of(np.diff(self._abscissae), self.n))]
-
-    def fitting_basis(self) -> Basis:
-        hats = Hats(self._abscissae, self._cyclic)
-        return in_hats(self, hats, self._energy(hats.kinks()))
-
-    def _flat(self, values: Values) -> Floats:
-        """Orthonormal."""
+    def _flat_directions(self) -> Floats:
+        """The level and any trend, as orthonormal columns."""
         trend = [] if self._cyclic else [self._abscissae - self._abscissae.mean()]
         basis = np.column_stack([np.ones(self.n), *trend])
         return basis / np.linalg.norm(basis, axis=0)
 
     @cached_property
-    def _unit_measure(self) -> PseudoDeterminant:
+    def _unit_determinant(self) -> PseudoDeterminant:
         weights = Automatic().factor(as_symmetric(self._weights))
         logdet = weights.logdet() + log_volume_of_kinks(np.diff(self._abscissae), self._cyclic)
         if self._cyclic:
             # Around a cycle the changes of slope sum to zero.
             logdet += np.log(weights.solve(np.ones(self.n)).mean())
-        flat = self._flat({})
+        flat = self._flat_directions()
         if self._sums is not None:
             # The constraint meets the flat directions at an angle.
             logdet += 2 * np.log(np.linalg.norm(self._sums @ flat) / np.linalg.norm(self._sums))
         return PseudoDeterminant(float(logdet), self.n - flat.shape[1])
 
-    def _typical_variance(self, values: Values) -> float:
-        return 1 / values["precision"]
 
-
-def _require_days(period: float, places: Floats) -> None:
+def _require_days(period: Any, places: Floats) -> None:
     """A cycle that the dates are too far apart to show is more likely to have been counted in their own steps."""
     gap = np.diff(np.unique(places)).min(initial=np.inf)
     if period < 2 * gap < np.inf:

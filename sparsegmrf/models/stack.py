@@ -1,5 +1,6 @@
 """Independent models side by side."""
 
+from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
 from itertools import chain, product
@@ -8,21 +9,30 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from .._base.arrays import Floats, offsets
+from .._base.arrays import offsets
 from .._base.labels import Labels
-from .._base.matrix import Symmetric, as_symmetric
-from ..gmrf.normalisation import PseudoDeterminant
+from .._base.matrix import MatrixLike, as_symmetric
+from ..errors import InvalidInputError
 from ..gmrf.null_space import as_basis
-from .composite import Composite, labels_of
-from .hyperparameter import Values, merged, names_under
-from .model import Basis, Measured, Model
+from .arguments import Places
+from .composite import Composite, labels_of, own_names, require_parts
+from .hyperparameter import Hyperparameter, Values, merged
+from .log_determinant import LogDeterminant
+from .model import Basis, Model
+from .pattern import Pattern
+from .structures import as_null_space
 
 
 class Stack(Composite):
-    """Independent named parts in one field, whose J is block diagonal. The labels are (name, label).
+    """Independent named parts in one field, whose J is block diagonal.
 
-    A part's hyperparameters are named "name.hyperparameter", and may be given as a dict under its name.
-    `projector` takes each part's ids under its name, and adds up the parts that it is given.
+    The labels are (name, label). A part's hyperparameters are named "name.hyperparameter", and may be given as a dict
+    under its name. `projector` takes each part's ids under its name, and adds up the parts that it is given.
+
+    Parameters
+    ----------
+    **parts : Model
+        One or more models, by name.
 
     Examples
     --------
@@ -34,76 +44,99 @@ class Stack(Composite):
     """
 
     def __init__(self, /, **parts: Model) -> None:
-        self._adopt(parts, least=1)
+        require_parts(parts, 1, type(self).__name__)
         labels = labels_of(chain.from_iterable(product([name], part.labels) for name, part in parts.items()))
-        declared = merged({name: part.hyperparameters for name, part in parts.items()})
-        super().__init__(labels, declared)
+        sites = rows = None
         if any(part.sites is not part.labels for part in parts.values()):
-            starts = offsets(np.array([part.n for part in parts.values()]))
-            self._sites = labels_of(chain.from_iterable(product([name], part.sites) for name, part in parts.items()))
-            self._site_nodes = np.concatenate([starts[k] + part._site_nodes for k, part in enumerate(parts.values())])
+            sites = labels_of(chain.from_iterable(product([name], part.sites) for name, part in parts.items()))
+            rows = sp.block_diag([part.site_projector for part in parts.values()], format="csr")
+        super().__init__(labels, _declared(parts), sites=sites, site_projector=rows, parts=parts)
 
     @classmethod
     def _of(cls, parts: dict[str, Model], labels: Labels | None = None) -> "Stack":
         """For a fit, whose parts are checked already and may have any names. By default the nodes are numbered."""
         stack = cls.__new__(cls)
-        stack._parts = parts
-        declared = merged({name: part.hyperparameters for name, part in parts.items()})
-        Model.__init__(stack, labels or sum(part.n for part in parts.values()), declared)
+        Model.__init__(stack, labels or sum(part.n for part in parts.values()), _declared(parts), parts=parts)
         return stack
 
-    def starting_values(self, A: sp.csr_array, variance: float | None) -> Values:
-        share = variance and variance / len(self._parts)
-        starts = offsets(np.array([part.n for part in self._parts.values()]))
-        each = enumerate(self._parts.items())
-        return merged({name: part.starting_values(A[:, starts[k] : starts[k + 1]], share) for k, (name, part) in each})
+    def precision(self, /, **hyperparameters: Any) -> sp.csr_array:
+        each = self._each(self._checked(hyperparameters))
+        return self._blocks.filled(np.concatenate([part._entries(own) for _, part, own in each]))
+
+    def null_space(self, /, **hyperparameters: Any) -> sp.csc_array | None:
+        blocks = []
+        for _, part, own in self._each(self._checked(hyperparameters)):
+            basis = as_basis(part.null_space(**own), part.n)
+            blocks.append(sp.csc_array((part.n, 0)) if basis is None else basis)
+        return as_null_space(sp.block_diag(blocks))
 
     def constraints(self) -> sp.csr_array | None:
-        """Each part's."""
-        rows = [part._subspace.A if part._subspace else sp.csr_array((0, part.n)) for part in self._parts.values()]
+        parts = self._named_parts.values()
+        rows = [part._subspace.A if part._subspace else sp.csr_array((0, part.n)) for part in parts]
         return sp.block_diag(rows, format="csr") if any(block.shape[0] for block in rows) else None
 
-    @cached_property
-    def _site_rows(self) -> sp.csr_array:
-        return sp.block_diag([part._site_rows for part in self._parts.values()], format="csr")
+    def projector(self, at: Places) -> sp.csr_array:
+        """Build the matrix that adds up some of the parts, each at its own places.
+
+        Parameters
+        ----------
+        at : dict or DataFrame
+            Under a part's name, the m ids or points that its projector takes. A part that is left out adds nothing.
+
+        Returns
+        -------
+        csr_array, shape (m, n)
+            The parts' projectors side by side.
+        """
+        found = self._projectors(at)
+        count = next(iter(found.values())).shape[0]
+        blocks = [found.get(name, sp.csr_array((count, part.n))) for name, part in self._named_parts.items()]
+        return sp.hstack(blocks, format="csr")
+
+    def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
+        found = {name: part.log_determinant(**own) for name, part, own in self._each(self._checked(hyperparameters))}
+
+        def gradient(names: Collection[str]) -> Values:
+            wanted = {name: own_names(name, part, names) for name, part in self._named_parts.items()}
+            return merged({name: found[name].gradient(own) for name, own in wanted.items() if own})
+
+        value = sum(part.value for part in found.values())
+        return LogDeterminant(value, sum(part.rank for part in found.values()), gradient)
+
+    def precision_gradient(self, weights: MatrixLike, names: Collection[str], /, **hyperparameters: Any) -> Values:
+        on_pattern = self._blocks.gather(weights)
+        found = {}
+        start = 0
+        for name, part, own in self._each(self._checked(hyperparameters)):
+            stop = start + part._pattern.size
+            if wanted := own_names(name, part, names):
+                found[name] = part.precision_gradient(part._pattern.filled(on_pattern[start:stop]), wanted, **own)
+            start = stop
+        return merged(found)
+
+    def starting_values(self, A: sp.csr_array, variance: float | None) -> Values:
+        parts = self._named_parts
+        share = variance and variance / len(parts)
+        starts = offsets(np.array([part.n for part in parts.values()]))
+        columns = {name: A[:, starts[k] : starts[k + 1]] for k, name in enumerate(parts)}
+        return merged({name: part.starting_values(columns[name], share) for name, part in parts.items()})
 
     def fitting_basis(self) -> Basis | None:
-        found = {name: part.fitting_basis() for name, part in self._parts.items()}
+        found = {name: part.fitting_basis() for name, part in self._named_parts.items()}
         if not any(found.values()):
             return None
-        bases = {name: found[name] or Basis(sp.eye_array(part.n), part) for name, part in self._parts.items()}
+        bases = {name: found[name] or Basis(sp.eye_array(part.n), part) for name, part in self._named_parts.items()}
         matrix = sp.block_diag([basis.matrix for basis in bases.values()], format="csr")
-        return Basis(matrix, Stack(**{name: basis.prior for name, basis in bases.items()}))
-
-    def _flat(self, values: Values) -> sp.sparray:
-        bases = [(as_basis(part.null_space(**own), part.n), part.n) for part, own in self._each(values)]
-        return sp.block_diag([sp.csc_array((n, 0)) if basis is None else basis for basis, n in bases])
+        return Basis(matrix, Stack._of({name: basis.prior for name, basis in bases.items()}, self._labels))
 
     @cached_property
-    def _pattern(self) -> Symmetric:
-        return as_symmetric(sp.block_diag([part._pattern.csr() for part in self._parts.values()]))
+    def _blocks(self) -> Pattern:
+        return Pattern(as_symmetric(sp.block_diag([part._pattern.matrix.csr() for part in self._named_parts.values()])))
 
-    def _entries(self, values: Values) -> Floats:
-        return np.concatenate([part._entries(own) for part, own in self._each(values)])
 
-    def _measured(self, values: Values) -> Measured:
-        found = {
-            name: part.log_determinant(**own) for name, (part, own) in zip(self._parts, self._each(values), strict=True)
-        }
-
-        def slopes(names: Collection[str]) -> Values:
-            return merged({name: part.gradient(names_under(name, names)) for name, part in found.items()})
-
-        logdets, ranks = zip(*(part[:2] for part in found.values()), strict=True)
-        return Measured(PseudoDeterminant(sum(logdets), sum(ranks)), slopes)
-
-    def _slopes(self, values: Values, weights: Floats, names: Collection[str]) -> Values:
-        pieces = np.split(weights, np.cumsum([len(part._pattern.indices) for part in self._parts.values()])[:-1])
-        each = zip(self._parts, self._each(values), pieces, strict=True)
-        return merged({name: part._slopes(own, piece, names_under(name, names)) for name, (part, own), piece in each})
-
-    def _projector(self, at: Any, what: str) -> sp.csr_array:
-        found = self._projectors(at, what)
-        count = next(iter(found.values())).shape[0]
-        blocks = [found.get(name, sp.csr_array((count, part.n))) for name, part in self._parts.items()]
-        return sp.hstack(blocks, format="csr")
+def _declared(parts: dict[str, Model]) -> dict[str, Hyperparameter]:
+    counts = Counter(f"{name}.{own}" for name, part in parts.items() for own in part.hyperparameters)
+    if shared := next((name for name, count in counts.items() if count > 1), None):
+        owners = [name for name, part in parts.items() if own_names(name, part, [shared])]
+        raise InvalidInputError(f"{owners[0]!r} and {owners[1]!r} both have the hyperparameter {shared!r}. Rename one.")
+    return merged({name: part.hyperparameters for name, part in parts.items()})

@@ -26,7 +26,7 @@ class TimeAxis(NamedTuple):
             return np.zeros(0)
         if (kind := _kind_of(index)) != self.kind:
             raise InvalidInputError(f"{name} must hold {self.kind}, as the model does, not {kind}.")
-        return self._measure(index)
+        return self._on_axis(index)
 
     def length(self, value: Any, name: str) -> float:
         """A number, or on an axis of dates or durations also a duration."""
@@ -38,7 +38,7 @@ class TimeAxis(NamedTuple):
             )
         return as_vector(value, 1, name).item()
 
-    def _measure(self, index: Any) -> Floats:
+    def _on_axis(self, index: Any) -> Floats:
         if self.kind == "numbers":
             return index.copy()
         elapsed = index if self.origin is None else index - self.origin
@@ -50,7 +50,7 @@ def read_times(times: Any, name: str) -> tuple[TimeAxis, Floats]:
     index = _as_index(times, name)
     kind = _kind_of(index)
     axis = TimeAxis(kind, index.min() if kind.startswith("dates") else None)
-    return axis, axis._measure(index)
+    return axis, axis._on_axis(index)
 
 
 def _as_index(times: Any, name: str) -> Any:

@@ -170,12 +170,6 @@ def test_a_mixin_changes_a_family_as_a_subclass_does():
     assert fit.coefficients["mean"].item() == pytest.approx(np.log(3))
 
 
-@pytest.mark.parametrize("method", ["precision", "null_space", "constraints"])
-def test_a_mixin_cannot_change_the_matrices_of_our_own_models(method):
-    with pytest.raises(TypeError, match="To change a model's matrices"):
-        type("Mixed", (type("Mixin", (), {method: lambda self, **values: None}), m.IID), {})
-
-
 def test_derivatives_given_to_one_of_our_own_models_are_used():
     class Faulty(m.IID):
         def derivatives(self, precision):

@@ -22,7 +22,7 @@ def matrices(model, values):
 
 
 def test_every_family_is_in_the_catalogue():
-    families = {kind for name in m.__all__ if issubclass(kind := getattr(m, name), m.Model)} - {m.Model}
+    families = {kind for name in m.__all__ if issubclass(kind := getattr(m, name), m.Model)} - {m.Model, m.Linear}
     assert families <= {type(build(name)[0]) for name in CATALOGUE}
 
 
@@ -128,8 +128,6 @@ def test_a_model_of_ones_own_must_keep_its_pattern_and_tell_the_truth():
         Jumpy(4).field(pull=200)
     with pytest.raises(sg.InvalidInputError, match="not in J's null space"):
         Ridged(4).field(pull=1).logdet()
-    with pytest.raises(TypeError, match=r"subclass sparsegmrf\.models\.Model"):
-        type("Changed", (m.IID,), {"precision": lambda self: np.eye(2), "__module__": __name__})
 
 
 def test_ids_match_as_numbers_only_where_that_is_one_to_one():
@@ -154,7 +152,7 @@ def test_projectors_reach_the_nodes_that_data_attach_to():
     product = m.Kronecker(time=m.AR([2001, 2002]), space=bym2)
     rows = product.projector(pd.DataFrame({"space": [5, 0], "time": [2001, 2002], "y": 0.0}))
     assert product.labels.at(rows.indices) == [(2001, ("b", 5)), (2002, ("b", 0))]
-    assert product.labels.at(product._site_nodes[[5, 6]]) == [(2001, ("b", 5)), (2002, ("b", 0))]
+    assert product.labels.at(product.site_projector.indices[[5, 6]]) == [(2001, ("b", 5)), (2002, ("b", 0))]
     assert product.sites[6] == (2002, 0)
     rows = m.Kronecker(space=m.Matern(MESH), time=m.AR(3)).projector({"time": [2, 0], "space": points})
     expected = [np.kron(row, unit) for row, unit in zip(dense(MESH.projector(points)), np.eye(3)[[2, 0]], strict=True)]

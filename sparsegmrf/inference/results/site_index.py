@@ -1,19 +1,28 @@
 """The index under which a fit reports an effect."""
 
+import math
+import operator
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
 from ..._base.labels import Labels
 from ..._tables.guard import using_pandas
-from ...models import Kronecker, Model
+from ...models import Model
 
 
 @using_pandas()
 def site_index(model: Model) -> pd.Index:
-    if isinstance(model, Kronecker):
-        levels = [_index_of(part.sites) for part in model.parts.values()]
-        return pd.MultiIndex.from_product(levels, names=list(model.parts))
+    """If the sites are every combination of the parts' sites, the index has a level for each part."""
+    parts = model._named_parts
+    if parts and _is_product(model.sites, [part.sites for part in parts.values()]):
+        return pd.MultiIndex.from_product([_index_of(part.sites) for part in parts.values()], names=list(parts))
     return _index_of(model.sites)
+
+
+def _is_product(sites: Labels, factors: list[Labels]) -> bool:
+    return len(sites) == math.prod(map(len, factors)) and all(map(operator.eq, sites, product(*factors)))
 
 
 def _index_of(labels: Labels) -> pd.Index:

@@ -7,15 +7,17 @@ from typing import Any
 import scipy.sparse as sp
 
 from ..._base.arrays import Integers
-from ..._base.matrix import as_symmetric
+from ..._base.matrix import MatrixLike, as_symmetric
 from ..._native.components import component_numbers
 from ...errors import InvalidInputError, UnsupportedQueryError
+from ..arguments import as_choice, as_flag
 from ..domains.domain import Domain
 from ..domains.grid import Grid
 from ..hyperparameter import PRECISION, Values
-from ..linear import Scaled, as_choice, as_flag, indicators
+from ..linear import Scaled
+from ..structures import as_null_space, indicators
 from .on_domain import OnDomain
-from .plate import bending, slopes
+from .plate import bending, tilts
 
 
 class Lattice(OnDomain, Scaled):
@@ -27,7 +29,9 @@ class Lattice(OnDomain, Scaled):
     Parameters
     ----------
     grid_or_shape : Grid, or the shape of one
+        The cells, which are the nodes.
     order : {1, 2}
+        The membrane or the thin plate.
     constrained : bool
         Each component sums to zero. Slopes stay free.
 
@@ -41,17 +45,17 @@ class Lattice(OnDomain, Scaled):
 
     _domain: Grid
 
-    def __init__(self, grid_or_shape: Any, order: int = 1, constrained: bool = False) -> None:
+    def __init__(self, grid_or_shape: Grid | int | Sequence[int], order: int = 1, constrained: bool = False) -> None:
         if isinstance(grid_or_shape, Domain) and not isinstance(grid_or_shape, Grid):
             raise InvalidInputError(
                 f"Lattice needs a Grid or a shape. On a {type(grid_or_shape).__name__}, use sparsegmrf.models.Matern."
             )
         self._domain = grid_or_shape if isinstance(grid_or_shape, Grid) else Grid(grid_or_shape)
-        self._order, self._constrained = as_choice(order, "order", range(1, 3)), as_flag(constrained, "constrained")
+        self._order = as_choice(order, "order", range(1, 3))
+        self._constrained = as_flag(constrained, "constrained")
         super().__init__(self._domain.n, {"precision": PRECISION})
 
     def constraints(self) -> sp.csr_array | None:
-        """A row of ones for each component, or None."""
         return indicators(self._component) if self._constrained else None
 
     def _on(self, grid: Grid) -> "Lattice":
@@ -59,19 +63,20 @@ class Lattice(OnDomain, Scaled):
             raise UnsupportedQueryError("A masked thin plate's rows depend on all of the mask. Slice precision().")
         return Lattice(grid, self._order)
 
-    def _terms(self) -> Sequence[sp.sparray]:
+    def precision_terms(self) -> Sequence[MatrixLike]:
         return [self._domain.stiffness() if self._order == 1 else bending(self._domain)]
 
     @cached_property
     def _component(self) -> Integers:
         return component_numbers(as_symmetric(self._domain.stiffness()))
 
-    def _typical_variance(self, values: Values) -> float:
-        """It grows with the side to the power 2 · order − dimension, beyond that of a node given the others."""
+    def starting_values(self, A: sp.csr_array, variance: float | None) -> Values:
+        # Beyond a node's variance given the others, its own grows with the side to the power 2 · order − dimension.
         dimension = max(sum(length > 1 for length in self._domain.shape), 1)
         growth = self.n ** max(2 * self._order / dimension - 1, 0) / 10 ** (self._order - 1)
-        return max(growth, 1.0) * super()._typical_variance(values)
+        return super().starting_values(A, variance and variance / max(growth, 1.0))
 
-    def _flat(self, values: Values) -> sp.sparray:
+    def null_space(self, /, **hyperparameters: Any) -> sp.csc_array | None:
+        self._checked(hyperparameters)
         levels = indicators(self._component).T
-        return levels if self._order == 1 else sp.hstack([levels, slopes(self._domain, self._component)])
+        return as_null_space(levels if self._order == 1 else sp.hstack([levels, tilts(self._domain, self._component)]))

@@ -1,17 +1,18 @@
 """Matérn fields, as solutions of a stochastic partial differential equation."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
-from ..._base.arrays import Floats, Integers
-from ..._base.matrix import Symmetric
+from ..._base.arrays import Floats
+from ..._base.matrix import MatrixLike, Symmetric
 from ...errors import InvalidInputError
-from ...gmrf.normalisation import PseudoDeterminant
+from ..arguments import as_choice
 from ..differences import by_complex_step
 from ..domains.domain import (
     Domain,
@@ -22,15 +23,17 @@ from ..domains.domain import (
     checked_stiffness,
 )
 from ..hyperparameter import Hyperparameter, Values
-from ..linear import Linear, Pencil, as_choice
-from ..model import Measured
+from ..linear import Pencil
+from ..log_determinant import LogDeterminant
 from ..pc import PCDistance, power_of
+from ..starting import node_variance, nodes_with_data
 from .on_domain import OnDomain
 
 
-class Matern(OnDomain, Linear):
+class Matern(OnDomain):
     """The Matérn field of smoothness ν = alpha − d / 2 in d dimensions (Lindgren, Rue and Lindström, 2011).
 
+    It solves a stochastic partial differential equation (SPDE) on the domain, and observing it is kriging.
     With the domain's lumped mass C and stiffness G, κ = √(8ν) / range and K = κ²C + G,
 
         J = τ² · K (C⁻¹K)^(alpha − 1),        τ² = Γ(ν) / (Γ(alpha) · (4π)^(d/2) · κ^(2ν) · sigma²).
@@ -43,7 +46,7 @@ class Matern(OnDomain, Linear):
     mesh_or_grid : Domain
         A `Mesh`, a `Grid` or a domain of your own, whose `dimension` is d.
     alpha : {1, 2, 3, 4}
-        It must exceed d / 2.
+        The power of the SPDE's operator in J, which must exceed d / 2.
 
     Examples
     --------
@@ -52,9 +55,6 @@ class Matern(OnDomain, Linear):
     >>> field.std()[100].round(2).item()
     1.5
     """
-
-    _scale = "sigma"
-    _knows_measure = True
 
     def __init__(self, mesh_or_grid: Domain, alpha: int = 2) -> None:
         if not isinstance(mesh_or_grid, Domain):
@@ -65,7 +65,8 @@ class Matern(OnDomain, Linear):
         self._domain = mesh_or_grid
         dimension = checked_dimension(mesh_or_grid)
         self._alpha = as_choice(alpha, f"In {dimension}-D, alpha", range(dimension // 2 + 1, 5))
-        super().__init__(checked_size(mesh_or_grid), {"range": Hyperparameter(0), "sigma": Hyperparameter(0)})
+        declared = {"range": Hyperparameter(0), "sigma": Hyperparameter(0)}
+        super().__init__(checked_size(mesh_or_grid), declared, scale="sigma")
 
     # They wait until they are needed, which on a grid that is spread over ranks is never.
     @cached_property
@@ -83,16 +84,16 @@ class Matern(OnDomain, Linear):
     def _on(self, slab: Domain) -> "Matern":
         return Matern(slab, self._alpha)
 
-    def _root(self, values: Values) -> sp.csr_array | None:
+    def precision_root(self, /, **hyperparameters: Any) -> sp.csr_array | None:
+        values = self._checked(hyperparameters)
         if self._alpha % 2:
             return None
         kappa2, tau2 = self._constants(values)
         step = kappa2 * sp.eye_array(self.n) + sp.diags_array(1 / self._mass) @ self._stiffness.csr()
         return sp.csr_array(sp.diags_array(np.sqrt(tau2 * self._mass)) @ (step if self._alpha == 2 else step @ step))
 
-    def _terms(self) -> Sequence[sp.sparray]:
-        """C (C⁻¹G)ᵏ for k up to alpha."""
-        # G goes in as it was checked, which spares it a second check.
+    def precision_terms(self) -> Sequence[MatrixLike]:
+        # The terms are C (C⁻¹G)ᵏ for k up to alpha. G goes in as it was checked, which spares it a second check.
         terms = [sp.diags_array(self._mass), self._stiffness]
         term = self._stiffness.csr()
         step = sp.diags_array(1 / self._mass) @ term
@@ -102,27 +103,34 @@ class Matern(OnDomain, Linear):
         return terms
 
     def _constants(self, values: Values) -> tuple[Any, Any]:
-        """κ² and τ²."""
+        """κ² and τ². The formulas hold for complex numbers too."""
         half = self._domain.dimension / 2
         smoothness = self._alpha - half
         kappa2 = 8 * smoothness / values["range"] ** 2
         constant = math.gamma(smoothness) / (math.gamma(self._alpha) * (4 * math.pi) ** half)
         return kappa2, constant / (kappa2**smoothness * values["sigma"] ** 2)
 
-    def _coefficients(self, values: Values) -> Sequence[Any]:
+    def _powers(self, values: Values) -> Floats:
+        """The coefficients of the binomial expansion of J."""
         kappa2, tau2 = self._constants(values)
-        return [tau2 * math.comb(self._alpha, k) * kappa2 ** (self._alpha - k) for k in range(self._alpha + 1)]
+        alpha = self._alpha
+        return np.array([tau2 * math.comb(alpha, k) * kappa2 ** (alpha - k) for k in range(alpha + 1)])
 
-    def _measure(self, values: Values) -> PseudoDeterminant:
-        return self._measured(values).measure
+    def precision_coefficients(self, /, **hyperparameters: Any) -> ArrayLike:
+        return self._powers(hyperparameters)
 
-    def _measured(self, values: Values) -> Measured:
-        (kappa2, tau2), alpha = self._constants(values), self._alpha
-        operator = self._operator._measured({"t": kappa2})
-        logdet = self.n * np.log(tau2) + alpha * operator.measure.logdet - (alpha - 1) * np.log(self._mass).sum()
+    def coefficient_derivatives(self, /, **hyperparameters: Any) -> Mapping[str, ArrayLike]:
+        return by_complex_step(self._powers, hyperparameters, hyperparameters)
 
-        def slopes(names: Collection[str]) -> Values:
-            change = operator.slopes(["t"])["t"] if "range" in names else 0.0
+    def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
+        values = self._checked(hyperparameters)
+        alpha = self._alpha
+        kappa2, tau2 = self._constants(values)
+        operator = self._operator.log_determinant(t=kappa2)
+        value = self.n * np.log(tau2) + alpha * operator.value - (alpha - 1) * np.log(self._mass).sum()
+
+        def gradient(names: Collection[str]) -> Values:
+            change = operator.gradient(["t"])["t"] if "range" in names else 0.0
 
             def linearised(at: Values) -> Any:
                 kappa2, tau2 = self._constants(at)
@@ -130,7 +138,7 @@ class Matern(OnDomain, Linear):
 
             return by_complex_step(linearised, values, names)
 
-        return Measured(PseudoDeterminant(logdet, self.n), slopes)
+        return LogDeterminant(value, self.n, gradient)
 
     def pc_distance(self, name: str) -> PCDistance | None:
         if name != "range":
@@ -138,11 +146,10 @@ class Matern(OnDomain, Linear):
         distance = power_of(-self._domain.dimension / 2)
         return PCDistance(distance, lambda u, alpha: -np.log(alpha) / distance(u)[0])
 
-    def _typical_variance(self, values: Values) -> float:
-        return values["sigma"] ** 2
-
-    def _shape_start(self, nodes: Integers) -> Values:
-        """A range midway, on a log scale, between a few cells and the extent of the data."""
+    def starting_values(self, A: sp.csr_array, variance: float | None) -> Values:
+        # The range starts midway, on a log scale, between a few cells and the extent of the data.
+        nodes = nodes_with_data(A)
         cell = np.median(self._mass[nodes]) ** (1 / self._domain.dimension)
         extent = checked_distance_across(self._domain, nodes)
-        return {"range": np.sqrt(2 * cell * max(extent, 2 * cell)), "sigma": np.float64(1)}
+        sigma = np.sqrt(node_variance(A, variance) or 1.0)
+        return {"range": np.sqrt(2 * cell * max(extent, 2 * cell)), "sigma": sigma}

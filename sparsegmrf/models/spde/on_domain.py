@@ -1,7 +1,7 @@
-"""What the models on a grid or a mesh share."""
+"""What the models on a domain share."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,15 +12,22 @@ from ...gmrf import GMRF
 from ...gmrf.distributed import communicator
 from ...solvers.interface import Solver
 from ...solvers.petsc.ranks import together
+from ..arguments import Places
 from ..domains.domain import Domain, coordinate_count
 from ..domains.points import OutsideDomainError
-from ..linear import BuiltIn
+from ..linear import Linear
+from ..overrides import PRECISION_HOOKS, differs
+
+if TYPE_CHECKING:
+    from mpi4py import MPI  # type: ignore[import-not-found, unused-ignore]
 
 # No model's stencil reaches more cells than this along an axis.
 _REACH = 4
 
 
-class OnDomain(BuiltIn):
+class OnDomain(Linear):
+    """A model whose nodes are a domain's, and whose data lie at points."""
+
     _domain: Domain
     _constrained = False
 
@@ -30,28 +37,74 @@ class OnDomain(BuiltIn):
         return self._domain
 
     def precision_rows(self, start: int, stop: int, /, **hyperparameters: Any) -> sp.csr_array:
-        """J[start:stop] on a grid, in time and memory for those rows and a few planes of cells around them."""
+        """Build some rows of J on a grid, in time and memory for those rows and a few planes of cells around them.
+
+        Parameters
+        ----------
+        start, stop : int
+            The rows are J[start:stop].
+        **hyperparameters
+            Their values, by name.
+
+        Returns
+        -------
+        csr_array, shape (stop − start, n)
+            The rows.
+
+        Raises
+        ------
+        UnsupportedQueryError
+            If the domain is no grid, or the rows depend on all of it, or a subclass has changed J.
+        """
         values = self._checked(hyperparameters)
         if not as_count(start, "start") <= as_count(stop, "stop") <= self.n:
             raise InvalidInputError(f"The rows {start} to {stop} must lie in order within the {self.n} nodes.")
         if start == stop:
             return sp.csr_array((0, self.n))
         slab, nodes, first = self._domain._slab(start, stop, _REACH)
-        rows = self._on(slab).precision(**values)[first : first + stop - start]
+        local = self._on(slab)
+        if changed := [hook for hook in PRECISION_HOOKS if differs(type(self), type(local), hook)]:
+            raise UnsupportedQueryError(
+                f"{type(self).__name__} has its own {changed[0]}(), so its rows can't be built alone. "
+                "Slice precision()."
+            )
+        rows = local.precision(**values)[first : first + stop - start]
         result = sp.csr_array((rows.data, nodes[rows.indices], rows.indptr), shape=(stop - start, self.n))
         result.sum_duplicates()
         return result
 
-    def local_field(self, comm: Any = None, *, solver: str | Solver = "petsc", **hyperparameters: Any) -> GMRF:
-        """The prior on a grid, spread evenly over MPI ranks that each build only their own rows.
+    def local_field(
+        self, comm: "MPI.Comm | None" = None, *, solver: str | Solver = "petsc", **hyperparameters: Any
+    ) -> GMRF:
+        """Build the prior on a grid, spread evenly over MPI ranks that each build only their own rows.
 
-        It is a field as `GMRF.from_local_rows` gives one, so it has no constraints and no null space.
+        Parameters
+        ----------
+        comm : mpi4py communicator, optional
+            The ranks, all of which must make this call. By default they are COMM_WORLD.
+        solver : str or Solver
+            A solver that works across ranks.
+        **hyperparameters
+            Their values, by name.
+
+        Returns
+        -------
+        GMRF
+            A field as `GMRF.from_local_rows` gives one, so it has no constraints and no null space.
+
+        Raises
+        ------
+        UnsupportedQueryError
+            If the model has constraints, or `precision_rows` can't build its rows.
         """
         comm = communicator(comm)
         with together(comm):
             if self._constrained:
                 raise UnsupportedQueryError("A distributed field has no constraints. Use constrained=False.")
-            start, stop = (self.n * rank // comm.size for rank in (comm.rank, comm.rank + 1))
+            if self._overrides("constraints") and self.constraints() is not None:
+                raise UnsupportedQueryError(f"A distributed field has no constraints, but {type(self).__name__} has.")
+            start = self.n * comm.rank // comm.size
+            stop = self.n * (comm.rank + 1) // comm.size
             rows = self.precision_rows(start, stop, **hyperparameters)
         return GMRF.from_local_rows(rows, comm=comm, start=start, solver=solver)
 
@@ -59,12 +112,30 @@ class OnDomain(BuiltIn):
     def _on(self, slab: Any) -> "OnDomain":
         """The same model on a part of its domain."""
 
-    def _projector(self, at: Any, what: str) -> sp.csr_array:
-        """Points are interpolated. Where they have several coordinates, a single column holds nodes."""
-        if coordinate_count(self._domain) > 1 and np.ndim(at) == 1:
-            return super()._projector(at, what)
+    def projector(self, at: Places) -> sp.csr_array:
+        """Build the matrix that interpolates the field at points.
+
+        Parameters
+        ----------
+        at : array_like or DataFrame, shape (m, d)
+            The coordinates of one point in each row. Where points have several coordinates, a single column of
+            shape (m,) holds the numbers of nodes instead.
+
+        Returns
+        -------
+        csr_array, shape (m, n)
+            The A for which Ax is the field at the points.
+
+        Raises
+        ------
+        InvalidInputError
+            If a point lies outside the domain.
+        """
+        points: Any = at
+        if coordinate_count(self._domain) > 1 and np.ndim(points) == 1:
+            return super().projector(at)
         try:
-            return self.domain._checked_projector(at)
+            return self._domain._checked_projector(points)
         except OutsideDomainError as error:
             advice = "Leave such points out, or build the model on a domain that covers them."
             raise OutsideDomainError.advising(advice, error.fault, error.outside) from None

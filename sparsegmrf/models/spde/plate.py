@@ -27,24 +27,26 @@ def bending(grid: Grid) -> sp.csr_array:
     return total
 
 
-def slopes(grid: Grid, component: Integers) -> sp.csc_array:
+def tilts(grid: Grid, component: Integers) -> sp.csc_array:
     """As columns, the tilts of each component that don't clash where it wraps around a periodic axis."""
-    count, dimension, place = component.max() + 1, grid.dimension, _unwrapped(grid, component)
+    count = component.max() + 1
+    dimension = grid.dimension
+    place = _unwrapped(grid, component)
     clashes = np.zeros((count, dimension, dimension))
     for axis in range(dimension):
         start, end = _edges(grid, axis)
         # A component that has no extent along an axis has no tilt along it either.
         clashes[np.bincount(component[start], minlength=count) == 0, axis, axis] += 1
         if any(grid.periodic):
-            turn = (place[end] - place[start] - np.eye(dimension, dtype=int)[axis]) // grid.shape
-            wraps = turn.any(axis=1)
-            np.add.at(clashes, component[start[wraps]], turn[wraps, :, None] * turn[wraps, None, :])
+            winding = (place[end] - place[start] - np.eye(dimension, dtype=int)[axis]) // grid.shape
+            wraps = winding.any(axis=1)
+            np.add.at(clashes, component[start[wraps]], winding[wraps, :, None] * winding[wraps, None, :])
     sizes, directions = np.linalg.eigh(clashes)
     free = sizes < 1e-6
-    tilts = np.einsum("na,nak->nk", place / grid.shape, directions[component])
+    heights = np.einsum("na,nak->nk", place / grid.shape, directions[component])
     node, k = np.nonzero(free[component])
     column = (np.cumsum(free) - 1).reshape(free.shape)[component[node], k]
-    return sp.csc_array((tilts[node, k], (node, column)), shape=(grid.n, free.sum()))
+    return sp.csc_array((heights[node, k], (node, column)), shape=(grid.n, free.sum()))
 
 
 def _edges(grid: Grid, axis: int) -> tuple[Integers, Integers]:
@@ -59,7 +61,8 @@ def _edges(grid: Grid, axis: int) -> tuple[Integers, Integers]:
 
 def _bridges(grid: Grid, start: Integers, end: Integers, stiffness: sp.csr_array) -> sp.csr_array:
     """Stiffness between slopes that a neck one cell wide keeps apart. Without it the plate would hinge there."""
-    cells, (pieces, piece) = abs(grid.stiffness()), connected_components(stiffness, directed=False)
+    cells = abs(grid.stiffness())
+    pieces, piece = connected_components(stiffness, directed=False)
     if pieces == 1:
         return sp.csr_array(stiffness.shape)
     slope_at = np.full(grid.n, -1)
@@ -69,8 +72,10 @@ def _bridges(grid: Grid, start: Integers, end: Integers, stiffness: sp.csr_array
     )
     pairs = sp.triu(cells, 1, format="coo")
     reached = source[pairs.row] >= 0
-    here, there = pairs.row[reached], pairs.col[reached]
-    first, second = slope_at[source[here]], slope_at[source[there]]
+    here = pairs.row[reached]
+    there = pairs.col[reached]
+    first = slope_at[source[here]]
+    second = slope_at[source[there]]
     apart = piece[first] != piece[second]
     weights = np.prod(grid.spacing) / np.mean(grid.spacing) ** 2 / (distance[here] + distance[there] + 1)[apart]
     links = sp.csr_array((weights, (first[apart], second[apart])), shape=stiffness.shape)
@@ -80,7 +85,8 @@ def _bridges(grid: Grid, start: Integers, end: Integers, stiffness: sp.csr_array
 
 def _unwrapped(grid: Grid, component: Integers) -> Integers:
     """Each cell's offset from the first of its component, along a path that may cross the periodic edges."""
-    place, first = np.argwhere(grid.mask), np.unique(component, return_index=True)[1]
+    place = np.argwhere(grid.mask)
+    first = np.unique(component, return_index=True)[1]
     if not any(grid.periodic):
         return place - place[first[component]]
     parent = dijkstra(abs(grid.stiffness()), indices=first, unweighted=True, min_only=True, return_predecessors=True)[1]
@@ -89,5 +95,6 @@ def _unwrapped(grid: Grid, component: Integers) -> Integers:
     offset = np.where(np.abs(offset) > 1, -np.sign(offset), offset)
     # Each round doubles the length of the path that an offset covers.
     while ((further := parent[parent]) != parent).any():
-        offset, parent = offset + offset[parent], further
+        offset = offset + offset[parent]
+        parent = further
     return offset

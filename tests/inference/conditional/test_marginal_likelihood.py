@@ -50,7 +50,7 @@ def test_every_model_and_family_has_the_dense_value_and_its_gradient(name, famil
     assert_allclose(fit.posterior.mean(), mode, atol=1e-7)
     assert_allclose(fit.posterior.cov(), covariance, atol=1e-7)
     assert_allclose(fit.predictor["std"] ** 2, np.diag(A @ covariance @ A.T), atol=1e-7)
-    sites = model._site_rows.toarray()
+    sites = model.site_projector.toarray()
     assert_allclose(fit.effects["u"]["std"] ** 2, np.diag(sites @ covariance[1:, 1:] @ sites.T), atol=1e-7)
     check_gradient(fit)
 
