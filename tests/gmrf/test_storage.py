@@ -65,6 +65,23 @@ def test_a_file_of_version_1_still_opens():
     assert later[0] == pytest.approx(later[1])
 
 
+def test_what_is_written_today_is_still_version_1(tmp_path):
+    sample().save(tmp_path / "field.npz")
+    with np.load(SAMPLE) as released, np.load(tmp_path / "field.npz") as today:
+        assert set(today) == set(released)
+        for name in set(released) - {"header"}:
+            assert_allclose(today[name], released[name], atol=1e-12, err_msg=name)
+        # A log determinant may differ in its last digits on another machine.
+        was, now = (json.loads(file["header"].tobytes(), parse_float=_rounded) for file in (released, today))
+    # A solver may have gained settings since the sample was written.
+    assert now.pop("solver")["settings"].items() >= was.pop("solver")["settings"].items()
+    assert now == was
+
+
+def _rounded(text):
+    return round(float(text), 10)
+
+
 FIELDS = {
     "plain": lambda: sg.GMRF(grid(9, 9), np.arange(81.0)),
     "by its mean": lambda: sg.GMRF(T, mean=[1e9, 2, 3], labels=[2**70, "x", (1, ("y", 2.5))]),
