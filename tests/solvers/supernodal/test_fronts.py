@@ -42,7 +42,7 @@ def check_in_poisoned_memory(J, columns):
     with (
         patch.object(schedule, "np", fake),
         patch.object(solve, "np", fake),
-        patch.object(decomposition, "buffer_for", lambda owner, size: fake.empty(size)),
+        patch.object(decomposition, "np", fake),
     ):
         factor = sg.solvers.cholesky(J, "amd")
         assert_allclose(factor.solve(b), covariance @ b, atol=1e-11)
