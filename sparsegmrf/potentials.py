@@ -249,7 +249,7 @@ class Potentials:
         parts = [(upper.data, upper.indices, rows), (self._diagonal, nodes, nodes), (upper.data, rows, upper.indices)]
         J = sp.csr_array(_joined(parts), shape=(n, n))
         field = GMRF(J, self._potential, labels=self._labels, solver=solver, null_space=null_space, logdet=logdet)
-        field._precision.knowing(*self._linear)
+        field._precision.set_terms(*self._linear)
         if logdet is not None:
             field._form.normalisation.root = self._root()
         return field

@@ -617,7 +617,7 @@ class GMRF:
         >>> sg.GMRF([[1, -1, 0], [-1, 2, -1], [0, -1, 1]]).constrain([1, 1, 1]).var() * 9
         array([5., 2., 5.])
         """
-        given = A if sp.issparse(A) else as_floats(A, "A")
+        given: Any = A if sp.issparse(A) else as_floats(A, "A")
         rows = as_finite_csr(given.reshape(1, -1) if given.ndim == 1 else given, "A", self.n)
         values = as_vector(e, rows.shape[0], "e", lambda k: f"row {k} of A")
         self.labels.require_order(A, "A", axis=-1)

@@ -82,7 +82,7 @@ class InformationForm:
     def observed(self, observations: Observations, precision: Precision, mode: Floats | None) -> "InformationForm":
         """The posterior given these observations. `precision` is new, and already holds the posterior's J."""
         if precision.solver._perturbs and (observations.weight >= 0).all():
-            precision.knowing(self.precision.terms, sp.diags_array(np.sqrt(observations.weight)) @ observations.A)
+            precision.set_terms(self.precision.terms, sp.diags_array(np.sqrt(observations.weight)) @ observations.A)
         return InformationForm(precision, self.h + observations.potential(), mode, is_posterior=True)
 
     def conditioned(self, fixed: Integers, values: Floats, others: Integers) -> "InformationForm":
@@ -95,7 +95,7 @@ class InformationForm:
         precision = self.precision.on_nodes(matrix.principal(others), others)
         precision = precision.within(restricted(self.precision, is_free, known))
         if (terms := self.precision.terms) is not None:
-            precision.knowing(terms[:, others])
+            precision.set_terms(terms[:, others])
         return InformationForm(precision, (self.h - matrix.csr() @ known)[others], is_posterior=True)
 
     def constrained(self, A: sp.csr_array, e: Floats) -> "InformationForm":

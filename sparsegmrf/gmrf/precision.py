@@ -65,7 +65,7 @@ class Precision:
         result.terms = self.terms
         return result
 
-    def knowing(self, *terms: sp.csr_array | None) -> "Precision":
+    def set_terms(self, *terms: sp.csr_array | None) -> "Precision":
         """Record rows whose Gram matrix is a part of J, if the solver draws by perturbation, and return this object.
 
         Call it only on a new object, before anything is factored.

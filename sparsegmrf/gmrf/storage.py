@@ -164,7 +164,7 @@ def _read_part(
     precision = precision.within(subspace)
     known = None
     if f"{name}.terms.data" in file:
-        precision.knowing(file.matrix(f"{name}.terms", n))
+        precision.set_terms(file.matrix(f"{name}.terms", n))
     basis = as_basis(file.matrix(f"{name}.null_space", n).T, n) if entry["null_space"] else None
     if determinant := entry[_DETERMINANT]:
         logdet = as_vector(determinant["logdet"], 1, "logdet").item()
