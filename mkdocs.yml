@@ -50,7 +50,9 @@ plugins:
             filters: public
             heading_level: 2
             inherited_members: true
+            line_length: 100
             merge_init_into_class: true
             separate_signature: true
+            show_object_full_path: true
             show_root_toc_entry: false
             show_source: false

@@ -46,7 +46,7 @@ model = sg.models.BYM2(neighbours)
 print(f"{neighbours.number_of_nodes()} counties share {neighbours.number_of_edges()} borders.")
 
 # %% [markdown]
-# ## Fit it
+# ## Fit it by empirical Bayes
 #
 # The formula names the response and the fixed effects, here only the intercept. `sg.Effect` says which column holds
 # each row's county. A hundred small counts say little about the hyperparameters, so we give them penalised-complexity
@@ -107,7 +107,7 @@ axes.legend()
 figure.savefig("disease_map_shrinkage.png")
 
 # %% [markdown]
-# ## Add a covariate
+# ## Add a covariate to the design matrix
 #
 # The table also counts each county's non-white births. Their share goes into the formula, from which `sg.fit` builds
 # the design matrix of the fixed effects.

@@ -22,9 +22,7 @@ BRIDGES = ["sparsegmrf.bridges.jax", "sparsegmrf.bridges.pymc"]
 # An extended summary, examples and See Also are optional. A summary starts beside the quotes, and may be a noun.
 IGNORED_CHECKS = {"ES01", "EX01", "SA01", "GL01", "SS05"}
 # Only the package makes these, from private objects, so their constructors' arguments are not described.
-MADE_BY_THE_PACKAGE = {"Analysis", "CholeskyFactor", "Fit", "Prepared", "QueryResult"}
-# Arguments that may be annotated with Any, each as "Class.method(argument)", with the reason.
-MAY_BE_ANY: dict[str, str] = {}
+MADE_BY_THE_PACKAGE = {"Fit", "Prepared", "QueryResult"}
 
 
 def faults(module):
@@ -115,9 +113,8 @@ def _untyped_arguments(thing):
     for name, parameter in inspect.signature(thing).parameters.items():
         if name in ("self", "cls") or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
-        argument = f"{thing.__qualname__}({name})"
-        if _admits_anything(parameter.annotation) and argument not in MAY_BE_ANY:
-            yield argument
+        if _admits_anything(parameter.annotation):
+            yield f"{thing.__qualname__}({name})"
 
 
 def _admits_anything(annotation):

@@ -1,5 +1,6 @@
 """Public docstrings follow numpydoc, and public arguments have types."""
 
+import re
 import runpy
 import sys
 from importlib import import_module
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+import sparsegmrf as sg
 from tests import docstrings
 
 
@@ -105,3 +107,13 @@ def test_the_command_fails_and_names_the_fault(toy_faults, monkeypatch, capsys):
     with pytest.raises(SystemExit, match="True"):
         runpy.run_path(str(Path(docstrings.__file__)), run_name="__main__")
     assert "toy_shapes: Square.__init__(side)" in capsys.readouterr().out
+
+
+def test_the_reference_has_every_public_module_and_every_name_at_the_top():
+    pages = (Path(__file__).parents[1] / "docs" / "reference").glob("*.md")
+    text = "\n".join(page.read_text(encoding="utf-8") for page in pages)
+    modules = {name for name in docstrings.MODULES if import_module(name).__all__}
+    assert set(re.findall(r"^::: (\S+)", text, re.MULTILINE)) == modules | set(docstrings.BRIDGES)
+    listed = re.findall(r"\w+", re.search(r"members: \[(.*?)\]", text, re.DOTALL)[1])
+    elsewhere = {name.partition(".")[2] for name in docstrings.MODULES} | set(sg.inference.__all__)
+    assert set(listed) == set(sg.__all__) - elsewhere
