@@ -72,11 +72,6 @@ class Hyperparameter:
         return f"{left}{self.lower:g}, {self.upper:g}{right}"
 
     def _checked(self, value: Any, name: str) -> Any:
-        # A fit passes the same numbers through every level of a model, so those must be quick to check.
-        if type(value) is np.float64 and self.size is None and self.lower < value < self.upper:
-            return value
-        if value is HELD_AT_ONE:
-            return np.float64(1)
         array = as_floats(value, name)
         if (array.shape != ()) if self.size is None else (array.ndim > 1 or array.size != self.size):
             wanted = "one number" if self.size in (None, 1) else f"{self.size} numbers"
@@ -86,6 +81,16 @@ class Hyperparameter:
         if not (above & below & np.isfinite(array)).all():
             raise InvalidInputError(f"{name} must lie in {self}, not at {value!r}.{self._advice(array)}")
         return np.float64(array) if self.size is None else read_only(array.flatten())
+
+    def _accepted(self, value: Any, name: str) -> Any:
+        """`_checked`, but quick for the values that a fit passes through every level of a model."""
+        if self.size is None:
+            is_inside = type(value) is np.float64 and self.lower < value < self.upper
+            return value if is_inside or type(value) is _Held else self._checked(value, name)
+        # A checked vector is a read-only copy, so the latest one can be known by its identity.
+        if value is None or value is not vars(self).get("_latest"):
+            value = vars(self)["_latest"] = self._checked(value, name)
+        return value
 
     def _advice(self, value: Any) -> str:
         return ""
@@ -151,8 +156,13 @@ def merged(parts: Mapping[str, Mapping[str, Any]]) -> Values:
 
 
 def checked_values(declared: Mapping[str, Hyperparameter], given: Mapping[str, Any], owner: str) -> Values:
+    if given.keys() != declared.keys():
+        _require_names(declared, given, owner)
+    return {name: kind._accepted(given.get(name, kind.default), name) for name, kind in declared.items()}
+
+
+def _require_names(declared: Mapping[str, Hyperparameter], given: Mapping[str, Any], owner: str) -> None:
     if unknown := [name for name in given if name not in declared]:
         raise InvalidInputError(f"{owner} has no {describe(unknown, 'hyperparameter')}. It has {list(declared)}.")
     if absent := [name for name, kind in declared.items() if name not in given and kind.default is None]:
         raise InvalidInputError(f"{owner} needs a value for the {describe(absent, 'hyperparameter')}.")
-    return {name: kind._checked(given.get(name, kind.default), name) for name, kind in declared.items()}

@@ -12,13 +12,12 @@ from .._base.arrays import Floats, inner
 from .._base.matrix import MatrixLike, adopt, as_finite_csr
 from .._native.components import component_numbers
 from ..gmrf.normalisation import PseudoDeterminant
-from ..gmrf.precision import Precision
-from ..solvers.choice import as_solver
 from ..solvers.constrained.subspace import Subspace
 from .arguments import as_flag
 from .hyperparameter import PRECISION, Values
 from .log_determinant import LogDeterminant, scaled_log_determinant
 from .model import Model
+from .overrides import differs
 from .pattern import Pattern
 from .structures import as_null_space, indicators
 
@@ -106,8 +105,9 @@ class ICAR(Model):
     def _unscaled(self) -> tuple[PseudoDeterminant, Floats | None]:
         """The Laplacian's pseudo-determinant and, if scaling needs them, its variances under the sums."""
         # The model's fields go on to use this analysis.
-        precision = Precision(self._laplacian, self._labels, as_solver("auto"), self._layout.analysis)
-        precision = precision.within(Subspace(self._sums, np.zeros(self._sums.shape[0])))
+        precision = self._template(self._layout).with_matrix(self._laplacian)
+        if not self._constrained or differs(type(self), ICAR, "constraints"):
+            precision = precision.within(Subspace(self._sums, np.zeros(self._sums.shape[0])))
         determinant = PseudoDeterminant(precision.logdet(), precision.dimension)
         return determinant, precision.variances() if self._scaled else None
 

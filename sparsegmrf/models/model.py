@@ -390,8 +390,9 @@ class Model(ABC):
 
     @final
     def _checked(self, given: Mapping[str, Any]) -> Values:
-        flat = flattened(given) if self._named_parts else given
-        return checked_values(self.hyperparameters, flat, type(self).__name__)
+        declared = self.hyperparameters
+        is_nested = self._named_parts and given.keys() != declared.keys()
+        return checked_values(declared, flattened(given) if is_nested else given, type(self).__name__)
 
     @final
     def _overrides(self, hook: str) -> bool:
@@ -431,7 +432,7 @@ class Model(ABC):
         if solver == "auto" and (variances := self.prior_variances(**values)) is not None:
             precision._variances = Once(as_vector(variances, self.n, f"{kind}.prior_variances()"))
         if precision.solver._perturbs and (root := self.precision_root(**values)) is not None:
-            precision.knowing(as_finite_csr(root, f"{kind}.precision_root()", self.n))
+            precision.set_terms(as_finite_csr(root, f"{kind}.precision_root()", self.n))
         # The general form would factor J a second time, beside the field's own factor.
         known = partial(self._pseudo_determinant, values) if self._overrides("log_determinant") else None
         normalisation = Normalisation(precision, partial(self.null_space, **values), known)
@@ -444,17 +445,20 @@ class Model(ABC):
 
     @final
     def _precision(self, values: Values, solver: str | Solver = "auto") -> Precision:
-        """J with the constraints, the solver and the analysis that all of this model's fields share."""
-        matrix = self._pattern.matrix.with_data(self._entries(values))
+        """J with the constraints and the solver."""
+        return self._template(self._pattern, solver).with_matrix(self._pattern.matrix.with_data(self._entries(values)))
+
+    @final
+    def _template(self, pattern: Pattern, solver: str | Solver = "auto") -> Precision:
+        """The holder of the symbolic analysis that all of this model's fields share."""
         # Of the solvers that are given as objects only the latest is remembered, lest they pile up.
         key = solver if isinstance(solver, str) else None
         found = self._templates.get(key)
-        if found is None or found[0] != solver:
+        if found is None or found[0] != solver or found[1].matrix is not pattern.matrix:
             method = as_solver(solver)._with_positions(self._labels.positions)
-            analysis = self._pattern.analysis if solver == "auto" else None
-            template = Precision(self._pattern.matrix, self._labels, method, analysis).within(self._subspace)
+            template = Precision(pattern.matrix, self._labels, method).within(self._subspace)
             found = self._templates[key] = (solver, template)
-        return found[1].with_matrix(matrix)
+        return found[1]
 
     @final
     def _entries(self, values: Values) -> Floats:

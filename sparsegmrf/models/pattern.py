@@ -1,6 +1,5 @@
 """The one sparsity pattern that all of a model's precision matrices have."""
 
-import copy
 import weakref
 from typing import Any
 
@@ -10,9 +9,7 @@ import scipy.sparse as sp
 from .._base.arrays import Floats, read_only
 from .._base.labels import Labels
 from .._base.matrix import Symmetric, as_csr, as_symmetric
-from .._runtime.locks import Once
 from ..errors import InvalidInputError
-from ..solvers.interface import Factoring
 from .hyperparameter import Values
 
 
@@ -27,14 +24,13 @@ class Pattern:
     ----------
     matrix : Symmetric
         A matrix with this pattern.
-    analysis : Once
-        The symbolic analysis of the solver "auto".
+    size : int
+        The number of entries.
     """
 
     def __init__(self, matrix: Symmetric) -> None:
         self.matrix = matrix
         self.size = len(matrix.indices)
-        self.analysis: Once[Factoring] = Once()
         self._blank: sp.csr_array | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -54,7 +50,8 @@ class Pattern:
         if self._blank is None:
             self._blank = self.matrix.csr()
         # SciPy's constructor takes longer than all the arithmetic of a small model.
-        matrix = copy.copy(self._blank)
+        matrix = object.__new__(sp.csr_array)
+        vars(matrix).update(vars(self._blank))
         matrix.data = read_only(entries)
         matrix._seal = _Seal(self, matrix, entries)
         return matrix

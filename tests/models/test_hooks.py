@@ -18,6 +18,7 @@ from tests.models.catalogue import CATALOGUE, MATERN, MESH, UNEVEN, Tethered, bu
 POSITIVE = m.Hyperparameter(0)
 STEPS = np.diff(np.eye(5), axis=0)
 PATH = STEPS.T @ STEPS
+TERMS = (np.eye(5), PATH)
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame({"g": np.arange(60) % 5, "t": np.arange(60) % 3, "east": rng.random(60), "north": rng.random(60)})
 DATA["y"] = np.sin(DATA["g"]) + DATA["t"] + np.sin(4 * DATA["east"]) + 0.3 * rng.standard_normal(60)
@@ -150,7 +151,7 @@ def test_closed_forms_of_ones_own_are_used_in_place_of_a_factorisation(monkeypat
     assert_allclose(field.var(), 1 / 8)
 
 
-def summed(coefficients, declared, terms=(np.eye(5), PATH)):
+def summed(coefficients, declared, terms=TERMS):
     hooks = {"precision_terms": lambda self: terms, "precision_coefficients": lambda self, /, **at: coefficients(at)}
     return type("Summed", (m.Linear,), hooks)(5, declared)
 
