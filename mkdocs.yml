@@ -53,6 +53,7 @@ plugins:
             line_length: 100
             merge_init_into_class: true
             separate_signature: true
+            show_bases: false
             show_object_full_path: true
             show_root_toc_entry: false
             show_source: false
