@@ -10,8 +10,8 @@ from pytensor.tensor.blockwise import Blockwise
 
 from ..errors import InvalidInputError
 from ..models import Model
+from ._density import model_logpdf
 from ._reflection import Reflection
-from ._rule import model_logpdf
 
 
 class _Op(Op):
@@ -39,13 +39,14 @@ class Density(_Op):
         return [(), *arguments[-1]]
 
     def perform(self, node: Any, inputs: Any, outputs: Any) -> None:
-        (x, *numbers), names = inputs, self.model.hyperparameters
+        x, *numbers = inputs
+        names = self.model.hyperparameters
         if len(x) != self.model.n:
             raise InvalidInputError(
                 f"The value must have one number for each of the {self.model.n} nodes, not {len(x)}."
             )
-        value, by_x, slopes = model_logpdf(self.model, dict(zip(names, numbers, strict=True)), x)
-        for output, found in zip(outputs, [value, by_x, *(slopes[name] for name in names)], strict=True):
+        value, by_x, gradient = model_logpdf(self.model, dict(zip(names, numbers, strict=True)), x)
+        for output, found in zip(outputs, [value, by_x, *(gradient[name] for name in names)], strict=True):
             output[0] = np.asarray(found, np.float64)
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
@@ -55,6 +56,8 @@ class Density(_Op):
 
 
 class Reflect(_Op):
+    """Applies a `Reflection`, which is its own transpose and so also pulls gradients back."""
+
     def __init__(self, reflection: Reflection) -> None:
         self.reflection = reflection
 
@@ -73,7 +76,7 @@ class Reflect(_Op):
 
 
 def blockwise(density: Density) -> Any:
-    """It loops over leading axes, if there are any."""
+    """A function that applies the density, and loops over the leading axes if there are any."""
 
     def call(*inputs: Any) -> Any:
         cores = [1, *(int(bool(kind.size)) for kind in density.model.hyperparameters.values())]

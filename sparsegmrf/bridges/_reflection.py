@@ -13,12 +13,15 @@ from ..solvers.constrained.orthonormal import orthonormal_rows
 
 
 class Reflection:
-    """It is its own inverse and its own transpose. `free` are the nodes that hold the coordinates."""
+    """A Householder reflection, its own inverse and transpose. `free` lists the nodes that hold the coordinates."""
 
     def __init__(self, Q: sp.csr_array) -> None:
-        parts, picked = [], []
+        parts = []
+        picked = []
         for rows, columns in stacks(*clusters_of(Q)):
-            blocks, real, count = gathered(Q, rows, columns), rows >= 0, rows.shape[1]
+            blocks = gathered(Q, rows, columns)
+            real = rows >= 0
+            count = rows.shape[1]
             left, _, right = np.linalg.svd(blocks[:, :, :count] * real[:, None, :] + padding(rows))
             normals = -(left @ right).mT @ blocks
             normals[:, :, :count] -= real[:, :, None] * np.eye(count)
@@ -29,6 +32,6 @@ class Reflection:
         self.free = np.setdiff1d(np.arange(Q.shape[1]), np.concatenate(picked))
 
     def __call__(self, x: Floats) -> Floats:
-        """Along the last axis."""
+        """Reflect the vectors that lie along the last axis of x."""
         columns = x.reshape(-1, x.shape[-1]).T
         return x - 2 * (self._transposed @ (self._normals @ columns)).T.reshape(x.shape)

@@ -7,17 +7,22 @@ order, with both triangles, and each has its own gradient. The work runs on the 
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from .._base.extras import import_extra
 from .._runtime.threads import requested_threads, threads
 from ..errors import InvalidInputError
 from ..gmrf.observations import LOG_TWO_PI
 from ..solvers.interface import Solver
-from . import _rule
-from ._rule import Prepared
+from . import _prepared
+from ._prepared import Prepared
+
+if TYPE_CHECKING:
+    from jax import Array
 
 jax = import_extra("jax", "jax", "The JAX bridge")
 jnp = jax.numpy
@@ -25,61 +30,162 @@ buffer_callback = import_extra("jax.experimental.buffer_callback", "jax", "The J
 
 __all__ = ["Prepared", "logdet", "logpdf", "prepare", "solve"]
 
+Pattern: TypeAlias = Prepared | sp.sparray | sp.spmatrix
 
-def prepare(pattern: Any, solver: str | Solver = "auto") -> Prepared:
-    """A pattern that is analysed once for all calls, and whose last factor serves every call with the same values.
 
-    A bare matrix is analysed for each call, which under `jit` means once.
+def prepare(pattern: Pattern, solver: str | Solver = "auto") -> Prepared:
+    """Analyse a pattern once, for all the calls that use it.
+
+    Calls with the same values then also share one factor. A bare matrix is analysed for each call, which under `jit`
+    means once.
+
+    Parameters
+    ----------
+    pattern : SciPy sparse matrix or Prepared, shape (n, n)
+        A symmetric pattern that stores the whole diagonal. Its values are ignored, and a `Prepared` is returned as it
+        is.
+    solver : str or Solver, default "auto"
+        The solver that factors J, as for `sparsegmrf.GMRF`.
+
+    Returns
+    -------
+    Prepared
+        The pattern, to be passed to `logpdf`, `logdet` and `solve`.
+
+    Examples
+    --------
+    >>> import scipy.sparse as sp
+    >>> from sparsegmrf.bridges import jax as bridge
+    >>> bridge.prepare(sp.csr_array([[2.0, -1.0], [-1.0, 1.0]]))
+    Prepared(2 nodes, 4 entries)
     """
     return pattern if isinstance(pattern, Prepared) else Prepared(pattern, solver)
 
 
-def logpdf(pattern: Any, values: Any, x: Any, mean: Any = None) -> Any:
-    """½ (ln det J − n ln 2π − (x − mean)ᵀ J (x − mean)), for x of shape (..., n).
+def logpdf(pattern: Pattern, values: ArrayLike, x: ArrayLike, mean: ArrayLike | None = None) -> "Array":
+    """Evaluate the Gaussian log density ½ (ln det J − n ln 2π − (x − mean)ᵀ J (x − mean)).
 
-    It is −inf where J isn't positive definite. With its gradient it costs about three factorisations.
+    With its gradient it costs about three factorisations.
+
+    Parameters
+    ----------
+    pattern : Prepared or SciPy sparse matrix, shape (n, n)
+        Where J has entries.
+    values : array_like of shape (entries,)
+        J's stored entries, of both triangles, in canonical CSR order.
+    x : array_like of shape (..., n)
+        One point, or several along the leading axes.
+    mean : float or array_like of shape (..., n), optional
+        The mean. The default is 0.
+
+    Returns
+    -------
+    jax.Array
+        The log density of each point. It is −inf where J isn't positive definite.
+
+    Examples
+    --------
+    >>> import jax, numpy as np, scipy.sparse as sp
+    >>> from sparsegmrf.bridges import jax as bridge
+    >>> jax.config.update("jax_enable_x64", True)
+    >>> J = sp.csr_array([[2.0, -1.0], [-1.0, 1.0]])
+    >>> jax.grad(lambda x: bridge.logpdf(J, J.data, x))(np.array([1.0, 3.0])).tolist()
+    [1.0, -2.0]
     """
-    pattern, values = _checked(pattern, values)
+    pattern, entries = _checked(pattern, values)
     n = len(pattern._diagonal)
-    x, mean = _real(x, "x"), _real(0.0 if mean is None else mean, "mean")
-    if x.shape[-1:] != (n,) or mean.shape[-1:] not in ((), (n,)):
-        raise InvalidInputError(f"x and mean must have shape (..., {n}), not {x.shape} and {mean.shape}.")
-    residual = x - mean
-    energy = (residual[..., pattern.rows] * residual[..., pattern.columns]) @ values
-    return 0.5 * (_logdet(pattern, values) - n * LOG_TWO_PI - energy)
+    points = _real(x, "x")
+    centre = _real(0.0 if mean is None else mean, "mean")
+    if points.shape[-1:] != (n,) or centre.shape[-1:] not in ((), (n,)):
+        raise InvalidInputError(f"x and mean must have shape (..., {n}), not {points.shape} and {centre.shape}.")
+    residual = points - centre
+    energy = (residual[..., pattern.rows] * residual[..., pattern.columns]) @ entries
+    return 0.5 * (_logdet(pattern, entries) - n * LOG_TWO_PI - energy)
 
 
-def logdet(pattern: Any, values: Any) -> Any:
-    """ln det J, whose gradient is J⁻¹ at the stored entries. It is NaN where J isn't positive definite."""
+def logdet(pattern: Pattern, values: ArrayLike) -> "Array":
+    """Evaluate ln det J, whose gradient by the values is J⁻¹ at the stored entries.
+
+    It costs a factorisation, and its gradient a selected inverse.
+
+    Parameters
+    ----------
+    pattern : Prepared or SciPy sparse matrix, shape (n, n)
+        Where J has entries.
+    values : array_like of shape (entries,)
+        J's stored entries, of both triangles, in canonical CSR order.
+
+    Returns
+    -------
+    jax.Array
+        The log determinant, as a scalar. It is NaN where J isn't positive definite.
+
+    Examples
+    --------
+    >>> import jax, numpy as np, scipy.sparse as sp
+    >>> from sparsegmrf.bridges import jax as bridge
+    >>> jax.config.update("jax_enable_x64", True)
+    >>> J = sp.csr_array([[2.0, -1.0], [-1.0, 1.0]])
+    >>> np.asarray(jax.grad(lambda values: bridge.logdet(J, values))(J.data))
+    array([1., 1., 1., 2.])
+    """
     result = _logdet(*_checked(pattern, values))
     return jnp.where(result == -jnp.inf, jnp.nan, result)
 
 
-def solve(pattern: Any, values: Any, b: Any) -> Any:
-    """J⁻¹b, for b of shape (n,) or (n, k). It is NaN where J isn't positive definite."""
-    (pattern, values), b = _checked(pattern, values), _real(b, "b")
-    n = len(pattern._diagonal)
-    if b.ndim not in (1, 2) or b.shape[0] != n:
-        raise InvalidInputError(f"b must have shape ({n},) or ({n}, k), not {b.shape}.")
+def solve(pattern: Pattern, values: ArrayLike, b: ArrayLike) -> "Array":
+    """Solve Jx = b, differentiably in both J and b.
+
+    It costs a factorisation and a solve, and its gradient one more solve.
+
+    Parameters
+    ----------
+    pattern : Prepared or SciPy sparse matrix, shape (n, n)
+        Where J has entries.
+    values : array_like of shape (entries,)
+        J's stored entries, of both triangles, in canonical CSR order.
+    b : array_like of shape (n,) or (n, k)
+        The right-hand sides.
+
+    Returns
+    -------
+    jax.Array
+        J⁻¹b, in the shape of `b`. It is NaN where J isn't positive definite.
+
+    Examples
+    --------
+    >>> import jax, numpy as np, scipy.sparse as sp
+    >>> from sparsegmrf.bridges import jax as bridge
+    >>> jax.config.update("jax_enable_x64", True)
+    >>> J = sp.csr_array([[2.0, -1.0], [-1.0, 1.0]])
+    >>> np.asarray(bridge.solve(J, J.data, [1.0, 1.0]))
+    array([2., 3.])
+    """
+    prepared, entries = _checked(pattern, values)
+    right_side = _real(b, "b")
+    n = len(prepared._diagonal)
+    if right_side.ndim not in (1, 2) or right_side.shape[0] != n:
+        raise InvalidInputError(f"b must have shape ({n},) or ({n}, k), not {right_side.shape}.")
 
     def product(x: Any) -> Any:
-        return jax.ops.segment_sum((values * x[pattern.columns].T).T, pattern.rows, n, indices_are_sorted=True)
+        return jax.ops.segment_sum((entries * x[prepared.columns].T).T, prepared.rows, n, indices_are_sorted=True)
 
-    def inverse(entries: Any, _: Any, given: Any) -> Any:
-        return _call(_rule.solve, pattern, _like(given.shape), entries, given)
+    def inverse(matrix: Any, _: Any, given: Any) -> Any:
+        return _call(_prepared.solve, prepared, _like(given.shape), matrix, given)
 
-    fixed = jax.lax.stop_gradient(values)
-    return jax.lax.custom_linear_solve(product, b, partial(inverse, fixed), partial(inverse, fixed[pattern._mirror]))
+    fixed = jax.lax.stop_gradient(entries)
+    transposed = fixed[prepared._mirror]
+    return jax.lax.custom_linear_solve(product, right_side, partial(inverse, fixed), partial(inverse, transposed))
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _logdet(pattern: Prepared, values: Any) -> Any:
-    return _call(_rule.logdet, pattern, _like(()), values)
+    return _call(_prepared.logdet, pattern, _like(()), values)
 
 
 @_logdet.defjvp
-def _logdet_with_change(pattern: Prepared, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    value, gradient = _call(_rule.logdet_and_gradient, pattern, (_like(()), _like(primals[0].shape)), *primals)
+def _logdet_jvp(pattern: Prepared, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    value, gradient = _call(_prepared.logdet_and_gradient, pattern, (_like(()), _like(primals[0].shape)), *primals)
     return value, gradient @ tangents[0]
 
 
@@ -121,13 +227,14 @@ def _checked(pattern: Any, values: Any) -> tuple[Prepared, Any]:
         raise InvalidInputError(
             'The JAX bridge needs x64. At start-up, call jax.config.update("jax_enable_x64", True).'
         )
-    pattern, values = prepare(pattern), _real(values, "values")
+    pattern = prepare(pattern)
+    values = _real(values, "values")
     if values.shape != pattern.rows.shape:
         raise InvalidInputError(
             f"values must have shape {pattern.rows.shape}, one for each stored entry of both triangles, not "
             f"{values.shape}. For several sets of values, use jax.vmap."
         )
-    # Traced values can't be looked at. If they are lopsided the result is NaN.
+    # Traced values can't be looked at. If they are asymmetric the result is NaN.
     if not isinstance(values, jax.core.Tracer):
-        _rule.require_symmetry(pattern, np.asarray(values))
+        _prepared.require_symmetry(pattern, np.asarray(values))
     return pattern, values

@@ -21,8 +21,8 @@ from ._ops import Density, Reflect, blockwise  # noqa: E402
 __all__ = ["Field"]
 
 
-def Field(name: str, model: Model, /, **arguments: Any) -> Any:
-    """A random vector on a model's nodes, with the normalised density of ``model.field(**hyperparameters)``.
+def Field(name: str, model: Model, /, **arguments: Any) -> pt.TensorVariable:
+    """Add to a PyMC model a random vector with the normalised density of ``model.field(**hyperparameters)``.
 
     A constrained model gets a transform onto orthonormal coordinates of its subspace. An improper one has the density
     that is normalised by its rank, and refuses prior draws. Out of their ranges, hyperparameters give −inf.
@@ -30,10 +30,26 @@ def Field(name: str, model: Model, /, **arguments: Any) -> Any:
     Parameters
     ----------
     name : str
+        The variable's name in the PyMC model.
     model : sparsegmrf.models.Model
+        The family of priors.
     **arguments
         The model's hyperparameters, as numbers or random variables. Anything else, such as `dims`, `shape` or
         `observed`, goes to PyMC.
+
+    Returns
+    -------
+    pytensor.tensor.TensorVariable
+        The variable, whose last axis runs over the model's nodes.
+
+    Examples
+    --------
+    >>> import pymc as pm, sparsegmrf as sg
+    >>> from sparsegmrf.bridges.pymc import Field
+    >>> with pm.Model() as joint:
+    ...     x = Field("x", sg.models.IID(3), precision=pm.Gamma("precision", 2, 1))
+    >>> joint.initial_point()["x"]
+    array([0., 0., 0.])
     """
     if not isinstance(model, Model):
         raise InvalidInputError(f"Field needs a model from sparsegmrf.models, not a {type(model).__name__}.")
@@ -51,12 +67,12 @@ def Field(name: str, model: Model, /, **arguments: Any) -> Any:
             parameters[k] = pt.specify_shape(pt.atleast_1d(parameters[k]), (..., kind.size))
     density = Density(model)
 
-    def origin(_: Any, size: Any, zeros: Any, *numbers: Any) -> Any:
+    def support_point(_: Any, size: Any, zeros: Any, *numbers: Any) -> Any:
         # The variable's own shape could only be had by drawing it, which an improper model refuses.
         if not rv_size_is_none(size):
             return pt.zeros((*size, model.n))
-        heads = (x[..., 0] if kind.size else x for x, kind in zip(numbers, declared.values(), strict=True))
-        return sum((pt.zeros_like(head)[..., None] for head in heads), zeros)
+        batch_parts = (x[..., 0] if kind.size else x for x, kind in zip(numbers, declared.values(), strict=True))
+        return sum((pt.zeros_like(part)[..., None] for part in batch_parts), zeros)
 
     if model._subspace and model._subspace.count:
         options.setdefault("default_transform", _OnSubspace(Reflection(model._subspace.Q), model.n))
@@ -64,11 +80,11 @@ def Field(name: str, model: Model, /, **arguments: Any) -> Any:
         options.pop("default_transform", None)
     return pm.CustomDist(
         name,
-        pt.zeros(model.n),  # it gives the variable its length
+        pt.zeros(model.n),  # This gives the variable its length.
         *parameters,
         logp=lambda x, _, *numbers: blockwise(density)(x, *numbers)[0],
-        random=_Draws(model),
-        support_point=origin,
+        random=_PriorSampler(model),
+        support_point=support_point,
         signature=f"{density.gufunc_signature.partition('->')[0]}->(n)",
         **options,
     )
@@ -77,21 +93,27 @@ def Field(name: str, model: Model, /, **arguments: Any) -> Any:
 _OPTIONS = "dims", "shape", "size", "observed", "initval", "transform", "default_transform"
 
 
-class _Draws:
+class _PriorSampler:
+    """Draws from the model's prior, for each element of a batch of hyperparameters."""
+
     def __init__(self, model: Model) -> None:
         self._model = model
 
     def __call__(self, zeros: Any, *numbers: Any, rng: Any = None, size: Any = None) -> Any:
-        model, kinds = self._model, self._model.hyperparameters
-        tails = [(kind.size,) if kind.size else () for kind in kinds.values()]
-        heads = [np.shape(x)[: np.ndim(x) - len(tail)] for x, tail in zip(numbers, tails, strict=True)]
-        shape = np.broadcast_shapes(*heads, () if size is None else tuple(size))
-        spread = [np.broadcast_to(x, shape + tail) for x, tail in zip(numbers, tails, strict=True)]
-        draws, field, last = np.empty((*shape, model.n)), None, None
+        model = self._model
+        kinds = self._model.hyperparameters
+        core_shapes = [(kind.size,) if kind.size else () for kind in kinds.values()]
+        batch_parts = [np.shape(x)[: np.ndim(x) - len(core)] for x, core in zip(numbers, core_shapes, strict=True)]
+        shape = np.broadcast_shapes(*batch_parts, () if size is None else tuple(size))
+        broadcast = [np.broadcast_to(x, shape + core) for x, core in zip(numbers, core_shapes, strict=True)]
+        draws = np.empty((*shape, model.n))
+        field = None
+        last = None
         for index in np.ndindex(shape):
-            values = {name: x[index].tolist() for name, x in zip(kinds, spread, strict=True)}
+            values = {name: x[index].tolist() for name, x in zip(kinds, broadcast, strict=True)}
             if field is None or values != last:
-                field, last = model.field(**values), values
+                field = model.field(**values)
+                last = values
             try:
                 draws[index] = field.sample(rng=rng)
             except NotPositiveDefiniteError as error:
@@ -101,11 +123,15 @@ class _Draws:
 
 
 class _OnSubspace(Transform):
+    """The transform to orthonormal coordinates on the subspace that the constraints leave."""
+
     name = "subspace"
     ndim_supp = 1
 
     def __init__(self, reflection: Reflection, n: int) -> None:
-        self._reflect, self._free, self._n = Reflect(reflection), reflection.free, n
+        self._reflect = Reflect(reflection)
+        self._free = reflection.free
+        self._n = n
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         return self._reflect(value)[..., self._free]

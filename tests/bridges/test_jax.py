@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import sparsegmrf as sg
 from sparsegmrf._runtime.threads import thread_count
-from sparsegmrf.bridges import _rule
+from sparsegmrf.bridges import _prepared
 from tests.api import signature
 from tests.backends import require
 from tests.matrices import C4, random_definite
@@ -94,8 +94,8 @@ def test_values_that_are_not_definite(J):
 
 def test_the_thread_count_at_tracing_reaches_the_callback(J, monkeypatch):
     seen = []
-    factor = _rule._factor
-    monkeypatch.setattr(_rule, "_factor", lambda *given: seen.append(thread_count()) or factor(*given))
+    factor = _prepared._factor
+    monkeypatch.setattr(_prepared, "_factor", lambda *given: seen.append(thread_count()) or factor(*given))
     pattern = bridge.prepare(J)
     compiled = jax.jit(jax.grad(lambda values: bridge.logdet(pattern, values)))
     with sg.threads(37):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import sparsegmrf as sg
 from tests.api import signature
 from tests.backends import require
-from tests.bridges.test_rule import dense_logpdf
+from tests.bridges.test_density import dense_logpdf
 from tests.dense import dense
 from tests.models.catalogue import build, islands
 

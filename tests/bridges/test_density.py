@@ -7,8 +7,8 @@ from hypothesis import given
 from numpy.testing import assert_allclose
 from scipy.linalg import null_space
 
+from sparsegmrf.bridges._density import model_logpdf
 from sparsegmrf.bridges._reflection import Reflection
-from sparsegmrf.bridges._rule import model_logpdf
 from sparsegmrf.solvers.constrained.orthonormal import orthonormal_rows
 from tests.dense import dense, pseudo_logdet
 from tests.matrices import seeds
@@ -30,14 +30,14 @@ def test_every_models_density_and_gradient(name):
     (model, values), rng = build(name), np.random.default_rng(0)
     values = model._checked(values)
     x, along = (basis_of(model) @ rng.standard_normal((basis_of(model).shape[1], 2))).T
-    value, by_x, slopes = model_logpdf(model, values, x)
+    value, by_x, gradient = model_logpdf(model, values, x)
     assert value == pytest.approx(dense_logpdf(model, values, x))
-    turn = {key: rng.standard_normal(np.shape(number)) for key, number in values.items()}
+    direction = {key: rng.standard_normal(np.shape(number)) for key, number in values.items()}
     high, low = (
-        dense_logpdf(model, {key: values[key] + step * turn[key] for key in values}, x + step * along)
+        dense_logpdf(model, {key: values[key] + step * direction[key] for key in values}, x + step * along)
         for step in (1e-6, -1e-6)
     )
-    assert by_x @ along + sum(np.sum(slopes[key] * turn[key]) for key in values) == pytest.approx(
+    assert by_x @ along + sum(np.sum(gradient[key] * direction[key]) for key in values) == pytest.approx(
         (high - low) / 2e-6, rel=1e-6
     )
     if model.constraints() is not None:
