@@ -111,7 +111,7 @@ def _dots(values: Floats, domain: Domain, view: View) -> Any:
         )
     ax = axes(view.ax)
     ax.set_aspect("equal")
-    return ax.scatter(*coordinates.T, c=values, **view.style)
+    return ax.scatter(coordinates[:, 0], coordinates[:, 1], c=values, **view.style)
 
 
 def _polygons(values: Floats, table: Any, view: View) -> Any:

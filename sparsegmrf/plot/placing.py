@@ -14,7 +14,7 @@ from ..errors import InvalidInputError
 from ..models.domains import Domain
 
 if TYPE_CHECKING:
-    from geopandas import GeoDataFrame
+    from geopandas import GeoDataFrame  # type: ignore[import-untyped, import-not-found, unused-ignore]
 
 # What values can be drawn on.
 Places: TypeAlias = Union[Domain, "GeoDataFrame"]
