@@ -21,7 +21,7 @@ MOST_DIMENSIONS = 3
 
 _ORDER = 16
 _LEGENDRE = legendre.Legendre.basis(_ORDER - 1)
-_POINTS = np.concatenate([[-1.0], _LEGENDRE.deriv().roots(), [1.0]])
+_POINTS = np.concatenate([[-1.0], _LEGENDRE.deriv().roots().real, [1.0]])
 # The rule on [0, 1].
 _NODES = (_POINTS + 1) / 2
 _WEIGHTS = 1 / (_ORDER * (_ORDER - 1) * _LEGENDRE(_POINTS) ** 2)

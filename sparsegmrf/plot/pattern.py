@@ -23,7 +23,7 @@ _GAP = 0.08
 
 
 def sparsity(J: GMRF | MatrixLike, *, ax: "Axes | None" = None, ordering: Ordering = "auto") -> "Axes":
-    """Draw the stored entries of J, and beside them those of L, where J[p][:, p] = L Lᵀ.
+    """Draw the stored entries of J, and beside them those of L, where `J[p][:, p]` = L Lᵀ.
 
     Above 250 nodes a pixel stands for a block, and is darker the more entries that holds. Nothing is factored, so J
     may be singular. It costs the ordering, and one step but no memory for each entry of L.

@@ -80,7 +80,7 @@ class Analysis:
 
     @property
     def permutation(self) -> Integers:
-        """The p for which J[p][:, p] = L Lᵀ."""
+        """The p for which `J[p][:, p]` = L Lᵀ."""
         return read_only(self._permutation.astype(np.int64))
 
     def factor(self, J: MatrixLike) -> "CholeskyFactor":
@@ -137,7 +137,7 @@ class Analysis:
 
 
 class CholeskyFactor(Factor):
-    """The sparse Cholesky factorisation J[p][:, p] = L Lᵀ.
+    """The sparse Cholesky factorisation `J[p][:, p]` = L Lᵀ.
 
     `cholesky`, `cholmod` and `Analysis.factor` make one. Arguments and results are in the caller's order, and only `L`
     is permuted. A factor pickles, survives `fork`, and may be used from several threads at once.
@@ -210,7 +210,7 @@ class CholeskyFactor(Factor):
 
     @property
     def permutation(self) -> Integers:
-        """The p for which J[p][:, p] = L Lᵀ."""
+        """The p for which `J[p][:, p]` = L Lᵀ."""
         return self.analysis.permutation
 
     @property
@@ -475,7 +475,7 @@ def cholesky(J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1) -> Ch
     Returns
     -------
     CholeskyFactor
-        The factorisation J[p][:, p] = L Lᵀ.
+        The factorisation `J[p][:, p]` = L Lᵀ.
 
     Raises
     ------
