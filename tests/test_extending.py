@@ -126,3 +126,43 @@ def test_a_users_model_family_and_solver_fit_together_on_a_users_domain(kind):
     value, mean, std = reference(found)
     assert fit.log_marginal_likelihood == pytest.approx(value, abs=1e-7)
     assert_allclose(fit.predict(frame)[["mean", "std"]], np.column_stack([mean, std]), atol=1e-7)
+
+
+def fit_on_nodes(model, **options):
+    rng = np.random.default_rng(0)
+    nodes = np.tile(np.arange(40), 5)
+    frame = {"f": nodes, "y": np.sin(nodes) + rng.normal(0, 0.3, 200)}
+    return sg.fit("y ~ 1", frame, effects={"f": model}, **options)
+
+
+class OnNodes(Tethered):
+    projector = sg.models.Model.projector
+
+
+class Plain(sg.models.Model):
+    def __init__(self):
+        super().__init__(40, dict.fromkeys(["a", "b"], sg.models.Hyperparameter(lower=0)))
+
+    def precision(self, a, b):
+        return a * b * sp.eye_array(40)
+
+
+def test_a_slip_in_a_models_derivative_is_caught():
+    linear = type("Slipped", (OnNodes,), {"coefficient_derivatives": lambda self, **values: {"pull": [0, 2]}})
+    with pytest.raises(sg.InvalidInputError, match=r"coefficient_derivatives\(\)\['pull'\] gives 2 where"):
+        fit_on_nodes(linear(Circle(40)))
+    general = type("Slipped", (Plain,), {"derivatives": lambda self, a, b: {"a": a * sp.eye_array(40)}})
+    with pytest.raises(sg.InvalidInputError, match=r"Slipped\.derivatives\(\)\['a'\] gives"):
+        fit_on_nodes(general())
+    for function, fault in (lambda a: (a**0.5, a**-0.5), "differences give"), (np.sqrt, "distance and its derivative"):
+        model = Plain()
+        model.pc_distance = lambda name, function=function: sg.models.PCDistance(function, lambda u, alpha: 1.0)
+        with pytest.raises(sg.InvalidInputError, match=fault):
+            fit_on_nodes(model, priors={"f.a": sg.inference.PC(1, 0.1)})
+
+
+@pytest.mark.parametrize("start", [0.3, 1.0, 20.0])
+def test_hyperparameters_that_enter_only_as_a_product_have_infinite_errors(start):
+    fit = fit_on_nodes(Plain(), start={"f.a": start})
+    assert fit.converged
+    assert [name for name, error in fit.standard_errors.items() if not np.isfinite(error)] == ["f.a", "f.b"]

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import InvalidInputError
 from .hyperparameter import Hyperparameter, Values
 
 # Relative steps. The real one balances a central difference's two errors.
 _IMAGINARY = 1e-30
 _REAL = 1e-5
+# A slip in the algebra is far larger than this share, and the error of a difference far smaller.
+_TOLERANCE = 1e-3
 
 
 def by_complex_step(function: Callable[[Values], Any], values: Values, names: Iterable[str]) -> Values:
@@ -36,6 +39,15 @@ def by_differences(function: Callable[[Values], Any], values: Values, name: str,
         high = value + step * unit if above > 0 else value
         derivatives.append((function(values | {name: high}) - function(values | {name: low})) / np.sum(high - low))
     return np.array(derivatives) if np.ndim(value) else derivatives[0]
+
+
+def require_derivative(claimed: Any, differences: Any, size: Any, what: str) -> None:
+    """A slip in a derivative would move a fit's estimate without any other sign. `size` is the function's own."""
+    claimed, differences, size = np.broadcast_arrays(claimed, differences, size)
+    wrong = np.abs(claimed - differences) > _TOLERANCE * (np.abs(differences) + _TOLERANCE * np.abs(size))
+    if wrong.any():
+        k = np.argmax(wrong)
+        raise InvalidInputError(f"{what} gives {claimed.flat[k]:.6g} where differences give {differences.flat[k]:.6g}.")
 
 
 def _units(value: Any) -> Any:

@@ -139,6 +139,15 @@ def checked_declaration(declared: Mapping[str, Hyperparameter] | None) -> dict[s
     return dict(declared or {})
 
 
+def irregular_values(declared: Mapping[str, Hyperparameter]) -> Values:
+    """Moderate values at which nothing vanishes or agrees by chance."""
+    values = {}
+    for number, (name, kind) in enumerate(declared.items()):
+        free = np.sqrt(2.0 + number + np.arange(kind.size or 1) / np.pi) / 7
+        values[name] = kind._value(free[0] if kind.size is None else free)
+    return values
+
+
 def flattened(given: Mapping[str, Any], prefix: str = "") -> Values:
     """A dot can't be typed in a keyword, so ``time={"rho": 0.5}`` stands for "time.rho"."""
     flat: Values = {}

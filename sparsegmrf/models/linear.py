@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from .._base.arrays import Floats, Integers, as_floats, inner
 from .._base.matrix import MatrixLike, Symmetric, as_symmetric
 from ..errors import InvalidInputError
-from .differences import by_differences
-from .hyperparameter import Hyperparameter, Values
+from .differences import by_differences, require_derivative
+from .hyperparameter import Hyperparameter, Values, irregular_values
 from .log_determinant import LogDeterminant, scaled_log_determinant
 from .model import Model
 from .pattern import Pattern, checked_matrix
@@ -118,16 +118,32 @@ class Linear(Model):
         pattern, terms = self._laid_out
         on_pattern = pattern.gather(weights)
         sums = np.array([inner(on_pattern[term.places], term.entries) for term in terms])
-        given = self.coefficient_derivatives(**values)
-        found = {}
-        for name in names:
-            if name in given:
-                what = f"{type(self).__name__}.coefficient_derivatives()[{name!r}]"
-                changes = _with_shape(given[name], (*np.shape(values[name]), len(terms)), what)
-            else:
-                changes = by_differences(self._checked_coefficients, values, name, self.hyperparameters[name])
-            found[name] = changes @ sums
-        return found
+        given = self._given_derivatives(values) if self._gives_coefficient_derivatives else {}
+        return {name: (given[name] if name in given else self._differences(values, name)) @ sums for name in names}
+
+    def _given_derivatives(self, values: Values) -> dict[str, Floats]:
+        count = len(self._laid_out[1])
+        return {
+            name: _with_shape(given, (*np.shape(values[name]), count), self._derivative_named(name))
+            for name, given in self.coefficient_derivatives(**values).items()
+            if name in values
+        }
+
+    @cached_property
+    def _gives_coefficient_derivatives(self) -> bool:
+        """They are checked against differences, once."""
+        values = irregular_values(self.hyperparameters)
+        given = self._given_derivatives(values)
+        for name, claimed in given.items():
+            size = self._checked_coefficients(values)
+            require_derivative(claimed, self._differences(values, name), size, self._derivative_named(name))
+        return bool(given)
+
+    def _differences(self, values: Values, name: str) -> Floats:
+        return by_differences(self._checked_coefficients, values, name, self.hyperparameters[name])
+
+    def _derivative_named(self, name: str) -> str:
+        return f"{type(self).__name__}.coefficient_derivatives()[{name!r}]"
 
     def _checked_coefficients(self, values: Values) -> Floats:
         what = f"{type(self).__name__}.precision_coefficients()"

@@ -24,8 +24,8 @@ from ..solvers.choice import as_solver
 from ..solvers.constrained.subspace import Subspace
 from ..solvers.interface import Solver
 from .arguments import Places
-from .differences import by_differences
-from .hyperparameter import Hyperparameter, Values, checked_declaration, checked_values, flattened
+from .differences import by_differences, require_derivative
+from .hyperparameter import Hyperparameter, Values, checked_declaration, checked_values, flattened, irregular_values
 from .log_determinant import LogDeterminant, factored_log_determinant
 from .overrides import CLOSED_FORMS, MATRIX_HOOKS, differs, drop_stale_closed_forms
 from .pattern import Pattern
@@ -294,17 +294,11 @@ class Model(ABC):
         """
         values = self._checked(hyperparameters)
         on_pattern = self._pattern.gather(weights)
-        given = self.derivatives(**values)
-        entries_of = partial(self._pattern.entries_of, labels=self._labels, name=f"{type(self).__name__}.derivatives()")
+        given = self._derivative_entries(values, names) if self._gives_derivatives else {}
         found = {}
         for name in names:
             kind = self.hyperparameters[name]
-            if name not in given:
-                changes = by_differences(self._entries, values, name, kind)
-            elif kind.size is None:
-                changes = entries_of(given[name])
-            else:
-                changes = np.array([entries_of(matrix) for matrix in given[name]])
+            changes = given[name] if name in given else by_differences(self._entries, values, name, kind)
             found[name] = np.einsum("...i,i->...", changes, on_pattern)
         return found
 
@@ -467,13 +461,29 @@ class Model(ABC):
             J = self.precision(**values)
         return self._pattern.entries_of(J, self._labels, f"{type(self).__name__}.precision()")
 
+    @final
+    def _derivative_entries(self, values: Values, names: Collection[str]) -> dict[str, Floats]:
+        """Those of these derivatives that `derivatives` gives, on `_pattern`."""
+        entries_of = partial(self._pattern.entries_of, labels=self._labels, name=f"{type(self).__name__}.derivatives()")
+        return {
+            name: entries_of(given) if self.hyperparameters[name].size is None else np.array([*map(entries_of, given)])
+            for name, given in self.derivatives(**values).items()
+            if name in names
+        }
+
+    @cached_property
+    def _gives_derivatives(self) -> bool:
+        """They are checked against differences, once."""
+        values = irregular_values(self.hyperparameters)
+        for name, claimed in self._derivative_entries(values, values).items():
+            differences = by_differences(self._entries, values, name, self.hyperparameters[name])
+            what = f"{type(self).__name__}.derivatives()[{name!r}]"
+            require_derivative(claimed, differences, np.abs(self._entries(values)).max(), what)
+        return self._overrides("derivatives")
+
     @cached_property
     def _pattern(self) -> Pattern:
-        """That of J at values so irregular that no entry vanishes by chance."""
-        values = {}
-        for number, (name, kind) in enumerate(self.hyperparameters.items()):
-            free = np.sqrt(2.0 + number + np.arange(kind.size or 1) / np.pi) / 7
-            values[name] = kind._value(free[0] if kind.size is None else free)
+        values = irregular_values(self.hyperparameters)
         return Pattern.of(self.precision(**values), self._labels, f"{type(self).__name__}.precision()")
 
     @cached_property

@@ -20,6 +20,15 @@ class PCDistance(NamedTuple):
         It takes a value of the hyperparameter to the distance and the distance's derivative.
     rate : callable
         It takes the u and alpha of `sparsegmrf.inference.PC` to the exponential's rate, and so says what they mean.
+
+    Examples
+    --------
+    For a variance, the distance is the standard deviation, and the tail is P(distance > u) = alpha.
+
+    >>> import numpy as np, sparsegmrf as sg
+    >>> distance = sg.models.PCDistance(lambda v: (v**0.5, 0.5 * v**-0.5), lambda u, alpha: -np.log(alpha) / u)
+    >>> distance.function(4.0)
+    (2.0, 0.25)
     """
 
     function: Callable[[float], tuple[float, float]]

@@ -207,3 +207,11 @@ def test_progress_goes_to_standard_error_when_asked_for(capsys):
     assert capsys.readouterr() == ("", "")
     sg.fit("y ~ 1", groups(), progress=True)
     assert "Fitting" in capsys.readouterr().err
+
+
+def test_the_interval_of_a_first_order_coefficient_stays_stationary():
+    fit = sg.fit("y ~ 1", groups(count=6, seed=3), effects={"g": m.AR(6)})
+    row = next(line for line in fit.summary().splitlines() if line.startswith("g.coefficients[0]"))
+    estimate, std, lower, upper = map(float, row.split()[1:])
+    assert abs(estimate) + 1.96 * std > 1
+    assert -1 < lower < estimate < upper < 1

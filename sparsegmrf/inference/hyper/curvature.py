@@ -49,7 +49,7 @@ def curvature_at(function: Function, point: Point, central: bool) -> Floats:
             if (trial := function(point.place + move)) is not None:
                 gradient = trial.point().gradient
                 del trial  # it holds a factor
-                yield (point.gradient - gradient) / move.sum()
+                yield (point.gradient - gradient) / np.copysign(np.linalg.norm(step), move @ step)
 
     short = min(max(_DIFFERENCE, point.error**0.5), _LONG_DIFFERENCE)
     rows = np.zeros((len(point.place),) * 2)
@@ -61,4 +61,22 @@ def curvature_at(function: Function, point: Point, central: bool) -> Floats:
                 break
     # The error of a one-sided difference is on the scale of the two gradients' own curvatures, so trust the flatter.
     trust = 1 / (np.abs(rows.diagonal()) + 1e-300)
-    return (rows * trust + rows.T * trust[:, None]) / (trust + trust[:, None])
+    curvature = (rows * trust + rows.T * trust[:, None]) / (trust + trust[:, None])
+    # That error can still exceed the curvature along a ridge, which is therefore measured along the ridge itself.
+    for direction, dual in () if central else list(_ridges(curvature, 3 * short)):
+        if (quotient := next(quotients(short * direction), None)) is not None:
+            curvature += (quotient - curvature @ direction) @ direction * np.outer(dual, dual)
+    return curvature
+
+
+def _ridges(curvature: Floats, share: float) -> Iterator[tuple[Floats, Floats]]:
+    """Unit directions with less than this share of their coordinates' curvature, each with its dual vector."""
+    curved = curvature.diagonal() > _SLIGHT
+    root = np.sqrt(curvature.diagonal()[curved])
+    sizes, axes = np.linalg.eigh(curvature[np.ix_(curved, curved)] / root / root[:, None])
+    for axis in axes.T[np.abs(sizes) < share]:
+        length = np.linalg.norm(axis / root)
+        direction, dual = np.zeros((2, len(curved)))
+        direction[curved] = axis / root / length
+        dual[curved] = axis * root * length
+        yield direction, dual

@@ -10,8 +10,8 @@ import numpy as np
 from ..._base.arrays import Floats
 from ...errors import InvalidInputError
 from ...models import PCDistance
-from ...models.differences import by_complex_step
-from ...models.hyperparameter import Hyperparameter
+from ...models.differences import by_complex_step, by_differences, require_derivative
+from ...models.hyperparameter import Hyperparameter, irregular_values
 
 DistanceOf = Callable[[str], PCDistance | None]
 
@@ -65,11 +65,12 @@ def log_prior(prior: Any, name: str, kind: Hyperparameter, distance_of: Distance
 def _penalised(prior: PC, name: str, kind: Hyperparameter, distance: PCDistance | None) -> Callable[[float], float]:
     if distance is None:
         raise InvalidInputError(
-            f"There is no PC prior for {name!r}. Give its log density as a function instead, or in a model of your "
-            "own, define pc_distance()."
+            f"There is no PC prior for {name!r}. Give its log density as a function instead, or if it belongs to a "
+            "model of your own, define pc_distance() there."
         )
     if prior.u >= kind.upper:
         raise InvalidInputError(f"The PC prior for {name!r} needs u below {kind.upper:g}, not {prior.u}.")
+    _check(distance, name, kind)
     rate = distance.rate(prior.u, prior.alpha)
 
     def density(value: float) -> float:
@@ -77,3 +78,14 @@ def _penalised(prior: PC, name: str, kind: Hyperparameter, distance: PCDistance 
         return np.log(rate * abs(slope)) - rate * length
 
     return density
+
+
+def _check(distance: PCDistance, name: str, kind: Hyperparameter) -> None:
+    values = irregular_values({name: kind})
+    found = distance.function(values[name])
+    if np.shape(found) != (2,):
+        raise InvalidInputError(
+            f"The PC distance for {name!r} must give the distance and its derivative, not {found!r}."
+        )
+    differences = by_differences(lambda at: distance.function(at[name])[0], values, name, kind)
+    require_derivative(found[1], differences, found[0], f"The derivative of the PC distance for {name!r}")

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..._base.arrays import Floats, Integers
 from ...errors import InvalidInputError
+from ...models.differences import require_derivative
 from ...models.hyperparameter import Values
 from .family import Family
 from .likelihood import for_each_row
@@ -62,6 +63,10 @@ class LogLikelihood:
             )
         if self.family.is_verified:
             return
+        self._check_derivatives(eta, found)
+        self._check_shortcuts(eta, found[1])
+
+    def _check_derivatives(self, eta: Floats, found: list[Floats]) -> None:
         step = _step_for(found[1])
         low, high = ([self.log_density(at), *self.derivatives(at)] for at in (eta - step, eta + step))
         for order, claimed in enumerate(found):
@@ -76,6 +81,24 @@ class LogLikelihood:
                     f"{self.family.name}.derivatives() gives {claimed[row]:.6g} as derivative {order + 1} in "
                     f"{self.data._row_named(row)}, where differences give {quotient[row]:.6g}."
                 )
+
+    def _check_shortcuts(self, eta: Floats, second: Floats) -> None:
+        family = self.family
+        # At the guess itself many terms vanish, and a slip in them would not show.
+        elsewhere = eta + 0.5 * _step_for(second) / _STEP
+        if family.is_quadratic and not np.allclose(self.derivatives(elsewhere)[1], second, rtol=1e-9, atol=0):
+            raise InvalidInputError(f"{family.name}.is_quadratic is True, but its second derivative changes with η.")
+        if type(family).hyperparameter_derivatives is Family.hyperparameter_derivatives:
+            return
+        at = elsewhere + self._offset
+        for name in family.hyperparameters:
+            with np.errstate(all="ignore"):
+                differences = Family.hyperparameter_derivatives(family, self.data, at, name, **self._values)
+                size = np.abs([self.log_density(elsewhere), *self.derivatives(elsewhere)[:2]]).max()
+            # A small hyperparameter gets a small step, whose difference has that much more rounding.
+            size = size / np.clip(np.abs(self._values[name]).min(), 1e-300, 1.0) + np.abs(differences).max()
+            claimed = self.hyperparameter_derivatives(elsewhere, name)
+            require_derivative(claimed, differences, size, f"{family.name}.hyperparameter_derivatives() for {name!r}")
 
     def _checked(self, result: Any, method: str) -> Floats:
         return for_each_row(result, len(self.data), f"{self.family.name}.{method}()")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betainc, betaincc, betaln, expit, gammaincc, gammaln, log_expit, ndtr, xlogy
 
-from ..._base.arrays import Floats, Integers
+from ..._base.arrays import Floats, Integers, Seed, as_generator
 from ...errors import InvalidInputError
 from ...gmrf.observations import LOG_TWO_PI
 from ...models.hyperparameter import Hyperparameter, Values
@@ -33,10 +33,12 @@ class Gaussian(Family):
         return weight * (data.y - eta), -weight, np.zeros(len(data))
 
     def cdf(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
-        return ndtr((data.y - eta) / np.sqrt(hyperparameters["variance"]))
+        values = self._checked(data, hyperparameters)
+        return ndtr((data.y - eta) / np.sqrt(values["variance"]))
 
-    def sample(self, data: Responses, eta: Floats, rng: np.random.Generator, /, **hyperparameters: Any) -> Floats:
-        return rng.normal(eta, np.sqrt(hyperparameters["variance"]))
+    def sample(self, data: Responses, eta: Floats, rng: Seed, /, **hyperparameters: Any) -> Floats:
+        values = self._checked(data, hyperparameters)
+        return as_generator(rng).normal(eta, np.sqrt(values["variance"]))
 
     def guess(self, data: Responses, /) -> Floats:
         return data.y
@@ -86,10 +88,12 @@ class Poisson(_Counts):
         return data.y + negated, negated, negated
 
     def cdf(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
+        self._checked(data, hyperparameters)
         return np.where(data.y < 0, 0.0, gammaincc(np.floor(data.y) + 1, _mean_count(data, eta)))
 
-    def sample(self, data: Responses, eta: Floats, rng: np.random.Generator, /, **hyperparameters: Any) -> Floats:
-        return np.asarray(rng.poisson(_mean_count(data, eta)), np.float64)
+    def sample(self, data: Responses, eta: Floats, rng: Seed, /, **hyperparameters: Any) -> Floats:
+        self._checked(data, hyperparameters)
+        return np.asarray(as_generator(rng).poisson(_mean_count(data, eta)), np.float64)
 
 
 class NegativeBinomial(_Counts):
@@ -109,11 +113,14 @@ class NegativeBinomial(_Counts):
         return _logistic_derivatives(_log_odds(data, eta, size), data.y, size)
 
     def cdf(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
-        size = hyperparameters["size"]
+        values = self._checked(data, hyperparameters)
+        size = values["size"]
         return np.where(data.y < 0, 0.0, _at_most(np.floor(data.y), size, _log_odds(data, eta, size)))
 
-    def sample(self, data: Responses, eta: Floats, rng: np.random.Generator, /, **hyperparameters: Any) -> Floats:
-        size = hyperparameters["size"]
+    def sample(self, data: Responses, eta: Floats, rng: Seed, /, **hyperparameters: Any) -> Floats:
+        values = self._checked(data, hyperparameters)
+        rng = as_generator(rng)
+        size = values["size"]
         return np.asarray(rng.poisson(rng.gamma(size, _mean_count(data, eta) / size)), np.float64)
 
     def starting_values(self, variance: float, /) -> Values:
@@ -149,12 +156,14 @@ class Binomial(Family):
         return _logistic_derivatives(eta, data.y, data.derived(_failures))
 
     def cdf(self, data: Responses, eta: Floats, /, **hyperparameters: Any) -> Floats:
+        self._checked(data, hyperparameters)
         successes = np.floor(data.y)
         inside = _at_most(successes, data.trials - successes, eta)
         return np.select([successes < 0, successes >= data.trials], [0.0, 1.0], inside)
 
-    def sample(self, data: Responses, eta: Floats, rng: np.random.Generator, /, **hyperparameters: Any) -> Floats:
-        return np.asarray(rng.binomial(data.trials.astype(np.int64), expit(eta)), np.float64)
+    def sample(self, data: Responses, eta: Floats, rng: Seed, /, **hyperparameters: Any) -> Floats:
+        self._checked(data, hyperparameters)
+        return np.asarray(as_generator(rng).binomial(data.trials.astype(np.int64), expit(eta)), np.float64)
 
     def guess(self, data: Responses, /) -> Floats:
         """Each row's odds, drawn towards the overall ones."""

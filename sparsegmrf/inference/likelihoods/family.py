@@ -1,5 +1,6 @@
 """The interface of a family of distributions for the responses."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from types import MappingProxyType
@@ -8,11 +9,15 @@ from typing import Any
 import numpy as np
 
 from ..._base.arrays import Floats, Integers
-from ...errors import UnsupportedQueryError
+from ...errors import InvalidInputError, UnsupportedQueryError
 from ...models.differences import by_differences
-from ...models.hyperparameter import Hyperparameter, Values, checked_declaration
+from ...models.hyperparameter import Hyperparameter, Values, checked_declaration, checked_values
 from .links import Link, as_link
 from .responses import Responses
+
+_DENSITY = ("log_density", "derivatives")
+# What a class says of its own density, and so not of a subclass's.
+_ABOUT_THE_DENSITY = ("is_quadratic", "is_verified", "cdf", "sample", "hyperparameter_derivatives", "separation_signs")
 
 
 class Family(ABC):
@@ -20,7 +25,8 @@ class Family(ABC):
 
     To write one, call this constructor and define `log_density` and `derivatives`, and pass an instance as the
     ``family`` of `sparsegmrf.fit`. The other methods are optional. Each takes the data as `Responses`, η as an array
-    with a number for each of their rows, and the hyperparameters by keyword.
+    with a number for each of their rows, and the hyperparameters by keyword. A subclass that changes another family's
+    density doesn't inherit its distribution function, its sampler or its shortcuts.
 
     Parameters
     ----------
@@ -40,7 +46,7 @@ class Family(ABC):
     is_quadratic : bool
         Whether the log density is a parabola in η, so that the Laplace approximation is exact.
     is_verified : bool
-        Whether a fit may skip its check of `derivatives` against differences.
+        Whether a fit may skip its checks of the derivatives against differences, and of `is_quadratic`.
 
     Examples
     --------
@@ -65,6 +71,16 @@ class Family(ABC):
         self.link = as_link(link)
         self.name = type(self).__name__
         self._declared = checked_declaration(hyperparameters)
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        authors = [kind for kind in cls.__mro__ if kind is not Family and any(name in vars(kind) for name in _DENSITY)]
+        # The nearest class that defines the density has changed any complete family behind it.
+        changed = [kind for kind in authors[1:] if issubclass(kind, Family) and not inspect.isabstract(kind)]
+        for name in _ABOUT_THE_DENSITY:
+            owner = next(kind for kind in cls.__mro__ if name in vars(kind))
+            if any(issubclass(kind, owner) for kind in changed):
+                setattr(cls, name, vars(Family)[name])
 
     def __repr__(self) -> str:
         return f"{self.name}(link={self.link.name!r})"
@@ -235,6 +251,12 @@ class Family(ABC):
             The sign of that η, or 0 for a row that has none. The default, None, means that it isn't known.
         """
         return None
+
+    def _checked(self, data: Responses, hyperparameters: Mapping[str, Any]) -> Values:
+        """For a method that a user calls directly."""
+        if not isinstance(data, Responses):
+            raise InvalidInputError(f"data must be a sparsegmrf.inference.Responses(y), not a {type(data).__name__}.")
+        return checked_values(self.hyperparameters, hyperparameters, f"The family {self.name}")
 
     def _lacks(self, method: str, what: str) -> UnsupportedQueryError:
         return UnsupportedQueryError(f"This needs {what}, but the family {self.name} doesn't define {method}().")

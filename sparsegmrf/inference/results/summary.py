@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from ..._base.labels import describe
 from ..._tables.guard import using_pandas
 from ..formula.design_matrix import NOISE, Design
+from ..hyper.priors import jacobian
 from ..hyper.search import Estimate
 from ..latent import LatentModel
 
@@ -89,21 +90,25 @@ def why_cut_short(estimate: Estimate) -> str:
 
 
 def _hyperparameters(fitted: Description) -> pd.DataFrame:
-    """A scalar's interval is symmetric in its free coordinate, and so stays inside its range."""
+    """An interval is symmetric in the free coordinate, and so stays inside the range.
+
+    The exception is a vector whose elements each depend on several free coordinates, as an AR(2)'s do.
+    """
     estimate = fitted.estimate
-    reach = ndtri(0.5 + fitted.level / 2) * np.array([-1, 1])
+    reach = ndtri(0.5 + fitted.level / 2)
     rows = {}
     for name, kind in fitted.model.hyperparameters.items():
         value = estimate.values[name]
         error = estimate.standard_errors.get(name, np.nan)
         remark = _remark(fitted, name)
-        if kind.size:
-            for k, (number, spread) in enumerate(np.broadcast(value, error)):
-                rows[f"{name}[{k}]"] = number, spread, *(number + spread * reach), remark
-            continue
+        free = kind._free(value)
         with np.errstate(all="ignore"):
-            interval = kind._value(kind._free(value) + estimate.free_errors.get(name, np.nan) * reach)
-        rows[name] = value, error, *interval, remark
+            free_error = estimate.free_errors.get(name, np.nan)
+            lower, upper = (kind._value(free + sign * reach * free_error) for sign in (-1, 1))
+            if np.count_nonzero(jacobian(kind, free)) > np.size(value):
+                lower, upper = (value + sign * reach * error for sign in (-1, 1))
+        for k, numbers in enumerate(np.broadcast(value, error, lower, upper)):
+            rows[f"{name}[{k}]" if kind.size else name] = *numbers, remark
     return pd.DataFrame.from_dict(rows, orient="index", columns=["estimate", "std", "lower", "upper", ""])
 
 

@@ -153,3 +153,47 @@ def test_a_subclass_that_changes_only_the_guess_keeps_what_is_known_of_its_famil
     assert set(guesses) == {9}
     with pytest.raises(sg.InvalidInputError, match="separation"):
         sg.fit("y ~ 1", FRAME.assign(y=0), Guessing)
+
+
+class Student:
+    def log_density(self, data, eta, variance):
+        return stats.t.logpdf(data.y, 3, eta, variance**0.5)
+
+    def derivatives(self, data, eta, variance):
+        error = data.y - eta
+        spread = 3 * variance + error**2
+        return 4 * error / spread, 4 * (2 * error**2 - spread) / spread**2
+
+
+def test_a_changed_density_inherits_no_shortcut():
+    gaussian = type(get_family("gaussian"))
+    y = np.random.default_rng(0).standard_t(3, 300)
+    _, centre, scale = stats.t.fit(y, fdf=3)
+    for kind in type("Mixed", (Student, gaussian), {}), type("Own", (gaussian,), dict(vars(Student))):
+        fit = sg.fit("y ~ 1", {"y": y}, kind())
+        assert fit.coefficients["mean"].item() == pytest.approx(centre, abs=1e-3)
+        assert fit.hyperparameters["noise.variance"] == pytest.approx(scale**2, rel=0.02)
+        with pytest.raises(sg.UnsupportedQueryError, match="cdf"):
+            fit.family.cdf(Responses(y), y, variance=1.0)
+    assert type("Renamed", (gaussian,), {}).is_quadratic
+
+
+def test_a_slip_in_a_shortcut_is_caught():
+    flat = type("Flat", (Counting,), {"is_quadratic": True})
+    with pytest.raises(sg.InvalidInputError, match="is_quadratic is True"):
+        sg.fit("y ~ 1", FRAME, flat("log"))
+    unverified = type("Unverified", (type(get_family("negative_binomial")),), {"is_verified": False})
+    assert sg.fit("y ~ 1", FRAME, unverified()).converged
+    zeros = {"hyperparameter_derivatives": lambda self, data, eta, name, size: np.zeros((3, len(data)))}
+    with pytest.raises(sg.InvalidInputError, match=r"Idle\.hyperparameter_derivatives\(\) for 'size' gives 0"):
+        sg.fit("y ~ 1", FRAME, type("Idle", (unverified,), zeros)())
+
+
+def test_a_direct_call_names_what_it_lacks_and_takes_a_seed():
+    family = get_family("negative_binomial")
+    data = Responses(FRAME["y"])
+    with pytest.raises(sg.InvalidInputError, match="needs a value for the hyperparameter 'size'"):
+        family.cdf(data, ETA)
+    with pytest.raises(sg.InvalidInputError, match=r"Responses\(y\)"):
+        family.cdf(FRAME["y"], ETA, size=2)
+    assert_allclose(family.sample(data, ETA, 5, size=2), family.sample(data, ETA, np.random.default_rng(5), size=2))
