@@ -139,7 +139,7 @@ class OnNodes(Tethered):
     projector = sg.models.Model.projector
 
 
-class Plain(sg.models.Model):
+class Plain(sg.models.Model, hooks=True):
     def __init__(self):
         super().__init__(40, dict.fromkeys(["a", "b"], sg.models.Hyperparameter(lower=0)))
 
@@ -166,3 +166,45 @@ def test_hyperparameters_that_enter_only_as_a_product_have_infinite_errors(start
     fit = fit_on_nodes(Plain(), start={"f.a": start})
     assert fit.converged
     assert [name for name, error in fit.standard_errors.items() if not np.isfinite(error)] == ["f.a", "f.b"]
+
+
+def unrelated(*arguments, **keywords):
+    raise AssertionError("A member of the user's own was called.")
+
+
+NEW_NAMES = [
+    "log_determinant",
+    "precision_gradient",
+    "starting_values",
+    "pc_distance",
+    "fitting_basis",
+    "prior_variances",
+    "precision_root",
+    "site_projector",
+]
+
+
+class Independent(sg.models.Model):
+    def __init__(self, n):
+        super().__init__(n, {"precision": sg.models.Hyperparameter(lower=0, default=1.0)})
+
+    def precision(self, precision):
+        return precision * sp.eye_array(self.n)
+
+
+@pytest.mark.parametrize("parent", [Independent, sg.models.IID])
+@pytest.mark.parametrize("where", ["class", "instance"])
+def test_a_class_that_has_not_asked_for_hooks_keeps_its_members_to_itself(parent, where):
+    members = dict.fromkeys(NEW_NAMES, unrelated)
+    model = type("Older", (parent,), members if where == "class" else {})(40)
+    for name in NEW_NAMES if where == "instance" else ():
+        setattr(model, name, unrelated)
+    assert_allclose(model.field(precision=4.0).var(), 0.25)
+    assert model.field(precision=4.0).logdet() == pytest.approx(40 * np.log(4))
+    assert model.field(solver="cg").sample(rng=0).shape == (40,)
+    priors = {"f.precision": sg.inference.PC(1, 0.1)}
+    expected = fit_on_nodes(sg.models.IID(40), priors=priors)
+    assert_allclose(fit_on_nodes(model, priors=priors).effects["f"], expected.effects["f"], atol=1e-4)
+    for whole in sg.models.Stack(f=model), sg.models.Kronecker(f=model, copy=sg.models.IID([0])):
+        frame = {"f": np.arange(80) % 40, "copy": 0, "y": np.sin(np.arange(80) % 40) + np.cos(np.arange(80)) / 3}
+        assert sg.fit("y ~ 1", frame, effects={"u": whole}).converged

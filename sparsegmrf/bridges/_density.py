@@ -36,12 +36,12 @@ def model_logpdf(model: Model, given: Values, x: Floats) -> tuple[float, Floats,
         if precision.subspace and not precision.subspace.contains(x[None], precision.conditional_std())[0]:
             return rejected
         try:
-            determinant = model.log_determinant(**values)
+            determinant = model._hooks.log_determinant(**values)
         except NotPositiveDefiniteError:
             return rejected
         Jx = precision.matrix.csr() @ x
         outer = add_outer(precision.matrix, np.zeros(model._pattern.size), x, x)
-        of_energy = model.precision_gradient(model._pattern.filled(outer), given, **values)
+        of_energy = model._hooks.precision_gradient(model._pattern.filled(outer), given, **values)
         of_determinant = determinant.gradient(given)
         gradient = {name: 0.5 * (of_determinant[name] - of_energy[name]) for name in given}
         return 0.5 * (determinant.value - determinant.rank * LOG_TWO_PI - (x * Jx).sum()), -Jx, gradient

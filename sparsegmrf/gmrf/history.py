@@ -56,10 +56,14 @@ class Link(NamedTuple):
     data: Data | None = None
     # The positions, among the posterior's nodes, of the next link's prior. The last link has none.
     kept: Integers | None = None
+    # The log evidence, where a fit has found it in coordinates that keep more digits than the nodes do.
+    known_evidence: float | None = None
 
     def log_evidence(self) -> float:
         """ln p(data) = ln p(x) + ln p(data | x) − ln p(x | data), which is Bayes' rule and holds at any x."""
-        prior, posterior, data, _ = self
+        if self.known_evidence is not None:
+            return self.known_evidence
+        prior, posterior, data, *_ = self
         if data is None:
             return 0.0
         # At the posterior mean, no large terms cancel.
@@ -80,7 +84,8 @@ class Link(NamedTuple):
         if self.data is None:
             return self._replace(prior=posterior, posterior=posterior), A
         on_prior = _lifted(A, self.data.free, self.prior.n)
-        return self._replace(prior=self.prior.constrained(on_prior, e), posterior=posterior), on_prior
+        prior = self.prior.constrained(on_prior, e)
+        return self._replace(prior=prior, posterior=posterior, known_evidence=None), on_prior
 
 
 class History(NamedTuple):

@@ -31,7 +31,7 @@ def _fault_in(error: Exception) -> str:
 def _faulty_prior(model: LatentModel, values: Values) -> NotPositiveDefiniteError | None:
     for name, part in model.parts.items():
         try:
-            part.prior.log_determinant(**{own: values[f"{name}.{own}"] for own in part.prior.hyperparameters})
+            part.prior._hooks.log_determinant(**{own: values[f"{name}.{own}"] for own in part.prior.hyperparameters})
         except NotPositiveDefiniteError as error:
             if error.kind == "semidefinite":
                 advice = "If its prior is meant to be flat there, the model's null_space() must give that direction."

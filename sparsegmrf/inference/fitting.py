@@ -37,7 +37,7 @@ from .latent import Block, LatentModel
 from .likelihoods.column import Column
 from .likelihoods.families import get_family
 from .likelihoods.family import Family
-from .likelihoods.likelihood import Likelihood
+from .likelihoods.likelihood import Likelihood, require_columns
 from .results.fit import Fit
 from .results.mixture import Mixture
 from .results.summary import Description, why_cut_short
@@ -168,7 +168,9 @@ def _likelihood(family: Any, response: pd.Series, table: Table, named: dict[str,
     if isinstance(family, Family):
         return Likelihood.from_family(family, response, **columns)
     if not callable(family):
-        return Likelihood.from_family(get_family(family), response, **columns)
+        built_in = get_family(family)
+        require_columns(built_in, columns, repr(family))
+        return Likelihood.from_family(built_in, response, **columns)
     try:
         inspect.signature(family).bind(response, **columns)
     except TypeError as error:

@@ -51,7 +51,7 @@ class Part:
         return []
 
     def _basis(self) -> Basis | None:
-        return self.model.fitting_basis()
+        return self.model._hooks.fitting_basis()
 
 
 class Block:
@@ -173,7 +173,7 @@ class LatentModel:
     def pc_distance(self, name: str) -> PCDistance | None:
         for key, part in self.parts.items():
             if own := own_names(key, part.model, [name]):
-                return part.model.pc_distance(own[0])
+                return part.model._hooks.pc_distance(own[0])
         return distance_of_spread(name.rpartition(".")[2], self.hyperparameters[name])
 
     def _scaled_by(self, scale: str) -> np.ndarray:

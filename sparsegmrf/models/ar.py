@@ -27,7 +27,7 @@ from .structures import banded
 _LONGEST_MEMORY = 1e6
 
 
-class AR(Model):
+class AR(Model, hooks=True):
     """The stationary autoregression xₜ = Σⱼ coefficients[j] · xₜ₋₁₋ⱼ + noise.
 
     Every node has the variance 1 / precision: that is the marginal precision, not the noise's.

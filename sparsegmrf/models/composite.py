@@ -15,7 +15,7 @@ from .model import Model, checked_parts
 from .pc import PCDistance
 
 
-class Composite(Model):
+class Composite(Model, hooks=True):
     """A part's hyperparameters are named "part.name"."""
 
     @property
@@ -26,7 +26,7 @@ class Composite(Model):
     def pc_distance(self, name: str) -> PCDistance | None:
         for key, part in self._named_parts.items():
             if own := own_names(key, part, [name]):
-                return part.pc_distance(own[0])
+                return part._hooks.pc_distance(own[0])
         return super().pc_distance(name)
 
     def _each(self, values: Values) -> list[tuple[str, Model, Values]]:

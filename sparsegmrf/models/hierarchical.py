@@ -73,7 +73,7 @@ def in_hats(model: Model, hats: Hats, structure: sp.sparray) -> Basis:
     return Basis(values, _Coefficients(model, values, structure))
 
 
-class _Coefficients(Scaled):
+class _Coefficients(Scaled, hooks=True):
     """The prior of z, where the model's nodes are x = Tz."""
 
     def __init__(self, model: Model, T: sp.csr_array, structure: sp.sparray) -> None:
@@ -98,7 +98,7 @@ class _Coefficients(Scaled):
         return as_null_space(sp.eye_array(self.n, format="csc")[:, np.flatnonzero(self._structure.diagonal() == 0)])
 
     def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
-        found = self._model.log_determinant(**hyperparameters)
+        found = self._model._hooks.log_determinant(**hyperparameters)
         return found._replace(value=found.value + 2 * self._log_stretch)
 
 

@@ -22,7 +22,7 @@ from .pattern import Pattern
 from .structures import as_null_space, indicators
 
 
-class ICAR(Model):
+class ICAR(Model, hooks=True):
     """The intrinsic conditional autoregression: xᵀJx = precision · Σ wᵢⱼ (xᵢ − xⱼ)², over the graph's edges.
 
     A node without neighbours has the variance 1 / precision, and no constraint.

@@ -14,7 +14,7 @@ from .linear import Scaled
 from .log_determinant import LogDeterminant, scaled_log_determinant
 
 
-class IID(Scaled):
+class IID(Scaled, hooks=True):
     """Independent nodes, with J = precision · I.
 
     Parameters

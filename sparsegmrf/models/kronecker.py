@@ -29,7 +29,7 @@ from .structures import as_null_space
 _BYTES_FOR_AN_ENTRY = 48
 
 
-class Kronecker(Composite):
+class Kronecker(Composite, hooks=True):
     """The separable product J = precision · J₁ ⊗ J₂ ⊗ …, whose covariance is the product of the named parts'.
 
     The labels are tuples in keyword order, the last running fastest. Each part's constraints hold at every index of
@@ -64,7 +64,7 @@ class Kronecker(Composite):
         sites = rows = None
         if any(part.sites is not part.labels for part in parts.values()):
             sites = labels_of(product(*(part.sites for part in parts.values())))
-            rows = _kron([part.site_projector for part in parts.values()])
+            rows = _kron([part._site_rows() for part in parts.values()])
         super().__init__(labels, declared, sites=sites, site_projector=rows, parts=parts)
 
     def precision(self, /, **hyperparameters: Any) -> sp.csr_array:
@@ -115,7 +115,7 @@ class Kronecker(Composite):
 
     def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
         values = self._checked(hyperparameters)
-        found = {name: part.log_determinant(**own) for name, part, own in self._each(values)}
+        found = {name: part._hooks.log_determinant(**own) for name, part, own in self._each(values)}
         rank = math.prod(part.rank for part in found.values())
         repeats = {name: rank // max(part.rank, 1) for name, part in found.items()}
 
@@ -142,14 +142,16 @@ class Kronecker(Composite):
             for factor in reversed(factors[:k] + factors[k + 1 :]):
                 sums = np.einsum("...i,i->...", sums, factor)
             if wanted := own_names(name, part, names):
-                found[name] = part.precision_gradient(part._pattern.filled(values["precision"] * sums), wanted, **own)
+                found[name] = part._hooks.precision_gradient(
+                    part._pattern.filled(values["precision"] * sums), wanted, **own
+                )
         return merged(found) | ({"precision": inner(sums, factors[-1])} if "precision" in names else {})
 
     def starting_values(self, A: sp.csr_array, variance: float | None) -> Values:
         parts = self._named_parts
         nodes = np.unravel_index(nodes_with_data(A), [part.n for part in parts.values()])
         rows = {name: picking(own, part.n) for (name, part), own in zip(parts.items(), nodes, strict=True)}
-        shapes = merged({name: part.starting_values(rows[name], None) for name, part in parts.items()})
+        shapes = merged({name: part._hooks.starting_values(rows[name], None) for name, part in parts.items()})
         values = {name: shapes.get(name, np.float64(1)) for name in self.hyperparameters}
         if variance is None:
             return values
@@ -160,7 +162,7 @@ class Kronecker(Composite):
         values = self._checked(hyperparameters)
         factors = []
         for _, part, own in self._each(values):
-            if (variances := part.prior_variances(**own)) is None:
+            if (variances := part._hooks.prior_variances(**own)) is None:
                 return None
             factors.append(variances)
         return reduce(np.multiply.outer, factors).ravel() / values["precision"]
@@ -181,7 +183,7 @@ def _typical_variance(part: Model, A: sp.csr_array, values: Values) -> float:
     variance = conditional_variance(part, values)
     if part._scale_name not in part.hyperparameters:
         return variance
-    return variance / conditional_variance(part, part.starting_values(A, 1.0))
+    return variance / conditional_variance(part, part._hooks.starting_values(A, 1.0))
 
 
 def _kron(factors: list[sp.sparray]) -> sp.csr_array:

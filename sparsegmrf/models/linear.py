@@ -26,7 +26,7 @@ class _Term(NamedTuple):
     entries: Floats
 
 
-class Linear(Model):
+class Linear(Model, hooks=True):
     """The base class for J = Σₖ cₖ Tₖ, where only the numbers cₖ depend on the hyperparameters.
 
     A subclass defines `precision_terms` and `precision_coefficients`, and any other hook of `Model` but `precision`.
@@ -62,6 +62,10 @@ class Linear(Model):
     >>> Pair(2, {"rho": sg.models.Hyperparameter(-1, 1)}).field(rho=0.6).var()
     array([1.5625, 1.5625])
     """
+
+    def __init_subclass__(cls, hooks: bool | None = None, **options: Any) -> None:
+        # This class is as new as the hooks, but the built-in models that stand on it are older.
+        super().__init_subclass__(hooks=Linear in cls.__bases__ if hooks is None else hooks, **options)
 
     @abstractmethod
     def precision_terms(self) -> Sequence[MatrixLike]:

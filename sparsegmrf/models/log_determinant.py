@@ -51,7 +51,9 @@ def factored_log_determinant(model: "Model", values: Values) -> LogDeterminant:
         moving = [name for name in names if normalisation.is_improper() and _moves_null_space(model, values, name)]
         found = {name: by_differences(value_at, values, name, model.hyperparameters[name]) for name in moving}
         if others := [name for name in names if name not in moving]:
-            found |= model.precision_gradient(model._pattern.filled(normalisation.covariances()), others, **values)
+            found |= model._hooks.precision_gradient(
+                model._pattern.filled(normalisation.covariances()), others, **values
+            )
         return found
 
     value, rank = normalisation.logdet_and_rank()

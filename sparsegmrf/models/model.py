@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping
 from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, NamedTuple, final
+from typing import Any, ClassVar, NamedTuple, Self, cast, final
 
 import numpy as np
 import scipy.sparse as sp
@@ -27,7 +27,7 @@ from .arguments import Places
 from .differences import by_differences, require_derivative
 from .hyperparameter import Hyperparameter, Values, checked_declaration, checked_values, flattened, irregular_values
 from .log_determinant import LogDeterminant, factored_log_determinant
-from .overrides import CLOSED_FORMS, MATRIX_HOOKS, differs, drop_stale_closed_forms
+from .overrides import CLOSED_FORMS, MATRIX_HOOKS, OPTIONAL_HOOKS, InheritedHooks, differs, settle_hooks
 from .pattern import Pattern
 from .pc import PCDistance, distance_of_spread
 from .sites import checked_sites, name_of, picking
@@ -56,6 +56,10 @@ class Model(ABC):
     and define `precision`. Define `null_space` too if J is singular, `constraints` if it has any, and `projector` if
     data attach by something other than ids, such as coordinates. Every other hook has a general form, which a closed
     form may replace. A subclass that changes the matrices doesn't inherit closed forms, and gets the general ones.
+
+    To replace `log_determinant`, `precision_gradient`, `starting_values`, `pc_distance`, `fitting_basis`,
+    `prior_variances` or `precision_root`, declare the class as ``class Mine(Model, hooks=True)``. Without that, members
+    with those names are its own affair, and the package never calls them. A direct subclass of `Linear` needn't ask.
 
     Parameters
     ----------
@@ -90,6 +94,9 @@ class Model(ABC):
     array([1.5625, 1.5625])
     """
 
+    _defines_hooks: ClassVar[bool] = True
+    _hook_definitions: ClassVar[dict[str, Any]]
+
     def __init__(
         self,
         n_or_labels: Nodes,
@@ -114,13 +121,15 @@ class Model(ABC):
         self._ill_conditioning: str | None = ill_conditioning or next(filter(None, inherited), None)
         self._templates: dict[str | None, tuple[str | Solver, Precision]] = {}
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, hooks: bool = False, **options: Any) -> None:
         super().__init_subclass__(**options)
-        drop_stale_closed_forms(cls, Model)
+        cls._defines_hooks = hooks
+        asking = [kind for kind in cls.__mro__ if vars(kind).get("_defines_hooks")]
+        cls._hook_definitions = settle_hooks(cls, Model, {author for kind in asking for author in kind.__mro__})
 
     def __setattr__(self, name: str, value: Any) -> None:
         # The class's closed forms would go on describing the old matrices.
-        if name in MATRIX_HOOKS and any(differs(type(self), Model, hook) for hook in CLOSED_FORMS):
+        if name in MATRIX_HOOKS and any(map(self._overrides, CLOSED_FORMS)):
             raise TypeError(f"{type(self).__name__}.{name} can't be set on one model. Define it in a subclass.")
         super().__setattr__(name, value)
 
@@ -142,10 +151,11 @@ class Model(ABC):
         """The ids by which data attach, and at which a fit reports the effect. By default they are the labels."""
         return self._sites
 
-    @property
+    # Unlike a property, this lets a subclass assign to the name.
+    @cached_property
     def site_projector(self) -> sp.csr_array:
         """The matrix of shape (len(sites), n) that takes the nodes to the field's values at the sites."""
-        return picking(np.arange(self.n), self.n) if self._site_matrix is None else self._site_matrix.copy()
+        return self._site_rows()
 
     @property
     def hyperparameters(self) -> Mapping[str, Hyperparameter]:
@@ -382,6 +392,15 @@ class Model(ABC):
 
     # The rest checks what the hooks return, for the package's own use. No subclass overrides any of it.
 
+    @property
+    def _hooks(self) -> Self:
+        """The object through which the package calls the optional hooks."""
+        return self if self._defines_hooks else cast(Self, InheritedHooks(self, self._hook_definitions))
+
+    @final
+    def _site_rows(self) -> sp.csr_array:
+        return picking(np.arange(self.n), self.n) if self._site_matrix is None else self._site_matrix.copy()
+
     @final
     def _checked(self, given: Mapping[str, Any]) -> Values:
         declared = self.hyperparameters
@@ -391,6 +410,8 @@ class Model(ABC):
     @final
     def _overrides(self, hook: str) -> bool:
         """Whether the class or the instance has replaced the general form of this hook."""
+        if hook in OPTIONAL_HOOKS and not self._defines_hooks:
+            return self._hook_definitions[hook] is not vars(Model)[hook]
         return hook in vars(self) or differs(type(self), Model, hook)
 
     @final
@@ -423,9 +444,9 @@ class Model(ABC):
         if self._ill_conditioning:
             warn(IllConditionedWarning(self._ill_conditioning))
         precision = self._precision(values, solver)
-        if solver == "auto" and (variances := self.prior_variances(**values)) is not None:
+        if solver == "auto" and (variances := self._hooks.prior_variances(**values)) is not None:
             precision._variances = Once(as_vector(variances, self.n, f"{kind}.prior_variances()"))
-        if precision.solver._perturbs and (root := self.precision_root(**values)) is not None:
+        if precision.solver._perturbs and (root := self._hooks.precision_root(**values)) is not None:
             precision.set_terms(as_finite_csr(root, f"{kind}.precision_root()", self.n))
         # The general form would factor J a second time, beside the field's own factor.
         known = partial(self._pseudo_determinant, values) if self._overrides("log_determinant") else None
@@ -434,7 +455,7 @@ class Model(ABC):
 
     @final
     def _pseudo_determinant(self, values: Values) -> PseudoDeterminant:
-        found = self.log_determinant(**values)
+        found = self._hooks.log_determinant(**values)
         return PseudoDeterminant(found.value, found.rank)
 
     @final

@@ -1,13 +1,29 @@
-"""A closed form holds only for the matrices that it was written for.
+"""Which definition of each hook holds for a model's class.
 
-So a subclass that changes a model's matrices doesn't inherit it, just as a class that defines `__eq__` doesn't inherit
-`__hash__`. It gets the nearest definition that still holds, which at last is the general one of `Model`.
+A class may have been written before a hook existed, and have a member of that name with a meaning of its own. So its
+members count as the optional hooks only if it asks for that, with ``hooks=True``.
+
+A closed form holds only for the matrices that it was written for. So a subclass that changes a model's
+matrices doesn't inherit it, just as a class that defines `__eq__` doesn't inherit `__hash__`. It gets the nearest
+definition that still holds, which at last is the general one of `Model`.
 """
 
 import inspect
+from collections.abc import Collection
+from typing import Any
 
 PRECISION_HOOKS = ("precision", "precision_terms", "precision_coefficients")
 MATRIX_HOOKS = (*PRECISION_HOOKS, "null_space", "constraints")
+# Each has a general form that is right for any J, so passing over one costs only speed or a refusal.
+OPTIONAL_HOOKS = (
+    "log_determinant",
+    "precision_gradient",
+    "starting_values",
+    "pc_distance",
+    "fitting_basis",
+    "prior_variances",
+    "precision_root",
+)
 
 # Each hook that may hold a closed form, with the hooks whose change would make that wrong.
 CLOSED_FORMS = {
@@ -20,13 +36,32 @@ CLOSED_FORMS = {
 }
 
 
-def drop_stale_closed_forms(cls: type, base: type) -> None:
-    """Give a new subclass of `base` the nearest definition of each closed form that holds for its matrices."""
-    for hook, sources in CLOSED_FORMS.items():
-        owners = [owner for owner in cls.__mro__ if hook in vars(owner)]
-        valid = next((owner for owner in owners if not _is_stale(cls, owner, base, sources)), None)
-        if valid is not None and valid is not owners[0]:
-            setattr(cls, hook, vars(valid)[hook])
+class InheritedHooks:
+    """A model's optional hooks, without any member of its own that only shares a name with one."""
+
+    def __init__(self, model: object, definitions: dict[str, Any]) -> None:
+        self._model = model
+        self._definitions = definitions
+
+    def __getattr__(self, hook: str) -> Any:
+        return self._definitions[hook].__get__(self._model, type(self._model))
+
+
+def settle_hooks(cls: type, base: type, authors: Collection[type]) -> dict[str, Any]:
+    """Find the definition of each hook that holds for a new subclass of `base`, and drop its stale closed forms.
+
+    Only the `authors` among its ancestors can define an optional hook.
+    """
+    definitions = {}
+    for hook in (*OPTIONAL_HOOKS, "coefficient_derivatives"):
+        everyone = [owner for owner in cls.__mro__ if hook in vars(owner)]
+        owners = [owner for owner in everyone if owner in authors or hook not in OPTIONAL_HOOKS]
+        valid = next((owner for owner in owners if not _is_stale(cls, owner, base, CLOSED_FORMS.get(hook, ()))), None)
+        if valid is not None:
+            definitions[hook] = vars(valid)[hook]
+            if valid is not owners[0] and owners[0] is everyone[0]:
+                setattr(cls, hook, definitions[hook])
+    return definitions
 
 
 def differs(cls: type, other: type, hook: str) -> bool:

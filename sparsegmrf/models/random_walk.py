@@ -28,7 +28,7 @@ _INFLATION_FOR_HATS = 1e7
 _HOPELESS_TIE = 1e13
 
 
-class RandomWalk(Scaled):
+class RandomWalk(Scaled, hooks=True):
     """A random walk at increasing locations t, with the gaps δᵢ = tᵢ₊₁ − tᵢ and the slopes sᵢ = (xᵢ₊₁ − xᵢ) / δᵢ.
 
     Order 1 has xᵀJx = precision · Σ δᵢ sᵢ², and leaves the level free. Order 2 has

@@ -25,7 +25,7 @@ from .structures import as_null_space, banded
 _BYTES_FOR_AN_ENTRY = 100
 
 
-class Seasonal(Scaled):
+class Seasonal(Scaled, hooks=True):
     """A seasonal pattern that drifts, in which every `period` successive nodes nearly sum to zero.
 
     The energy is xᵀJx = precision · Σₜ (xₜ + … + xₜ₊period₋₁)². Patterns that repeat exactly and sum to zero are

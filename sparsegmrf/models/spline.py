@@ -35,7 +35,7 @@ _OPEN_VARIANCE = 1 / 420
 _PERIODIC_VARIANCE = 1 / 720
 
 
-class Spline(Scaled):
+class Spline(Scaled, hooks=True):
     """A penalised cubic spline f(x): the smooth term of a generalised additive model (Wood, 2017, chapter 5).
 
     With x's range, or the period, as the unit of length, its energy is precision · c · ∫ f″², where c makes the

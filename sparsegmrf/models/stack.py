@@ -23,7 +23,7 @@ from .pattern import Pattern
 from .structures import as_null_space
 
 
-class Stack(Composite):
+class Stack(Composite, hooks=True):
     """Independent named parts in one field, whose J is block diagonal.
 
     The labels are (name, label). A part's hyperparameters are named "name.hyperparameter", and may be given as a dict
@@ -49,7 +49,7 @@ class Stack(Composite):
         sites = rows = None
         if any(part.sites is not part.labels for part in parts.values()):
             sites = labels_of(chain.from_iterable(product([name], part.sites) for name, part in parts.items()))
-            rows = sp.block_diag([part.site_projector for part in parts.values()], format="csr")
+            rows = sp.block_diag([part._site_rows() for part in parts.values()], format="csr")
         super().__init__(labels, _declared(parts), sites=sites, site_projector=rows, parts=parts)
 
     @classmethod
@@ -94,7 +94,9 @@ class Stack(Composite):
         return sp.hstack(blocks, format="csr")
 
     def log_determinant(self, /, **hyperparameters: Any) -> LogDeterminant:
-        found = {name: part.log_determinant(**own) for name, part, own in self._each(self._checked(hyperparameters))}
+        found = {
+            name: part._hooks.log_determinant(**own) for name, part, own in self._each(self._checked(hyperparameters))
+        }
 
         def gradient(names: Collection[str]) -> Values:
             wanted = {name: own_names(name, part, names) for name, part in self._named_parts.items()}
@@ -110,7 +112,9 @@ class Stack(Composite):
         for name, part, own in self._each(self._checked(hyperparameters)):
             stop = start + part._pattern.size
             if wanted := own_names(name, part, names):
-                found[name] = part.precision_gradient(part._pattern.filled(on_pattern[start:stop]), wanted, **own)
+                found[name] = part._hooks.precision_gradient(
+                    part._pattern.filled(on_pattern[start:stop]), wanted, **own
+                )
             start = stop
         return merged(found)
 
@@ -119,10 +123,10 @@ class Stack(Composite):
         share = variance and variance / len(parts)
         starts = offsets(np.array([part.n for part in parts.values()]))
         columns = {name: A[:, starts[k] : starts[k + 1]] for k, name in enumerate(parts)}
-        return merged({name: part.starting_values(columns[name], share) for name, part in parts.items()})
+        return merged({name: part._hooks.starting_values(columns[name], share) for name, part in parts.items()})
 
     def fitting_basis(self) -> Basis | None:
-        found = {name: part.fitting_basis() for name, part in self._named_parts.items()}
+        found = {name: part._hooks.fitting_basis() for name, part in self._named_parts.items()}
         if not any(found.values()):
             return None
         bases = {name: found[name] or Basis(sp.eye_array(part.n), part) for name, part in self._named_parts.items()}

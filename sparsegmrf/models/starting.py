@@ -36,7 +36,7 @@ def nodes_with_data(A: sp.csr_array) -> Integers:
 
 def conditional_variance(model: "Model", values: Values) -> float:
     """The geometric mean of the sites' variances given all other nodes, as a rough guide to their own."""
-    diagonal = model._pattern.matrix.with_data(model._entries(values)).diagonal()[model.site_projector.indices]
+    diagonal = model._pattern.matrix.with_data(model._entries(values)).diagonal()[model._site_rows().indices]
     return float(np.exp(-np.log(diagonal[diagonal > 0]).mean())) if diagonal.any() else 1.0
 
 

@@ -46,7 +46,7 @@ FAULTS = [
     ("y ~ C(g)", table(g={"e": None}), {}, "'g' has no value in row 'e'"),
     ("y ~ x", table(y=7.0), {}, "fit it exactly"),
     ("y ~ x", table(), {"family": "gamma"}, "family must be one of"),
-    ("y ~ x", table(), {"exposure": "n"}, "Gaussian doesn't go with.*exposure"),
+    ("y ~ x", table(), {"exposure": "n"}, "'gaussian' doesn't go with.*exposure"),
     ("y ~ x", table(), {"family": "poisson", "exposure": "E"}, "exposure names the unknown column 'E'"),
     ("y ~ x", table(y={"b": -1}), {"family": "poisson"}, r"column 'y'\) must be zero or more, but it is -1 in row 'b'"),
     ("y ~ x", table(y={"b": 0.5}), {"family": "negative_binomial"}, "whole number, but it is 0.5 in row 'b'"),

@@ -1,5 +1,7 @@
 """Smooth curves, as long random walks and as splines, against formulas in their covariances."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,6 +54,12 @@ def test_a_walk_with_near_ties_keeps_its_digits(order, precision):
     assert fit.log_marginal_likelihood == pytest.approx(evidence - 0.5 * np.log(len(x)), abs=1e-5)
     assert_allclose(fit.predictor["mean"], mean, atol=1e-6)
     assert_allclose(fit.effects["u"]["mean"], mean - mean.mean(), atol=1e-6)
+    posterior = pickle.loads(pickle.dumps(fit.posterior))
+    assert posterior.log_evidence() == fit.log_marginal_likelihood
+    assert_allclose(posterior.std()[1:], fit.effects["u"]["std"])
+    assert_allclose(posterior.cov()[:, 1:].sum(axis=1), 0, atol=1e-9)
+    assert_allclose(posterior.linear_var(np.column_stack([np.ones(len(x)), np.eye(len(x))])), variance, rtol=1e-5)
+    assert_allclose(posterior.sample(2000, rng=0).std(axis=0), posterior.std(), rtol=0.08)
 
 
 @pytest.mark.parametrize("order", [1, 2])
@@ -68,6 +76,7 @@ def test_a_cycle_in_hats_is_the_cycle_in_its_nodes(order, monkeypatch):
         fits.append(sg.fit("y ~ 1", frame, "poisson", effects={"x": model}, hold={"x.precision": 2.0}))
     assert fits[0].log_marginal_likelihood == pytest.approx(fits[1].log_marginal_likelihood, abs=1e-6)
     assert_allclose(fits[0].effects["x"], fits[1].effects["x"], atol=1e-6)
+    assert fits[0].posterior.logdet() == pytest.approx(fits[1].posterior.logdet(), abs=1e-6)
     assert_allclose(fits[0].posterior.to_frame(), fits[1].posterior.to_frame(), atol=1e-6)
 
 

@@ -133,7 +133,7 @@ def test_a_change_that_cannot_be_heeded_is_refused():
 
 
 def test_closed_forms_of_ones_own_are_used_in_place_of_a_factorisation(monkeypatch):
-    class Noise(m.Model):
+    class Noise(m.Model, hooks=True):
         def precision(self, tau):
             return tau * sp.eye_array(self.n)
 

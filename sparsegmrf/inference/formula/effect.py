@@ -17,7 +17,7 @@ from ..._tables.numbers import as_numbers
 from ..._tables.table import Table, complete, rows_named
 from ...errors import InvalidInputError
 from ...models import Model
-from ...models.domains.points import OutsideDomainError
+from ...models.domains.points import outside_in
 from ..likelihoods.column import Column
 
 
@@ -60,14 +60,14 @@ def projector_of(effect: Effect, name: str, table: Table) -> sp.csr_array:
     at = _places(effect.model, name, effect.on, table, role)
     try:
         rows = effect.model._attached(at)
-    except OutsideDomainError as error:
-        where = f" That is {rows_named(table.index, error.outside)}." if len(error.outside) == len(table) else ""
+    except InvalidInputError as error:
+        if (outside := outside_in(error)) is None:
+            raise InvalidInputError(f"{role} can't be attached to the data: {error}") from None
+        where = f" That is {rows_named(table.index, outside.points)}." if len(outside.points) == len(table) else ""
         raise InvalidInputError(
-            f"{role} can't be attached to the data: {error.fault}{where} Check the order and the units of its "
+            f"{role} can't be attached to the data: {outside.fault}{where} Check the order and the units of its "
             "coordinates, leave such rows out, or fit on a domain that covers them."
         ) from None
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{role} can't be attached to the data: {error}") from None
     if rows.shape[0] != len(table):
         raise InvalidInputError(
             f"{role} has a projector that gives {rows.shape[0]:,} rows for the frame's {len(table):,}."

@@ -66,7 +66,7 @@ def _penalised(prior: PC, name: str, kind: Hyperparameter, distance: PCDistance 
     if distance is None:
         raise InvalidInputError(
             f"There is no PC prior for {name!r}. Give its log density as a function instead, or if it belongs to a "
-            "model of your own, define pc_distance() there."
+            "model of your own, define pc_distance() there and declare it with hooks=True."
         )
     if prior.u >= kind.upper:
         raise InvalidInputError(f"The PC prior for {name!r} needs u below {kind.upper:g}, not {prior.u}.")

@@ -42,7 +42,7 @@ def _values_for(model: LatentModel, shares: dict[str, float | None]) -> Values:
         found[name] = block.family.starting_values(shares[name] or 1.0)
         for key, rows in block.projectors.items():
             if key not in found and not model.parts[key].terms:
-                found[key] = model.parts[key].model.starting_values(rows[block.seen], shares[name])
+                found[key] = model.parts[key].model._hooks.starting_values(rows[block.seen], shares[name])
     return merged(found) | dict.fromkeys(model.scales, np.float64(1))
 
 

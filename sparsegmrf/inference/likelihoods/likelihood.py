@@ -2,7 +2,8 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from types import MappingProxyType
 from typing import Any
 
@@ -46,7 +47,7 @@ class Likelihood(ABC):
     """
 
     def __init__(self, y: ArrayLike, hyperparameters: Mapping[str, Hyperparameter] | None = None) -> None:
-        self._responses = Responses(y)
+        self._given = Responses(y)
         self._declared = checked_declaration(hyperparameters)
         self._index = index_of(y)
 
@@ -56,7 +57,7 @@ class Likelihood(ABC):
     @property
     def y(self) -> Floats:
         """The responses, shape (m,)."""
-        return self._responses.y
+        return self._given.y
 
     @property
     def hyperparameters(self) -> Mapping[str, Hyperparameter]:
@@ -127,6 +128,13 @@ class Likelihood(ABC):
         """
         return np.zeros(len(self.y))
 
+    @cached_property
+    def _responses(self) -> Responses:
+        """The data, with the responses that `y` gives, which a subclass may have replaced."""
+        if type(self).y is Likelihood.y:
+            return self._given
+        return Responses(self.y, exposure=self._given.exposure, trials=self._given.trials)
+
     def _as_family(self) -> Family:
         """A family that gives this likelihood on the informative rows of `_responses`."""
         return _Adapter(self)
@@ -136,13 +144,12 @@ class _OfFamily(Likelihood):
     def __init__(self, family: Family, y: ArrayLike, **columns: ArrayLike) -> None:
         if not isinstance(family, Family):
             raise InvalidInputError(f"family must be an instance of sparsegmrf.inference.Family, not {family!r}.")
-        if unused := [name for name in columns if name not in family.columns]:
-            raise InvalidInputError(f"The family {family.name} doesn't go with these arguments: {', '.join(unused)}.")
+        require_columns(family, columns, family.name)
         super().__init__(y, family.hyperparameters)
         self._family = family
         if columns:
-            self._responses = Responses(y, **columns)
-        family.check(self._responses)
+            self._given = Responses(y, **columns)
+        family.check(self._given)
 
     def log_density(self, eta: Floats, **hyperparameters: Any) -> Floats:
         return self._family.log_density(self._responses, eta, **hyperparameters)
@@ -267,6 +274,11 @@ class _Adapter(Family):
 
     def _taken(self, result: Any, method: str) -> Floats:
         return for_each_row(result, len(self._seen), f"{self.name}.{method}()")[self._seen]
+
+
+def require_columns(family: Family, given: Iterable[str], called: str) -> None:
+    if unused := [name for name in given if name not in family.columns]:
+        raise InvalidInputError(f"The family {called} doesn't go with these arguments: {', '.join(unused)}.")
 
 
 def for_each_row(result: Any, m: int, name: str) -> Floats:

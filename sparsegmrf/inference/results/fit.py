@@ -160,7 +160,7 @@ class Fit:
 
     def _site_rows(self, name: str) -> tuple[sp.csr_array, pd.Index]:
         model = self._model.parts[name].model
-        return self._model.on_latent({name: model.site_projector}), site_index(model)
+        return self._model.on_latent({name: model._site_rows()}), site_index(model)
 
     @using_pandas()
     def _predictor_rows(self, frame: Frame) -> tuple[sp.csr_array, pd.Index]:

@@ -1,6 +1,6 @@
 """Coordinates as callers give them, and what the projectors of grids and meshes share."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,22 +16,20 @@ ROUNDING = 8 * EPSILON
 _LARGEST_COORDINATE = 1e150
 
 
-class OutsideDomainError(InvalidInputError):
-    """Some points lie outside a domain.
-
-    Each call that places points has its own remedy, so `fault` holds the message without any advice. `outside` is a
-    mask of the points.
-    """
+class Outside(NamedTuple):
+    """Some points lie outside a domain. Each call that places points has its own remedy, so `fault` gives none."""
 
     fault: str
-    outside: NDArray[np.bool_]
+    points: NDArray[np.bool_]
 
-    @classmethod
-    def advising(cls, advice: str, fault: str, outside: NDArray[np.bool_]) -> "OutsideDomainError":
-        error = cls(f"{fault} {advice}")
-        error.fault = fault
-        error.outside = outside
+    def error(self, advice: str) -> InvalidInputError:
+        error = InvalidInputError(f"{self.fault} {advice}")
+        vars(error)["_outside"] = self
         return error
+
+
+def outside_in(error: InvalidInputError) -> Outside | None:
+    return vars(error).get("_outside")
 
 
 def as_points(points: Any, dimension: int, name: str = "points") -> Floats:
@@ -61,7 +59,7 @@ def refuse_outside(points: Floats, inside: NDArray[np.bool_], domain: str, low: 
     if others:
         fault += f", along with {others:,} more of the {len(points):,} points"
     fault += f". The domain spans {_place(low)} to {_place(high)}."
-    raise OutsideDomainError.advising('outside="zero" gives such a point a row of zeros.', fault, ~inside)
+    raise Outside(fault, ~inside).error('outside="zero" gives such a point a row of zeros.')
 
 
 def weight_rows(nodes: Integers, weights: Floats, n: int) -> sp.csr_array:

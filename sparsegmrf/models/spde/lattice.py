@@ -20,7 +20,7 @@ from .on_domain import OnDomain
 from .plate import bending, tilts
 
 
-class Lattice(OnDomain, Scaled):
+class Lattice(OnDomain, Scaled, hooks=True):
     """An intrinsic field on a grid, whose energy is an integral over the cells, in the units of the grid's spacing.
 
     Order 1 is the membrane, xᵀJx = precision · ∫ |∇x|², and leaves each component's level free. Order 2 is the

@@ -30,7 +30,7 @@ from ..starting import node_variance, nodes_with_data
 from .on_domain import OnDomain
 
 
-class Matern(OnDomain):
+class Matern(OnDomain, hooks=True):
     """The Matérn field of smoothness ν = alpha − d / 2 in d dimensions (Lindgren, Rue and Lindström, 2011).
 
     It solves a stochastic partial differential equation (SPDE) on the domain, and observing it is kriging.

@@ -14,7 +14,7 @@ from ...solvers.interface import Solver
 from ...solvers.petsc.ranks import together
 from ..arguments import Places
 from ..domains.domain import Domain, coordinate_count
-from ..domains.points import OutsideDomainError
+from ..domains.points import outside_in
 from ..linear import Linear
 from ..overrides import PRECISION_HOOKS, differs
 
@@ -136,6 +136,8 @@ class OnDomain(Linear):
             return super().projector(at)
         try:
             return self._domain._checked_projector(points)
-        except OutsideDomainError as error:
+        except InvalidInputError as error:
+            if (outside := outside_in(error)) is None:
+                raise
             advice = "Leave such points out, or build the model on a domain that covers them."
-            raise OutsideDomainError.advising(advice, error.fault, error.outside) from None
+            raise outside.error(advice) from None

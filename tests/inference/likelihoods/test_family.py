@@ -197,3 +197,11 @@ def test_a_direct_call_names_what_it_lacks_and_takes_a_seed():
     with pytest.raises(sg.InvalidInputError, match=r"Responses\(y\)"):
         family.cdf(FRAME["y"], ETA, size=2)
     assert_allclose(family.sample(data, ETA, 5, size=2), family.sample(data, ETA, np.random.default_rng(5), size=2))
+
+
+def test_a_subclass_may_replace_the_responses():
+    class Logged(sg.inference.Gaussian):
+        y = property(lambda self: np.log(super().y))
+
+    fit = sg.fit("y ~ 1", {"y": [10.0, 100.0, 1000.0]}, Logged)
+    assert fit.coefficients["mean"].item() == pytest.approx(np.log(100))
