@@ -14,6 +14,7 @@ from tests.matrices import grid
 @pytest.mark.slow
 def test_the_command_prints_our_times_and_names_the_missing_peers(tmp_path, monkeypatch):
     monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would turn the timing off
+    monkeypatch.delenv("SPARSEGMRF_MAY_SKIP", raising=False)  # the harness skips the jobs that a contender lacks
     command = [sys.executable, "-m", "benchmarks", "grid64", "--peers", tmp_path, "--skip", "start-up"]
     printed = subprocess.check_output(command, cwd=Path(__file__).parent.parent, text=True)
     assert " ms | missing | missing | no ratio |" in printed

@@ -1,7 +1,7 @@
 """Maximise a smooth function of a few free coordinates, in which a step of 1 is a factor of e.
 
 SciPy's quasi-Newton methods don't suit. A long step can land on a plateau or where no factor exists, and near the
-maximum the gradient is far more exact than the value. So steps are capped, and judged by both.
+maximum the gradient is far more exact than the value. So steps are capped, and tested against both.
 
 Towards many boundaries J loses its digits while the function levels off. So each point comes with its rounding error,
 and a coordinate that would take the error past a limit is frozen while the others go on. The limit is raised only if
