@@ -6,12 +6,11 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import scipy.sparse as sp
 
-from . import large
+from . import first_run, large
 from .contenders import CONTENDERS, ITERATIVE, NETWORK_CONTENDERS
 from .report import FACTORING, OURS, report
 from .workloads import ITERATED, LARGE, NETWORKS, STANDARD, SUITES, WORKLOADS, build
@@ -26,12 +25,6 @@ PATIENCE = 150
 # A shared host is a half slower for seconds on end, which can cover all of a small workload's rounds in one process.
 # So where a peer's first mean takes under this many seconds, both sides get this many further processes, in turns.
 BRIEF, BRIEF_REPEATS = 0.02, 6
-
-FIRST_ANSWER = """
-import sys, scipy.sparse, sparsegmrf as sg
-field = sg.GMRF(scipy.sparse.load_npz(sys.argv[1]), 1.0)
-field.mean(), field.var()
-"""
 
 # The best rates of a large dgemm and of a dot product that outgrows the caches, on all cores.
 PEAKS = """
@@ -100,19 +93,6 @@ def compete(contenders, pythons, workload, matrix):
     return results
 
 
-def start_up(folder):
-    """Seconds from a process's start to its first mean and variances: with an empty cache, then a full one."""
-    sp.save_npz(matrix := folder / "start.npz", build("grid64"))
-    times = []
-    for _ in range(4):
-        start = time.perf_counter()
-        # An installed package has its bytecode, also where the environment forbids writing any.
-        variables = ENVIRONMENT | {"NUMBA_CACHE_DIR": str(folder / "cache"), "PYTHONDONTWRITEBYTECODE": ""}
-        subprocess.run([sys.executable, "-c", FIRST_ANSWER, matrix], cwd=ROOT, env=variables, check=True)
-        times.append(time.perf_counter() - start)
-    return times[0], min(times[1:])
-
-
 def main():
     known, peers = [*WORKLOADS, NETWORKS, *SUITES, *LARGE], CONTENDERS | NETWORK_CONTENDERS
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -144,7 +124,7 @@ def main():
                 else:
                     pythons[name] = python
             results[workload] = compete({name: contenders[name] for name in pythons}, pythons, workload, matrix)
-        start = None if "start-up" in arguments.skip else start_up(Path(temporary))
+        start = None if "start-up" in arguments.skip else first_run.table(Path(temporary), ENVIRONMENT)
         tables = [
             large.tables(Path(temporary), arguments.peers, ENVIRONMENT, name) for name in LARGE if name in workloads
         ]

@@ -65,7 +65,7 @@ def markdown(title, rows):
     return f"### {title}\n\n" + "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def report(results, absent, start_up, peaks=None):
+def report(results, absent, first_run, peaks=None):
     def best(workload, name, job):
         return min((run[job] for run in results[workload].get(name, []) if run and job in run), default=None)
 
@@ -142,11 +142,6 @@ def report(results, absent, start_up, peaks=None):
     notes += [f"{name} is {why}." for name, why in absent.items()]
     every_run = (run for row in results.values() for runs in row.values() for run in runs)
     notes += dict.fromkeys(run["stopped"] for run in every_run if run and "stopped" in run)
-    if start_up:
-        notes.append(
-            f"From a process's start to the mean and variances of grid64: {start_up[0]:.1f} s with an empty "
-            f"cache, {start_up[1]:.2f} s afterwards."
-        )
     iterative = {
         f"{name}{suffix}": (name, job)
         for name in ITERATIVE
@@ -164,6 +159,7 @@ def report(results, absent, start_up, peaks=None):
         table("One solve", alike("solve"), ("times as fast", "solve", "solve", True)),
         peaks and limits(),
         table("Peak memory of the process", memory),
+        first_run,
         table(
             "Iterating to 1e-8", iterative, ("gabp ÷ CG", "iterate", "iterate", False, "gabp", ["SciPy's CG"]), ITERATED
         ),
