@@ -31,14 +31,23 @@ def rough(side):
     return sp.csr_array(sp.diags_array(W.sum(axis=1) + 1e-6) - W)
 
 
-def matern(side):
-    root = shifted(lattice(side, side), 0.01)
+def squared(root):
     return root @ root
 
 
-def mesh(n):
-    triangles = Delaunay(np.random.default_rng(0).random((n, 2))).simplices
-    return shifted(laplacian(n, triangles.ravel(), np.roll(triangles, 1, axis=1).ravel()))
+def matern(side):
+    return squared(shifted(lattice(side, side), 0.01))
+
+
+def mesh(n, dimension=2):
+    """L + 0.1 I on the Delaunay graph of random points."""
+    simplices = Delaunay(np.random.default_rng(0).random((n, dimension))).simplices
+    first, second = np.triu_indices(dimension + 1, 1)
+    return shifted(laplacian(n, simplices[:, first].ravel(), simplices[:, second].ravel()))
+
+
+def space_time_mesh(steps, n):
+    return sp.kron(shifted(lattice(steps)), squared(mesh(n)), format="csr")
 
 
 def shuffled(side):
@@ -101,6 +110,9 @@ OTHERS = {
     "chain1m": lambda: shifted(lattice(1_000_000)),
     "islands5k": lambda: islands(5000),
     "crossed": lambda: crossed(200_000, 20_000, 2000),
+    "spde100k": lambda: squared(mesh(100_000)),
+    "spacetime_mesh": lambda: space_time_mesh(12, 4000),
+    "tetra50k": lambda: mesh(50_000, dimension=3),
 }
 WORKLOADS = STANDARD | OTHERS
 NETWORKS = "networks"  # network_jobs.py builds these
