@@ -1,80 +1,152 @@
-"""A graph of tasks that threads work through inside one kernel, for tasks too short to start from Python.
+"""The scheduler: threads take the tasks of a graph inside one kernel, without the GIL.
 
-No thread waits while it holds a task, so any one of them can finish the graph alone.
+Such a kernel does `next_task` until the answer is negative, and returns that answer. `task_plan` makes the queue and
+runs the threads. No thread waits while it holds a task, so any one of them can finish the graph alone.
+
+A task may open *buffers*, which live until another task is done. They go into the first gap of an arena that is wide
+enough, so that pages which have been used are used again.
+
+One lock guards the queue, and both taking and freeing it acquire and release. A task is finished under that lock and
+its followers are taken under it, so they see all that it wrote, also where the processor reorders memory, as on ARM.
+What is read without the lock serves only as a hint.
 """
 
-import time
-from collections.abc import Callable, Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
-import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from .._base.arrays import Integers, offsets
-from .jit import routine
+from .._base.arrays import Integers
+from .jit import routine, signed
 
-ALL_TAKEN = -1
-NONE_READY = -2
-_LONGEST_SLEEP = 2e-3  # seconds
+# What `next_task` answers in place of a task. The last three end the run for every thread.
+NONE_READY, OUT_OF_TIME, ALL_TAKEN, NO_ROOM, ABANDONED = range(-1, -6, -1)
+
+# The columns of `Queue.tasks`.
+WAITS = 0  # for how many others the task still waits, or DONE
+KEY = 1  # its rank times RANK, plus its number
+TIME = 2  # predicted nanoseconds
+FOLLOWERS = 3  # where its followers start
+OPENS = 4  # the first buffer that it opens, or −1
+DONE = -1
+RANK = 2**32
+NO_KEY = 2**62
+
+# The columns of `Queue.buffers`.
+BYTES = 0
+CLOSER = 1  # the task that is the last to use the buffer
+SIBLING = 2  # the next buffer that the same task opens, or −1
+NEIGHBOUR = 3  # the next buffer in the arena, or −1
+
+# The cells of `Queue.control`.
+LOCK = 0
+ENDING = 1  # 0 while the run goes on
+UNTAKEN = 2
+ARENA = 3  # the empty buffer that marks the arena's start
+
+# The cells of a worker, which is one thread's own array.
+HELD = 0  # the task that it is at, or −1
+BUDGET = 1  # the predicted nanoseconds until it returns to Python
+STACK = 2  # the address of its own workspace
+
+# A thread looks this often for its next task, in about 0.15 ms. A sleep and the way back would take about as long.
+_LOOKS = 200_000
 
 
-class TaskCounters(NamedTuple):
-    """The atomic counters of a graph of tasks. One run uses up `waits`, so each needs a copy."""
+class Queue(NamedTuple):
+    """The state of one run, which the lock in `control` guards."""
 
-    waits: Integers  # for how many others each task still waits; negative once it is taken
-    start: Integers  # into `followers`
+    control: Integers
+    tasks: Integers  # a row for each, and one more that is never done
     followers: Integers
+    ready: Integers  # a binary tree with a leaf for each task, whose nodes hold the least key that is ready below
+    buffers: Integers
+    address: Integers  # of each buffer, or 0 before it is opened
 
 
-def counters_of(followers: Sequence[Sequence[int]]) -> TaskCounters:
-    flat = np.fromiter(chain.from_iterable(followers), np.int64)
-    start = offsets(np.fromiter(map(len, followers), np.int64))
-    return TaskCounters(np.bincount(flat, minlength=len(followers)).astype(np.int64), start, flat)
-
-
-def run_until_done(counters: TaskCounters, run_tasks: Callable[[], int]) -> None:
-    """Call a kernel until it answers ALL_TAKEN, with ever longer sleeps while it answers NONE_READY.
-
-    If this thread is interrupted, the others get no further task.
-    """
-    try:
-        idle_since = time.perf_counter()
-        while (answer := run_tasks()) != ALL_TAKEN:
-            if answer == NONE_READY:
-                time.sleep(min((time.perf_counter() - idle_since) / 4, _LONGEST_SLEEP))
+@routine
+def next_task(queue: Queue, worker: Integers) -> int:
+    """Finish the worker's task, and give it the ready task of least rank. All that this waited for can be read."""
+    control = queue.control
+    tasks = queue.tasks
+    done = worker[HELD]
+    if done >= 0:
+        if not _lock(control):
+            return NONE_READY
+        tasks[done, WAITS] = DONE
+        for k in range(tasks[done, FOLLOWERS], tasks[done + 1, FOLLOWERS]):
+            follower = queue.followers[k]
+            tasks[follower, WAITS] -= 1
+            if tasks[follower, WAITS] == 0:
+                _set_key(queue.ready, follower, tasks[follower, KEY])
+        _exchange(control, LOCK, 0)
+        worker[HELD] = -1
+        worker[BUDGET] -= tasks[done, TIME]
+        if worker[BUDGET] < 0:
+            return OUT_OF_TIME
+    looks = _LOOKS if done >= 0 else 1
+    while looks > 0 and peek(control, ENDING) == 0:
+        looks -= 1
+        if peek(queue.ready, 1) == NO_KEY:
+            continue
+        if not _lock(control):
+            break
+        if queue.ready[1] != NO_KEY:
+            task = queue.ready[1] & RANK - 1
+            if _open_buffers(tasks, queue.buffers, queue.address, control[ARENA], task):
+                _set_key(queue.ready, task, signed(NO_KEY))
+                worker[HELD] = task
+                control[UNTAKEN] -= 1
+                if control[UNTAKEN] == 0:
+                    _exchange(control, ENDING, ALL_TAKEN)
             else:
-                idle_since = time.perf_counter()
-    finally:
-        counters.waits.fill(-1)
+                _exchange(control, ENDING, NO_ROOM)
+        _exchange(control, LOCK, 0)
+        if worker[HELD] >= 0:
+            return worker[HELD]
+    return peek(control, ENDING) or NONE_READY
 
 
 @routine
-def take(counters: TaskCounters, spins: int) -> int:
-    """The first task that is ready, which no other thread will get. All that its predecessors wrote can be read.
-
-    If none is, it goes on for `spins` looks at a task, of about a nanosecond each.
-    """
-    count = len(counters.waits)
-    first = 0
-    looks = 0
-    while looks <= spins:
-        while first < count and _peek(counters.waits, first) < 0:
-            first += 1
-        if first == count:
-            return ALL_TAKEN
-        for task in range(first, count):
-            if _peek(counters.waits, task) == 0 and _count_down(counters.waits, task) == 0:
-                return task
-        looks += count - first + 1
-    return NONE_READY
+def _lock(control: Integers) -> bool:
+    """Whether the lock was got. If not, its holder has lost its core, and this thread should sleep to free one."""
+    looks = _LOOKS
+    while looks > 0 and (peek(control, LOCK) or _exchange(control, LOCK, 1)):
+        looks -= 1
+    return looks > 0
 
 
 @routine
-def finish(counters: TaskCounters, task: int) -> None:
-    for k in range(counters.start[task], counters.start[task + 1]):
-        _count_down(counters.waits, counters.followers[k])
+def _set_key(ready: Integers, task: int, key: int) -> None:
+    node = (len(ready) >> 1) + task
+    while node > 0 and ready[node] != key:
+        ready[node] = key
+        if ready[node ^ 1] < key:
+            key = ready[node ^ 1]
+        node >>= 1
+
+
+@routine
+def _open_buffers(tasks: Integers, buffers: Integers, address: Integers, arena: int, task: int) -> bool:
+    """Whether there was room. A buffer whose closer is done leaves the arena when a search comes by."""
+    buffer = tasks[task, OPENS]
+    while buffer >= 0:
+        before = arena
+        while address[buffer] == 0:
+            after = buffers[before, NEIGHBOUR]
+            start = address[before] + buffers[before, BYTES]
+            if after < 0:
+                return False
+            if tasks[buffers[after, CLOSER], WAITS] == DONE:
+                buffers[before, NEIGHBOUR] = buffers[after, NEIGHBOUR]
+            elif start + buffers[buffer, BYTES] <= address[after]:
+                address[buffer] = start
+                buffers[buffer, NEIGHBOUR] = after
+                buffers[before, NEIGHBOUR] = buffer
+            else:
+                before = after
+        buffer = buffers[buffer, SIBLING]
+    return True
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -82,8 +154,8 @@ def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
 
 
 @intrinsic
-def _peek(_: Any, counts: Any, index: Any) -> Any:
-    """counts[index], read afresh each time."""
+def peek(_: Any, cells: Any, index: Any) -> Any:
+    """cells[index], read afresh each time."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load_atomic(_address(context, builder, signature, args), "monotonic", align=8)
@@ -91,11 +163,18 @@ def _peek(_: Any, counts: Any, index: Any) -> Any:
     return types.int64(types.int64[::1], types.int64), generate
 
 
-@intrinsic
-def _count_down(_: Any, counts: Any, index: Any) -> Any:
-    """Subtract 1 from counts[index] atomically, and return what was there."""
+def _atomic(operation: str) -> Any:
+    """Combine cells[index] with a value atomically, and return what was there."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.atomic_rmw("sub", _address(context, builder, signature, args), args[1].type(1), "acq_rel")
+    @intrinsic
+    def combine(_: Any, cells: Any, index: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.atomic_rmw(operation, _address(context, builder, signature, args), args[2], "acq_rel")
 
-    return types.int64(types.int64[::1], types.int64), generate
+        return types.int64(types.int64[::1], types.int64, types.int64), generate
+
+    return combine
+
+
+_exchange = _atomic("xchg")
+lower_to = _atomic("min")

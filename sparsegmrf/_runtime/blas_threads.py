@@ -29,7 +29,7 @@ class Control(NamedTuple):
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread for the caller, and for the helpers of each `TaskGraph` that it runs."""
+    """Hold BLAS to one thread for the caller, and for the helpers of each `Team` that it runs."""
     with ExitStack() as restore:
         restore.callback(_held.set, _held.get())
         _held.set(True)

@@ -1,16 +1,14 @@
-"""Threads that work through a graph of tasks together.
+"""Threads that work on a list of tasks together. Tasks that wait for each other go to `_native/task_plan.py`.
 
 The threads live for one call. So there is no pool to outlive a `fork`, leak or be shared by callers.
 Tasks are short calls of compiled code that release the GIL, and the calling thread works too, so Ctrl-C is
 seen between two of them.
 """
 
-import heapq
 import threading
 from _thread import start_new_thread
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
 from typing import TypeVar
 
 from .blas_threads import holds_blas, single_threaded_blas
@@ -21,31 +19,15 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-class _Abandoned(Exception):
-    """Another thread failed, and its error is the one to raise."""
+class Team:
+    """The threads of one run of tasks 0, 1, …, which are begun in that order."""
 
-
-@dataclass(eq=False)
-class _Batch:
-    work: Callable[[int], object]
-    count: int
-    started: int = 0
-    finished: int = 0
-
-
-class TaskGraph:
-    """One run of tasks 0, 1, …, where each task's `followers` wait for it. Low numbers go first."""
-
-    def __init__(self, followers: Sequence[Sequence[int]], most_threads: int) -> None:
-        self._followers = followers
-        self._thread_count = usable_threads(most_threads)
-        self._waits = [0] * len(followers)
-        for later in followers:
-            for task in later:
-                self._waits[task] += 1
-        self._ready = [task for task, waits in enumerate(self._waits) if not waits]
-        self._unfinished = len(followers)
-        self._batches: list[_Batch] = []
+    def __init__(self, count: int, abandon: Callable[[], object] | None = None) -> None:
+        """`abandon` is called at the first error or Ctrl-C, to cut short the tasks that have begun."""
+        self.count = count
+        self._abandon = abandon
+        self._thread_count = usable_threads(count)
+        self._untaken = iter(range(count))
         self._helpers_begun = 0
         self._helpers_ended = 0
         self._stopped = False
@@ -55,9 +37,9 @@ class TaskGraph:
         self._changed = threading.Condition(self._lock)
 
     def run(self, work: Callable[[int], object]) -> None:
-        """Call `work` on every task. Followers must have higher numbers than the tasks they wait for."""
+        """Call `work` on every task."""
         if self._thread_count == 1:
-            for task in range(len(self._followers)):
+            for task in range(self.count):
                 work(task)
             return
         started = 0
@@ -77,30 +59,6 @@ class TaskGraph:
                 raise self._error
             finally:
                 self._error = None
-
-    def share(self, work: Callable[[int], object], count: int) -> None:
-        """From inside a task, call `work` on range(count) with the help of any idle threads.
-
-        If it raises, other threads may still be at their pieces until `run` returns.
-        """
-        if self._thread_count == 1 or count < 2:
-            for piece in range(count):
-                work(piece)
-            return
-        batch = _Batch(work, count)
-        with self._lock:
-            self._batches.append(batch)
-            self._changed.notify_all()
-        while True:
-            with self._lock:
-                if batch.started == count:
-                    self._changed.wait_for(lambda: batch.finished == count or self._stopped)
-                if self._stopped:
-                    raise _Abandoned
-                if batch.finished == count:
-                    return
-                piece = self._claim(batch)
-            self._do_piece(batch, piece)
 
     def _run_helper(self, work: Callable[[int], object], hold_blas: bool) -> None:
         with self._lock:
@@ -129,56 +87,29 @@ class TaskGraph:
         try:
             while True:
                 with self._lock:
-                    while self._unfinished and not (self._stopped or self._ready or self._batches):
-                        self._changed.wait()
-                    if not self._unfinished or self._stopped:
-                        return
-                    batch = None if self._ready else self._batches[0]
-                    number = self._claim(batch) if batch else heapq.heappop(self._ready)
-                if batch:
-                    self._do_piece(batch, number)
-                else:
-                    work(number)
-                    self._finish(number)
+                    task = None if self._stopped else next(self._untaken, None)
+                if task is None:
+                    return
+                work(task)
         except BaseException as error:
             self._fail(error)
-
-    def _claim(self, batch: _Batch) -> int:
-        batch.started += 1
-        if batch.started == batch.count:
-            self._batches.remove(batch)
-        return batch.started - 1
-
-    def _do_piece(self, batch: _Batch, piece: int) -> None:
-        batch.work(piece)
-        with self._lock:
-            batch.finished += 1
-            if batch.finished == batch.count:
-                self._changed.notify_all()
-
-    def _finish(self, task: int) -> None:
-        with self._lock:
-            self._unfinished -= 1
-            for follower in self._followers[task]:
-                self._waits[follower] -= 1
-                if not self._waits[follower]:
-                    heapq.heappush(self._ready, follower)
-            if len(self._ready) > 1 or not self._unfinished:
-                self._changed.notify_all()
 
     def _fail(self, error: BaseException) -> None:
         with self._lock:
             if not self._stopped:
                 self._error = error
                 self._stopped = True
-            self._changed.notify_all()
+            if self._abandon is not None:
+                self._abandon()
 
 
-def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel_map(
+    function: Callable[[Item], Result], items: Sequence[Item], abandon: Callable[[], object] | None = None
+) -> list[Result]:
     if len(items) < 2:
         return [function(item) for item in items]
     results: dict[int, Result] = {}
-    TaskGraph([()] * len(items), len(items)).run(lambda task: results.__setitem__(task, function(items[task])))
+    Team(len(items), abandon).run(lambda task: results.__setitem__(task, function(items[task])))
     return [results[task] for task in range(len(items))]
 
 

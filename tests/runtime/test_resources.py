@@ -5,18 +5,15 @@ import subprocess
 import sys
 import threading
 import time
-import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
-import numpy as np
 import psutil
 import pytest
 
 import sparsegmrf as sg
 from sparsegmrf._runtime import memory, task_graph, threads
-from sparsegmrf._runtime.task_graph import TaskGraph, parallel_map
-from sparsegmrf.solvers.supernodal.schedule import Schedule
+from sparsegmrf._runtime.task_graph import parallel_map
 
 
 def running_threads():
@@ -40,26 +37,22 @@ def test_a_bad_thread_count_is_refused(count):
         pass
 
 
-def test_idle_threads_help_with_a_tasks_pieces():
-    together, met = threading.Barrier(3, timeout=30), []
-    with sg.threads(3):
-        task_graph = TaskGraph([[]], most_threads=3)
-    task_graph.run(lambda task: task_graph.share(lambda piece: met.append(together.wait()), 3))
-    assert sorted(met) == [0, 1, 2]
-
-
-def test_an_error_in_any_thread_reaches_the_caller_and_stops_the_followers():
+def test_an_error_in_a_helper_reaches_the_caller_and_no_further_task_begins():
+    caller = threading.get_ident()
+    meeting = threading.Barrier(2, timeout=30)
+    abandoned = threading.Event()
     started = []
 
     def work(task):
         started.append(task)
-        task_graph.share(lambda piece: 1 / (piece - 5), 9)
+        meeting.wait()
+        if threading.get_ident() != caller:
+            raise ZeroDivisionError
+        assert abandoned.wait(30)
 
-    with sg.threads(4):
-        task_graph = TaskGraph([[2], [2], []], most_threads=4)
-    with pytest.raises(ZeroDivisionError):
-        task_graph.run(work)
-    assert 2 not in started
+    with sg.threads(2), pytest.raises(ZeroDivisionError):
+        parallel_map(work, range(9), abandoned.set)
+    assert sorted(started) == [0, 1]
 
 
 def test_the_caller_works_alone_where_no_thread_can_start(monkeypatch):
@@ -109,48 +102,6 @@ def test_ctrl_c_waits_for_the_task_that_a_helper_is_at(again):
     assert finished
 
 
-def test_large_fronts_of_two_branches_wait_for_neither():
-    # Front 1 tops one branch. The slight leaf after it hangs under front 4, which tops the other.
-    parent, times = np.array([1, 5, 4, 4, 5, -1]), np.array([9e6, 8e6, 1e3, 9e6, 8e6, 8e6])
-    schedule = Schedule(parent, times, share=np.inf, tasks=4)
-    task = next(k for k, (low, high, _) in enumerate(schedule.tasks) if low <= 1 < high)
-    assert schedule.above[task] == [len(schedule.tasks) - 1]
-
-
-def order_of_fronts(schedule, count, upward):
-    fronts = []
-
-    def note(task, memory, task_graph):
-        fronts.extend(range(task.low, task.high)[:: 1 if upward else -1])
-
-    with sg.threads(1):
-        schedule.run(schedule.plan(np.full(count, 8)), note, upward=upward)
-    return fronts
-
-
-def test_a_long_last_branch_starts_before_the_leaves_beside_it():
-    # Fronts 0 to 3 hang from the root, and so does the chain from 4 to 7.
-    schedule = Schedule(np.array([8, 8, 8, 8, 5, 6, 7, 8, -1]), np.full(9, 1e7), share=np.inf)
-    fronts = order_of_fronts(schedule, 9, upward=True)
-    assert fronts.index(4) < fronts.index(0)
-
-
-@pytest.mark.parametrize("upward", [True, False])
-@pytest.mark.parametrize("seed", range(5))
-def test_every_front_has_one_turn_on_the_right_side_of_its_parents(seed, upward):
-    rng, count = np.random.default_rng(seed), 300
-    parent, orphans = np.full(count, -1), []
-    for front in range(count):  # adopting the latest orphans gives a postorder
-        for _ in range(min(rng.integers(3), len(orphans))):
-            parent[orphans.pop()] = front
-        orphans.append(front)
-    schedule = Schedule(parent, 10 ** rng.uniform(3, 7, count), share=2e6)
-    fronts = order_of_fronts(schedule, count, upward)
-    assert sorted(fronts) == list(range(count))
-    position, children = np.argsort(fronts), np.flatnonzero(parent >= 0)
-    assert ((position[children] < position[parent[children]]) == upward).all()
-
-
 def test_a_thread_whose_start_was_interrupted_takes_no_task(monkeypatch):
     late, done = [], []
 
@@ -163,33 +114,6 @@ def test_a_thread_whose_start_was_interrupted_takes_no_task(monkeypatch):
         parallel_map(done.append, [1, 2])
     late[0]()
     assert not done
-
-
-def test_a_failed_tasks_stack_outlives_the_threads_that_help_with_it(monkeypatch):
-    schedule = Schedule(np.array([-1, -1]), np.array([1e9, 1e9]), share=1.0)
-    both, arrays, alive, empty = threading.Barrier(2, timeout=30), [], [], np.empty
-    slots, take_tasks = schedule.plan(np.array([8, 8])), TaskGraph._take_tasks
-
-    def allocate(size):
-        array = empty(size)
-        if size > 7:  # more than the slack for alignment
-            arrays.append(weakref.ref(array))
-        return array
-
-    def work(task, memory, task_graph):
-        both.wait()
-        raise ZeroDivisionError
-
-    def take_tasks_and_look(task_graph, run_task):
-        take_tasks(task_graph, run_task)
-        both.wait()
-        alive.extend(array() is not None for array in arrays)
-
-    monkeypatch.setattr(np, "empty", allocate)
-    monkeypatch.setattr(TaskGraph, "_take_tasks", take_tasks_and_look)
-    with sg.threads(2), pytest.raises(ZeroDivisionError):
-        schedule.run(slots, work, upward=True)
-    assert alive == [True] * 4
 
 
 @pytest.mark.parametrize(

@@ -61,9 +61,7 @@ class Supernodal(Invertible):
             self._panels = np.empty(len(self._panels))
         self._panels[-OVERRUN:] = 0.0
         symbolic = self.symbolic
-        self._outcome = factorize(
-            symbolic.fronts, symbolic.entries, symbolic.schedule, symbolic.front_slots, values, self._panels
-        )
+        self._outcome = factorize(symbolic.fronts, symbolic.entries, symbolic.factor_plan, values, self._panels)
         return self._outcome.failed
 
     def supernodal(self) -> "Supernodal":
@@ -93,13 +91,14 @@ class Supernodal(Invertible):
         return self._outcome.bound < 1 / SAFE
 
     def apply(self, b: Floats, *, lower: bool = True, upper: bool = True) -> Floats:
+        if b.shape[1:] == (1,):
+            return self.apply(b[:, 0], lower=lower, upper=upper)[:, None]
         if b.shape[1:] == (2,):
             # Two columns leave most of a vector's lanes empty.
             return np.column_stack([self.apply(column, lower=lower, upper=upper) for column in b.T])
         if not b.size:
             return np.empty(b.shape)
-        columns = for_kernels(b).reshape(len(b), -1)
-        return self.symbolic.solve_plan.run(self._panels, columns, lower, upper).reshape(b.shape)
+        return self.symbolic.solve_plan.run(self._panels, for_kernels(b), lower, upper)
 
     def unpermuted(self, x: Floats) -> Floats:
         return x.take(self.symbolic.column_of, axis=0)
@@ -115,17 +114,8 @@ class Supernodal(Invertible):
         """The diagonal of J⁻¹ by node, and an array of `count` numbers that holds the wanted entries."""
         symbolic = self.symbolic
         values = np.zeros(count)
-        require_memory(symbolic.bytes_to_invert, "The selected inverse")
         wanted = wanted or Entries(np.zeros(len(symbolic.entries.start), np.int64), *symbolic.entries[1:])
-        diagonal = invert(
-            symbolic.fronts,
-            symbolic.schedule,
-            symbolic.inverse_slots,
-            self._panels,
-            wanted,
-            values,
-            self._outcome.moderate,
-        )
+        diagonal = invert(symbolic.fronts, symbolic.inverse_plan, self._panels, wanted, values, self._outcome.moderate)
         return self.unpermuted(diagonal), values
 
     def inverse_block(self, nodes: Integers) -> Floats:

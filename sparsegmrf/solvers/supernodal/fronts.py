@@ -77,15 +77,17 @@ def rank(values: Integers, count: int, limit: int) -> int:
 
 
 @routine
-def unpack(fronts: Fronts, factor: Floats, f: int, left: int, right: int, space: Floats) -> Block:
-    """Copy these columns of a panel to `space`, and return a block that is indexed like the whole panel."""
+def unpack(
+    fronts: Fronts, factor: Floats, f: int, left: int, right: int, space: Floats | int, top: int = 0, bottom: int = ALL
+) -> Block:
+    """Copy these columns and rows of a panel to `space`, and return a block that is indexed like the whole panel."""
     size = fronts.size[f]
     zero = zeros(LANES)
     panel = block(space, -left * size, size)
     for column in range(left, right):
         source = block(factor, column_start(fronts, f, column), 0)
-        row = column
-        while row < size:
+        row = max(column, top)
+        while row < min(size, bottom):
             store(load(zero, source, row, 0, size - row), panel, row, column, size - row)
             row += LANES
     return panel

@@ -8,20 +8,22 @@ so the roots' last corners end up with −‖L̂⁻¹z‖²: the probe of defini
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from ..._base.arrays import Floats
+from ..._base.arrays import Floats, Integers
+from ..._native.atomic_tasks import STACK, Queue, lower_to, next_task, peek
 from ..._native.block import Block, block, prefetch
 from ..._native.jit import kernel, routine, signed
 from ..._native.underflow import MODERATE, flush_underflow, restore
 from ..._native.vector import LANES, load, store, zeros
-from ..._runtime.task_graph import TaskGraph
 from .extend_add import add_children
-from .fronts import ALL, Entries, Fronts, column_start, rank
-from .schedule import Memory, Schedule, Slots, Task, slot
-from .tiles import PIECE, apply_pivots, slab
+from .fronts import Entries, Fronts, column_start, rank
+from .schedule import Memory, Pass, Schedule, Slots, Step, slot, step_of
+from .tile_tasks import factor_tiles
+from .tiles import PIECE, apply_pivots, slab, triangle_length
 
 # J's entries lie scattered, so they are asked for a front or two early.
 _AHEAD = 48
@@ -32,13 +34,16 @@ class _Problem(NamedTuple):
     entries: Entries
     values: Floats  # J's
     factor: Floats
-    notes: Floats  # a row for each front
+    notes: Floats  # a row for each task
+    failed: Integers  # one cell: the first column yet whose pivot isn't positive, or n
     piece: int
     flush: bool
 
 
-# A front's notes: its part of ‖L̂⁻¹z‖², its largest Jᵢᵢ / Lᵢᵢ², and 1 if some Jᵢᵢ is extreme.
+# A task's notes: its part of ‖L̂⁻¹z‖², its largest Jᵢᵢ / Lᵢᵢ², and 1 if some Jᵢᵢ is extreme.
 _PROBE, _SHRINKAGE, _EXTREME = range(3)
+# A row fills a cache line, which threads would otherwise fight over.
+_NOTES = 8
 
 
 class Outcome(NamedTuple):
@@ -47,115 +52,88 @@ class Outcome(NamedTuple):
     moderate: bool  # whether J's scale lets underflow be flushed
 
 
-def factorize(
-    fronts: Fronts, entries: Entries, schedule: Schedule, slots: Slots, values: Floats, factor: Floats
-) -> Outcome:
+def plan_factorization(fronts: Fronts, schedule: Schedule) -> Pass:
+    return schedule.plan(fronts, triangle_length(fronts.size + 1), factor_tiles, PIECE, upward=True)
+
+
+def factorize(fronts: Fronts, entries: Entries, plan: Pass, values: Floats, factor: Floats) -> Outcome:
     """Fill `factor` with the panels."""
+    n = int(fronts.first[-1])
+    steps = plan.tasks.steps
     for flush in True, False:
-        notes = np.zeros((len(fronts.size), 3))
-        failed = _run(_Problem(fronts, entries, values, factor, notes, PIECE, flush), schedule, slots)
+        notes = np.zeros((len(steps), _NOTES))
+        problem = _Problem(fronts, entries, values, factor, notes, np.array([n], np.int64), plan.piece, flush)
+        work = partial(_work_on, problem, plan.slots, steps)
+        plan.tasks.run(work, plan.most_threads, int(plan.slots.stack_size.max()))
+        failed = int(problem.failed[0])
+        if failed < n:
+            # Whether a task beyond the failure ran is a matter of timing.
+            notes[fronts.first[steps[:, Step._fields.index("low")]] > failed] = 0.0
         if not notes[:, _EXTREME].any():
             break
     # Only the probe can be NaN, and `max` keeps a NaN that comes first.
-    return Outcome(failed, max(float(notes[:, _PROBE].sum()), float(notes[:, _SHRINKAGE].max(initial=0.0))), flush)
-
-
-def _run(problem: _Problem, schedule: Schedule, slots: Slots) -> int:
-    failures: list[int] = []
-
-    def work(task: Task, memory: Memory, task_graph: TaskGraph) -> None:
-        # Earlier columns go on after a failure, so that the first one is found whatever the timing.
-        if failures and min(failures) <= problem.fronts.first[task.low]:
-            return
-        if task.shared:
-            failed = _factor_together(problem, memory, task.low, task_graph)
-        else:
-            failed = _work_on(problem, memory, task.low, task.high, 0, ALL, 0, ALL)
-        if failed >= 0:
-            failures.append(failed)
-
-    schedule.run(slots, work, upward=True)
-    return min(failures, default=-1)
-
-
-def _factor_together(problem: _Problem, memory: Memory, f: int, task_graph: TaskGraph) -> int:
-    """One large front, in pieces."""
-    width = int(problem.fronts.width[f])
-    size = int(problem.fronts.size[f]) + 1
-
-    def squares(top: int, left: int, right: int) -> int:
-        return _work_on(problem, memory, f, f + 1, top, top + PIECE, left, right)
-
-    failed = squares(0, 0, PIECE) if width else -1
-    strips = range(0, width, PIECE)
-    for left in strips:
-
-        def piece(k: int, left: int = left) -> None:
-            nonlocal failed
-            top = left + (k + 1) * PIECE
-            if k == 0 and top < width:
-                # The first piece goes on to the next diagonal square, which keeps that off the critical path.
-                failed = squares(top, left, top + PIECE)
-            else:
-                squares(top, left, left + PIECE)
-
-        if failed >= 0:
-            return failed
-        task_graph.share(piece, (size - left - 1) // PIECE)
-    longest_first = range(len(strips) * PIECE, size, PIECE)[::-1]
-    task_graph.share(lambda k: squares(longest_first[k], longest_first[-1], size), len(longest_first))
-    return -1
+    bound = max(float(notes[:, _PROBE].sum()), float(notes[:, _SHRINKAGE].max()))
+    return Outcome(failed if failed < n else -1, bound, flush)
 
 
 @kernel
-def _work_on(
-    problem: _Problem, memory: Memory, low: int, high: int, top: int, bottom: int, left: int, right: int
-) -> int:
-    """Do a run of fronts, within these rows and columns. The squares above and to the left must be done."""
+def _work_on(problem: _Problem, slots: Slots, steps: Integers, queue: Queue, worker: Integers) -> int:
+    """Do tasks for a while. Each is a run of fronts, or a part of one square's sum."""
     fronts = problem.fronts
     piece = problem.piece
+    memory = Memory(slots.offset, slots.output, queue.address, worker[STACK], 1)
     mode = flush_underflow(problem.flush)
-    for f in range(low, high):
-        width = fronts.width[f]
-        size = fronts.size[f]
-        front = slot(memory, f, 0)
-        row = top
-        while row < min(bottom, size + 1):
-            end = min(row + piece, size + 1)
-            first = left
-            while first < min(right, end):
-                last = reach = min(first + piece, end)
-                # J's entries come row by row, so all the squares that can hold any are assembled with the first.
-                if first == 0 or first >= width:
-                    while reach < min(width, end):
-                        reach += piece
-                    _clear(front, row, end, first, reach)
-                    if first == 0:
-                        _add_entries(problem, f, front, row, end)
-                    add_children(fronts, memory, f, row, end, first, reach)
-                failed = _eliminate(problem, f, front, row, end, first, last)
-                if failed >= 0:
-                    restore(mode)
-                    return fronts.first[f] + failed
-                if last > width == size:
-                    problem.notes[f, _PROBE] = -slab(front, size & -LANES)[size & LANES - 1, size]
-                first += piece
-            row += piece
+    while True:
+        task = next_task(queue, worker)
+        if task < 0:
+            break
+        step = step_of(steps, task)
+        notes = block(problem.notes, _NOTES * task, 0)
+        for f in range(step.low, step.high):
+            # Earlier columns go on after a failure, so that the first one is found whatever the timing.
+            if peek(problem.failed, 0) < fronts.first[f + 1]:
+                break
+            width = fronts.width[f]
+            size = fronts.size[f]
+            front = slot(memory, f, 0)
+            row = step.top
+            while row < min(step.bottom, size + 1):
+                end = min(row + piece, size + 1)
+                first = step.left
+                while first < min(step.right, end):
+                    last = reach = min(first + piece, end)
+                    # J's entries come row by row, so all the squares that can hold any are assembled with the first.
+                    if first == 0 or first >= width:
+                        while reach < min(width, end):
+                            reach += piece
+                        _clear(front, row, end, first, reach)
+                        if first == 0:
+                            _add_entries(problem, f, front, row, end)
+                        add_children(fronts, memory, f, row, end, first, reach)
+                    square = Step(step.kind, f, f + 1, row, end, first, last, step.start, step.stop)
+                    failed = _eliminate(problem, front, square, notes)
+                    if failed >= 0:
+                        lower_to(problem.failed, 0, fronts.first[f] + failed)
+                        row = size + 1
+                        break
+                    if last > width == size and step.stop >= width:
+                        notes[_PROBE, 0] -= slab(front, size & -LANES)[size & LANES - 1, size]
+                    first += piece
+                row += piece
     restore(mode)
-    return -1
+    return task
 
 
 @routine
-def _eliminate(problem: _Problem, f: int, front: Block, top: int, bottom: int, left: int, right: int) -> int:
-    """Finish an assembled square, and copy its part of L to the panel. Returns a bad pivot's column, or −1."""
+def _eliminate(problem: _Problem, front: Block, square: Step, notes: Block) -> int:
+    """Apply pivots to an assembled square, and copy what they finish to L. Returns a bad pivot's column, or −1."""
     fronts = problem.fronts
-    notes = block(problem.notes, 3 * f, 0)
-    start = 0
+    _, f, _, top, bottom, left, right, start, _ = square
     zero = zeros(LANES)
     width = fronts.width[f]
     size = fronts.size[f]
     diagonal = fronts.diagonal[fronts.first[f] :]
-    while start < min(width, right):
+    while start < min(width, right, square.stop):
         stop = min(start + problem.piece, width)
         for first in range(left, right, LANES):
             apply_pivots(front, max(top, first), bottom, first, start, stop)

@@ -4,44 +4,42 @@ Nothing here depends on the number of threads, and every sum has a fixed order, 
 """
 
 from collections.abc import Callable
-from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from ..._base.arrays import Floats, Integers, offsets
 from ..._native.block import Block, block
 from ..._native.jit import kernel, routine
-from ..._runtime.task_graph import TaskGraph
+from ..._native.task_plan import Buffer, TaskList, TaskPlan
+from .fronts import ALL, Fronts
 
-# Predicted nanoseconds. A task must outlast the 20 µs that Python takes to start it, yet end soon after Ctrl-C.
+# Predicted nanoseconds. A thread must get two of the shortest tasks to be worth starting, and the longest must end
+# soon after Ctrl-C.
 SHORTEST_TASK = 4e5
 _LONGEST_TASK = 5e7
-_TASKS = 48
-# A front that takes this long is a task of its own, which idle threads help with.
-SHARED_FRONT = 2e6
-# On the benchmark workloads, 12 gains as much as putting the longest way first throughout.
-_HEAD_START = 12
-# Without helper threads a `TaskGraph` has no state, so one serves every caller.
-_SERIAL = TaskGraph([], 1)
+# Sixteen for each of 32 cores.
+_TASKS = 512
+# A front that takes this long, and half as long as a task, is cut into tasks of its own.
+SHARED_FRONT = 6e5
 
 
 class Slots(NamedTuple):
     """Where each front keeps what passes between it and its parent.
 
-    That is on one of its task's two stacks, which alternate with depth so that nothing is ever moved, or,
-    if the parent belongs to another task, in its task's output buffer. Read backwards, the plan serves a pass down
-    the tree as well.
+    That is on one of its thread's two stacks, which alternate with depth so that nothing is ever moved, or in an
+    output buffer, if the parent belongs to another run or threads share the front. Read backwards, the plan serves a
+    pass down the tree as well.
     """
 
     offset: Integers
-    output: Integers  # the task whose output holds it, or −1
-    stack_size: Integers  # by task
+    output: Integers  # the output that holds it, or −1
+    stack_size: Integers  # by run
     output_size: Integers
 
 
 class Memory(NamedTuple):
-    """A plan's addresses during one task."""
+    """A plan's addresses for one thread."""
 
     offset: Integers
     output: Integers
@@ -52,57 +50,111 @@ class Memory(NamedTuple):
 
 @routine
 def slot(memory: Memory, front: int, stride: int) -> Block:
-    task = memory.output[front]
-    address = memory.stack_address if task < 0 else memory.output_address[task]
+    output = memory.output[front]
+    address = memory.stack_address if output < 0 else memory.output_address[output]
     return block(address, memory.offset[front] * memory.scale, stride)
 
 
-class Task(NamedTuple):
-    """The fronts from `low` up to `high`."""
+class Run(NamedTuple):
+    """The fronts from `low` up to `high`: one task, or a single front whose tasks the threads share."""
 
     low: int
     high: int
     shared: bool
 
 
+class Step(NamedTuple):
+    """A task's work on the fronts from `low` up to `high`: these rows and columns, and this stretch of their sums."""
+
+    kind: int
+    low: int
+    high: int
+    top: int = 0
+    bottom: int = ALL
+    left: int = 0
+    right: int = ALL
+    start: int = 0
+    stop: int = ALL
+
+
+NOTHING = Step(0, 0, 0)
+# The kind of a step that does all there is to do for its fronts. It has the bits of every other kind.
+WHOLE = -1
+
+
+@routine
+def step_of(steps: Integers, task: int) -> Step:
+    row = steps[task]
+    return Step(row[0], row[1], row[2], row[3], row[4], row[5], row[6], row[7], row[8])
+
+
+class Span(NamedTuple):
+    """Among the tasks of a run: the first, the one before anything is handed to children, and the last."""
+
+    first: int
+    handing: int
+    last: int
+
+
+# Adds the tasks of a shared front, given its number, width and size, the side of a square, and what it waits for.
+Tiling: TypeAlias = Callable[[TaskList, int, int, int, int, list[int]], Span]
+
+
+class Pass(NamedTuple):
+    """All that a pass up or down the tree needs."""
+
+    tasks: TaskPlan
+    slots: Slots
+    piece: int
+    most_threads: int
+
+
 class Schedule:
-    """Tasks, each a run of fronts in postorder, and the tasks to which each hands its results."""
+    """Runs of fronts in postorder, and the runs to which each hands its results."""
 
     def __init__(self, parent: Integers, times: Floats, share: float, tasks: int = _TASKS) -> None:
-        """`times` are the fronts' predicted nanoseconds. A front that takes `share` or more stands alone."""
+        """`times` are the fronts' predicted nanoseconds. A front that takes less than `share` is never shared."""
         total = float(times.sum())
         self.most_threads = int(total / (2 * SHORTEST_TASK))
         self._parent = parent
-        self._task_of = np.zeros(len(parent), np.int64)
-        self.tasks = [Task(0, len(parent), False)]
+        self._starts = np.zeros(1, np.int64)
+        self._output = np.full(len(parent), -1, np.int32)
+        # For each output, the run of its fronts and the run of their parents. A shared root has its own for both.
+        self._links: list[tuple[int, int]] = []
+        self.runs = [Run(0, len(parent), False)]
         self.times = [total]
         self.above: list[list[int]] = [[]]
         self.below: list[list[int]] = [[]]
         if self.most_threads > 1:
-            self._cut(times, min(max(total / tasks, SHORTEST_TASK), _LONGEST_TASK), share)
+            limit = min(max(total / tasks, SHORTEST_TASK), _LONGEST_TASK)
+            self._cut(times, limit, max(share, limit / 2))
 
     def _cut(self, times: Floats, limit: float, share: float) -> None:
         parent = self._parent
-        _assign_tasks(parent, times, np.zeros(len(parent)), limit, share, self._task_of)
-        starts = np.flatnonzero(np.diff(self._task_of, prepend=-1))
+        run_of = np.empty(len(parent), np.int64)
+        _assign_runs(parent, times, np.zeros(len(parent)), limit, share, run_of)
+        starts = self._starts = np.flatnonzero(np.diff(run_of, prepend=-1))
         bounds = [*starts.tolist(), len(parent)]
         count = len(starts)
-        self.tasks = [Task(*task) for task in zip(bounds, bounds[1:], (times[starts] >= share).tolist(), strict=False)]
+        self.runs = [Run(*run) for run in zip(bounds, bounds[1:], (times[starts] >= share).tolist(), strict=False)]
         self.times = np.add.reduceat(times, starts).tolist()
-        receiver = np.where(parent >= 0, self._task_of[parent], self._task_of)
-        crossing = receiver != self._task_of
+        receiver = np.where(parent >= 0, run_of[parent], run_of)
+        outside = np.flatnonzero((receiver != run_of) | (times >= share))
+        links, self._output[outside] = np.unique(run_of[outside] * count + receiver[outside], return_inverse=True)
+        self._links = [divmod(link, count) for link in links.tolist()]
         self.above = [[] for _ in range(count)]
         self.below = [[] for _ in range(count)]
-        for link in np.unique(self._task_of[crossing] * count + receiver[crossing]).tolist():
-            self.above[link // count].append(link % count)
-            self.below[link % count].append(link // count)
+        for child, above in self._links:
+            if child != above:
+                self.above[child].append(above)
+                self.below[above].append(child)
 
-    def plan(self, lengths: Integers) -> Slots:
+    def place(self, lengths: Integers) -> Slots:
         """Slots of these lengths, one for each front."""
         count = len(lengths)
-        tasks = len(self.tasks)
-        slots = Slots(*(np.zeros(size, np.int64) for size in (count, count, tasks, tasks)))
-        _place(self._parent, self._task_of, lengths, slots, np.zeros((count, 2), np.int64))
+        sizes = np.zeros(len(self.runs), np.int64), np.zeros(len(self._links), np.int64)
+        slots = Slots(np.empty(count, np.int64), self._output, *sizes)
+        _place(self._parent, self._starts, lengths, slots, np.zeros((count, 2), np.int64))
         return slots
 
     def side_by_side(self, slots: Slots) -> tuple[Integers, int]:
@@ -110,79 +162,42 @@ class Schedule:
         if self.most_threads < 2:
             return slots.offset, int(slots.stack_size[0])
         starts = offsets(np.concatenate([slots.stack_size, slots.output_size]))
-        return slots.offset + starts[self._task_of + len(self.tasks) * (slots.output >= 0)], int(starts[-1])
+        stack = np.repeat(np.arange(len(self.runs)), np.diff(self._starts, append=len(self._parent)))
+        return slots.offset + starts[np.where(slots.output < 0, stack, len(self.runs) + slots.output)], int(starts[-1])
 
-    @cached_property
-    def _upward(self) -> tuple[list[int], list[list[int]]]:
-        """Postorder keeps few outputs alive, but would leave its last branch to one thread. So near the end, tasks
-        with a long way to the root go first.
-        """
-        way = [0.0] * len(self.tasks)
-        for k in reversed(range(len(way))):
-            way[k] = self.times[k] * (not self.tasks[k].shared) + max(
-                (way[task] for task in self.above[k]), default=0.0
-            )
-        urgency = np.maximum(np.cumsum(self.times[::-1])[::-1], _HEAD_START * np.array(way))
-        return _renumbered(np.argsort(-urgency, kind="stable").tolist(), self.above)
-
-    @cached_property
-    def _downward(self) -> tuple[list[int], list[list[int]]]:
-        return _renumbered(list(range(len(self.tasks)))[::-1], self.below)
-
-    def run(self, slots: Slots, work: Callable[[Task, Memory, TaskGraph], object], *, upward: bool) -> None:
-        """Call `work` on every task, children first or parents first."""
-        if self.most_threads < 2:  # one task, so no output has an address
-            stack = np.empty(slots.stack_size[0] + 7)
-            work(self.tasks[0], Memory(slots.offset, slots.output, slots.output_size, aligned(stack), 1), _SERIAL)
-            return
-        outputs: dict[int, Floats] = {}
-        # Kept here, because threads that help with a task go on writing to its stack after it has raised.
-        stacks: dict[int, Floats] = {}
-        addresses = np.zeros(len(self.tasks), np.int64)
-        # An output buffer lives while some task that reads it has yet to finish.
-        claims: list[list[Floats]] = [[] for _ in self.tasks]
-        order, followers = self._upward if upward else self._downward
-        task_graph = TaskGraph(followers, self.most_threads)
-
-        def run_task(position: int) -> None:
-            task = order[position]
-            for owner in [task] if upward else self.below[task]:
-                # On the way down several tasks may fill one output. `setdefault` lets just one make it.
-                output = outputs.setdefault(owner, np.empty(slots.output_size[owner] + 7))
-                addresses[owner] = aligned(output)
-            stack = stacks[task] = np.empty(slots.stack_size[task] + 7)
-            work(self.tasks[task], Memory(slots.offset, slots.output, addresses, aligned(stack), 1), task_graph)
-            if upward:
-                for reader in self.above[task]:
-                    claims[reader].append(outputs[task])
-                claims[task].clear()
-            outputs.pop(task, None)
-            del stacks[task]
-
-        task_graph.run(run_task)
-
-
-def _renumbered(order: list[int], followers: list[list[int]]) -> tuple[list[int], list[list[int]]]:
-    """The task at each position of this order, and the positions that wait for it."""
-    position_of = {task: position for position, task in enumerate(order)}
-    return order, [[position_of[other] for other in followers[task]] for task in order]
-
-
-def aligned(array: Floats) -> int:
-    """The address of the first cache line that starts in the array."""
-    return array.__array_interface__["data"][0] + 63 & -64
+    def plan(self, fronts: Fronts, lengths: Integers, tiling: Tiling, piece: int, *, upward: bool) -> Pass:
+        """A pass with children first or parents first, whose fronts have slots of these lengths."""
+        tasks = TaskList()
+        spans: dict[int, Span] = {}
+        numbers = range(len(self.runs))
+        for k in numbers if upward else reversed(numbers):
+            low, high, shared = self.runs[k]
+            after = [spans[other].last for other in (self.below if upward else self.above)[k]]
+            if shared:
+                spans[k] = tiling(tasks, low, int(fronts.width[low]), int(fronts.size[low]), piece, after)
+            else:
+                task = tasks.add(Step(WHOLE, low, high), self.times[k], after)
+                spans[k] = Span(task, task, task)
+        slots = self.place(lengths)
+        buffers = []
+        for length, (child, above) in zip(slots.output_size.tolist(), self._links, strict=True):
+            if upward or child == above:
+                buffers.append(Buffer(length, spans[child].first, spans[above].last))
+            else:
+                buffers.append(Buffer(length, spans[above].handing, spans[child].last))
+        return Pass(TaskPlan(tasks, buffers), slots, piece, self.most_threads)
 
 
 @kernel
-def _assign_tasks(
-    parent: Integers, times: Floats, subtree: Floats, limit: float, share: float, task_of: Integers
+def _assign_runs(
+    parent: Integers, times: Floats, subtree: Floats, limit: float, share: float, run_of: Integers
 ) -> None:
-    """A task is either a run of whole subtrees, which can start at once, or a stretch of the tree's top."""
+    """A run is either of whole subtrees, which can start at once, or a stretch of the tree's top."""
     for f in range(len(parent)):
         subtree[f] += times[f] if times[f] < share else np.inf
         if parent[f] >= 0:
             subtree[parent[f]] += subtree[f]
-    task = start = 0
+    run = start = 0
     filled = 0.0
     on_top = False
     for f in range(len(parent)):
@@ -195,42 +210,41 @@ def _assign_tasks(
         # So would going on from a stretch of the top into another branch, and there only a slight stretch may.
         changes_branch = on_top and filled > limit / 8 and parent[start - 1] != f and parent[start - 1] != parent[f]
         if start and (mixed or changes_branch or filled + time > limit or times[f] >= share):
-            task = task + 1
+            run = run + 1
             filled = 0.0
             on_top = False
         filled += time if times[f] < share else np.inf
         on_top |= is_top
         for member in range(start, f + 1):
-            task_of[member] = task
+            run_of[member] = run
         start = f + 1
 
 
 @kernel
-def _place(parent: Integers, task_of: Integers, lengths: Integers, slots: Slots, state: Integers) -> None:
+def _place(parent: Integers, starts: Integers, lengths: Integers, slots: Slots, state: Integers) -> None:
     """`state` holds each front's stack, 0 or 1, and the total length of its children on the other one."""
     for f in range(len(parent) - 1, -1, -1):
         if parent[f] >= 0:
             state[f, 0] = 1 - state[parent[f], 0]
-    own_top = other_top = own_peak = other_peak = side = start = 0
+    own_top = other_top = own_peak = other_peak = side = run = 0
     for f in range(len(parent)):
-        task = task_of[f]
         length = (lengths[f] + 7) // 8 * 8
         if state[f, 0] != side:
             side, own_top, other_top, own_peak, other_peak = (1 - side, other_top, own_top, other_peak, own_peak)
-        if parent[f] >= 0 and task_of[parent[f]] != task:
-            slots.output[f], slots.offset[f] = task, slots.output_size[task]
-            slots.output_size[task] += length
+        if slots.output[f] >= 0:
+            slots.offset[f] = slots.output_size[slots.output[f]]
+            slots.output_size[slots.output[f]] += length
         else:
-            slots.output[f], slots.offset[f] = -1, own_top
+            slots.offset[f] = own_top
             own_peak = max(own_peak, own_top + length)
             if parent[f] >= 0:
                 own_top += length
                 state[parent[f], 1] += length
         other_top -= state[f, 1]
-        if f + 1 == len(parent) or task_of[f + 1] != task:
-            for member in range(start, f + 1):
+        if f + 1 == (starts[run + 1] if run + 1 < len(starts) else len(parent)):
+            for member in range(starts[run], f + 1):
                 if slots.output[member] < 0 and state[member, 0] != side:
                     slots.offset[member] += own_peak
-            slots.stack_size[task] = own_peak + other_peak
+            slots.stack_size[run] = own_peak + other_peak
             own_peak = other_peak = 0
-            start = f + 1
+            run += 1

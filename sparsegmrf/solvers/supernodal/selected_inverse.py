@@ -5,29 +5,28 @@ With b a block of its columns and r the rows below, Σ L = L⁻ᵀ gives
 
     Σ_rb L_bb = −Σ_rr L_rb        and        Σ_bb L_bb = L_bb⁻ᵀ − Σ_br L_rb.
 
-The square lies in slabs, as in `tiles`, but holds both triangles. Only the entries that were asked for are kept,
-so no second array of L's size is needed.
+A front is cut into squares, and keeps those on and below the diagonal, in slabs as in `tiles`. So a small front holds
+both triangles, and a large one little more than one. Only the entries that were asked for are kept, so no second array
+of L's size is needed.
 """
 
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._base.arrays import Floats, Integers
+from ..._native.atomic_tasks import STACK, Queue, next_task
 from ..._native.block import Block, block, part, with_stride
 from ..._native.jit import kernel, routine, signed
 from ..._native.underflow import flush_underflow, restore
 from ..._native.vector import LANES, load, pick, route, store, transpose, zeros
-from ..._runtime.task_graph import TaskGraph
-from .fronts import ALL, Entries, Fronts, column_start, is_tiny, rank
-from .schedule import Memory, Schedule, Slots, Task, slot
-from .tiles import FINISH, FRESH, PIECE, apply_inverse
-
-# For each strip of a front's columns: the rows below its square, what they add to the square, and the square itself.
-_BELOW = 1
-_CROSS = 2
-_SQUARE = 4
-_HAND_OUT = 8
+from ..._runtime.memory import require_memory
+from ..._runtime.threads import thread_count
+from .fronts import ALL, Entries, Fronts, column_start, is_tiny
+from .schedule import Memory, Pass, Schedule, Slots, Step, slot, step_of
+from .tile_tasks import HAND_OUT, RECUR, inverse_tiles
+from .tiles import FINISH, FRESH, PIECE, apply_inverse, slab_of
 
 
 class _Problem(NamedTuple):
@@ -38,117 +37,136 @@ class _Problem(NamedTuple):
     diagonal: Floats
     piece: int
     flush: bool
+    scratch: int  # the numbers at the start of each thread's stack that hold a transposed square
 
 
-@routine
-def square_length(size: Any) -> Any:
-    """Room for a front of this size on any processor, for one front or for arrays of them."""
-    return (size + 7 & -8) ** 2
+def plan_inversion(fronts: Fronts, schedule: Schedule) -> Pass:
+    # This is room enough on any processor.
+    side = fronts.size + 7 & -8
+    last = (side - 1) // PIECE * PIECE
+    lengths = last * (last + PIECE) // 2 + (side - last) * side
+    return schedule.plan(fronts, lengths, inverse_tiles, PIECE, upward=False)
 
 
-def invert(
-    fronts: Fronts, schedule: Schedule, slots: Slots, factor: Floats, wanted: Entries, values: Floats, flush: bool
-) -> Floats:
+def invert(fronts: Fronts, plan: Pass, factor: Floats, wanted: Entries, values: Floats, flush: bool) -> Floats:
     """Σ's diagonal, by column of L. The wanted entries are written to `values`."""
-    problem = _Problem(fronts, factor, wanted, values, np.empty(fronts.first[-1]), PIECE, flush)
-
-    def work(task: Task, memory: Memory, task_graph: TaskGraph) -> None:
-        if task.shared:
-            _invert_together(problem, memory, task.low, task_graph)
-        else:
-            _work_on(problem, memory, task.low, task.high, _BELOW | _CROSS | _SQUARE | _HAND_OUT, -1, 0, ALL)
-
-    schedule.run(slots, work, upward=False)
+    n = int(fronts.first[-1])
+    scratch = plan.piece**2 if n > plan.piece else 0
+    stack_length = scratch + int(plan.slots.stack_size.max())
+    threads = min(plan.most_threads, thread_count()) if plan.most_threads > 1 else 1
+    require_memory(8 * (n + plan.tasks.room + threads * stack_length), "The selected inverse")
+    problem = _Problem(fronts, factor, wanted, values, np.empty(n), plan.piece, flush, scratch)
+    plan.tasks.run(partial(_work_on, problem, plan.slots, plan.tasks.steps), threads, stack_length)
     return problem.diagonal
 
 
-def _invert_together(problem: _Problem, memory: Memory, f: int, task_graph: TaskGraph) -> None:
-    """One large front, in pieces."""
-    width = int(problem.fronts.width[f])
-    size = int(problem.fronts.size[f])
-
-    def in_pieces(step: int, left: int, starts: range) -> None:
-        task_graph.share(
-            lambda k: _work_on(problem, memory, f, f + 1, step, left, starts[k], starts[k] + starts.step), len(starts)
-        )
-
-    for left in reversed(range(0, width, PIECE)):
-        right = min(left + PIECE, size)
-        in_pieces(_BELOW, left, range(right, size, PIECE))
-        in_pieces(_CROSS, left, range(left, right if right < size else left, max(PIECE // 32, 1) * 8))
-        _work_on(problem, memory, f, f + 1, _SQUARE, left, 0, ALL)
-    in_pieces(_HAND_OUT, 0, range(0, size, PIECE))
-
-
 @kernel
-def _work_on(
-    problem: _Problem, memory: Memory, low: int, high: int, steps: int, strip: int, begin: int, end: int
-) -> None:
-    """Go down a run of fronts and take these steps, in one strip or with −1 in all, from `begin` up to `end`."""
+def _work_on(problem: _Problem, slots: Slots, steps: Integers, queue: Queue, worker: Integers) -> int:
+    """Do tasks for a while. Each goes down a run of fronts, or is a part of one square's sum, or of a handing out."""
     fronts = problem.fronts
     piece = problem.piece
+    scratch = block(worker[STACK], 0, piece)
+    memory = Memory(slots.offset, slots.output, queue.address, worker[STACK] + 8 * problem.scratch, 1)
     mode = flush_underflow(problem.flush)
-    for f in range(high - 1, low - 1, -1):
-        width = fronts.width[f]
-        size = fronts.size[f]
-        sigma = slot(memory, f, size + LANES - 1 & -LANES)
-        left = max(strip, 0)
-        while strip < 0 and left + piece < width:
-            left += piece
-        while max(strip, 0) <= left < width:
-            right = min(left + piece, size)
-            top = max(right, begin)
-            while steps & _BELOW and top < min(end, size):
-                bottom = min(top + piece, size)
-                _gather(problem, f, sigma, top, bottom, left, right)
-                _finish(problem, f, sigma, top, bottom, left, right)
-                top = bottom
-            if steps & _CROSS:
-                _gather(problem, f, sigma, max(left, begin), min(right, end), left, right)
-            if steps & _SQUARE:
-                _finish(problem, f, sigma, left, right, left, right)
-            left -= piece
-        if steps & _HAND_OUT:
-            _hand_out(problem, memory, f, sigma, begin, end)
+    while True:
+        task = next_task(queue, worker)
+        if task < 0:
+            break
+        step = step_of(steps, task)
+        for f in range(step.high - 1, step.low - 1, -1):
+            width = fronts.width[f]
+            size = fronts.size[f]
+            sigma = slot(memory, f, size + LANES - 1 & -LANES)
+            left = _square_start(min(step.right, width) - 1, piece)
+            while step.kind & RECUR and step.left <= left < width:
+                right = min(left + piece, size)
+                top = _square_start(min(step.bottom, size) - 1, piece)
+                while top >= max(left, step.top):
+                    bottom = min(top + piece, size)
+                    square = Step(
+                        RECUR, f, f + 1, top, bottom, left, right, max(step.start, right), min(step.stop, size)
+                    )
+                    if right < size:
+                        _gather(problem, sigma, square, scratch)
+                    if step.start <= left + piece:
+                        _finish(problem, f, _rows(sigma, top, piece), top, bottom, left, right)
+                    top -= piece
+                left -= piece
+            if step.kind & HAND_OUT:
+                _hand_out(problem, memory, f, sigma, step.top, step.bottom)
     restore(mode)
+    return task
 
 
 @routine
-def _slab(sigma: Block, row: int) -> Block:
-    return with_stride(part(sigma, 0, row), LANES)
+def _square_start(row: int, piece: int) -> int:
+    """The first row of this row's square. Most fronts have only one, and are spared the division."""
+    return 0 if row < piece else row - row % piece
 
 
 @routine
-def _gather(problem: _Problem, f: int, sigma: Block, top: int, bottom: int, left: int, right: int) -> None:
-    """Start these rows of a strip with what the columns beyond its square add, a cacheful at a time."""
+def _rows(sigma: Block, top: int, piece: int) -> Block:
+    """The row of squares that starts at `top`, for `slab_of`. The stride of `sigma` is its side."""
+    length = min(top + piece, sigma.stride)
+    return with_stride(part(sigma, (top * (top + piece) >> 1) - top * length, 0), length)
+
+
+@routine
+def _slab(sigma: Block, row: int, piece: int) -> Block:
+    return slab_of(_rows(sigma, _square_start(row, piece), piece), row)
+
+
+@routine
+def _gather(problem: _Problem, sigma: Block, square: Step, scratch: Block) -> None:
+    """Add to a square what a stretch of the columns beyond it give, from the last square of those to the first."""
+    _, f, _, top, bottom, left, right, _, _ = square
+    piece = problem.piece
     width = problem.fronts.width[f]
     size = problem.fronts.size[f]
-    start = right
-    while start < size:
-        stop = min(start + problem.piece, size)
-        for column in range(left, min(right, width, bottom), LANES):
+    target = _rows(sigma, top, piece)
+    start = _square_start(square.stop - 1, piece)
+    while start >= square.start:
+        stop = min(start + piece, size)
+        source = target
+        if start > top:
+            source = part(scratch, -start * LANES, -top)
+            below = _rows(sigma, start, piece)
+            for k in range(start, stop, LANES):
+                for row in range(top, bottom, LANES):
+                    transpose(part(slab_of(source, row), 0, k), part(slab_of(below, k), 0, row))
+        flags = FRESH if stop == size else 0
+        for column in range(left, min(right, width), LANES):
             panel = block(problem.factor, column_start(problem.fronts, f, column), size - column - 1)
-            flags = FRESH if start == right else 0
-            apply_inverse(sigma, max(top, column), bottom, panel, column, width - column, start, stop, flags)
-        start = stop
+            apply_inverse(
+                target, source, (max(top, column), bottom), panel, column, width - column, (start, stop), flags
+            )
+        start -= piece
 
 
 @routine
-def _finish(problem: _Problem, f: int, sigma: Block, top: int, bottom: int, left: int, right: int) -> None:
-    """Finish these rows of a strip, from its last columns to its first, and mirror them."""
+def _finish(problem: _Problem, f: int, rows: Block, top: int, bottom: int, left: int, right: int) -> None:
+    """Finish a square, from its last columns to its first. One on the diagonal is mirrored."""
     width = problem.fronts.width[f]
     size = problem.fronts.size[f]
     flags = FRESH if right == size else 0
     for column in range(min(right, width) - 1 & -LANES, left - 1, -LANES):
         panel = block(problem.factor, column_start(problem.fronts, f, column), size - column - 1)
-        below = max(top, column + LANES)
+        after = column + LANES
         count = min(width - column, LANES)
-        apply_inverse(sigma, below, bottom, panel, column, count, column + count, right, flags | FINISH)
-        for row in range(below, bottom, LANES):
-            transpose(part(_slab(sigma, column), 0, row), part(_slab(sigma, row), 0, column))
-        if top <= column:
-            apply_inverse(sigma, column, column + LANES, panel, column, count, column + LANES, right, flags)
-            _finish_diagonal(problem, f, part(_slab(sigma, column), 0, column), column, count)
+        apply_inverse(
+            rows, rows, (max(top, after), bottom), panel, column, count, (column + count, right), flags | FINISH
+        )
+        if top == left:
+            _mirror_below(rows, column, bottom)
+            apply_inverse(rows, rows, (column, after), panel, column, count, (after, right), flags)
+            _finish_diagonal(problem, f, part(slab_of(rows, column), 0, column), column, count)
+
+
+@routine
+def _mirror_below(rows: Block, column: int, bottom: int) -> None:
+    """In a square on the diagonal, copy the tiles below this column's first to their places above the diagonal."""
+    for row in range(column + LANES, bottom, LANES):
+        transpose(part(slab_of(rows, column), 0, row), part(slab_of(rows, row), 0, column))
 
 
 @routine
@@ -171,55 +189,83 @@ def _finish_diagonal(problem: _Problem, f: int, tile: Block, first: int, count: 
 
 
 @routine
-def _hand_out(problem: _Problem, memory: Memory, f: int, sigma: Block, left: int, right: int) -> None:
-    """Give these columns of Σ to the caller, as far as it wants them, and to the children."""
+def _hand_out(problem: _Problem, memory: Memory, f: int, sigma: Block, low: int, high: int) -> None:
+    """Give the caller what it wants of rows `low` to `high`, and the children as large a part of their squares."""
     fronts = problem.fronts
     wanted = problem.wanted
-    zero = zeros(LANES)
+    piece = problem.piece
     for k in range(wanted.start[f], wanted.start[f + 1]):
         row = signed(wanted.row[k])
-        column = signed(wanted.column[k])
-        if left <= column < right:
-            problem.values[wanted.source[k]] = _slab(sigma, row & -LANES)[row & LANES - 1, column]
+        if low <= row < high:
+            problem.values[wanted.source[k]] = _slab(sigma, row & -LANES, piece)[
+                row & LANES - 1, signed(wanted.column[k])
+            ]
     child = fronts.last_child[f]
     while child >= 0:
         own = fronts.width[child]
         size = fronts.size[child]
         places = fronts.places[fronts.row_start[child] :]
         theirs = slot(memory, child, size + LANES - 1 & -LANES)
-        count = size - own
-        i = 0
-        # A small child isn't worth a visit from every piece, so its number chooses one.
-        if count < problem.piece:
-            first = 0
-            last = count if right == ALL or left <= child % fronts.size[f] < right else 0
-        else:
-            first = rank(places, count, left)
-            last = rank(places, count, right)
-        if last - first == count and is_tiny(fronts, child, f):
-            _hand_to_tiny(sigma, theirs, places, own, count)
-            i = count
-        while i < count and first < last:
-            # The next few rows lie in one slab here, and in one of the child's.
-            row = signed(places[np.uint64(i)]) & -LANES
-            their_row = own + i & -LANES
-            routes = 0
-            while i < min(count, their_row + LANES - own) and places[np.uint64(i)] < row + LANES:
-                routes |= route(signed(places[np.uint64(i)]) - row, own + i - their_row)
-                i += 1
-            source = _slab(sigma, row)
-            target = part(_slab(theirs, their_row), 0, own)
-            for j in range(first, last):
-                given = load(zero, source, 0, signed(places[np.uint64(j)]), LANES)
-                store(pick(given, routes, load(zero, target, 0, j, LANES)), target, 0, j, LANES)
+        tiny = is_tiny(fronts, child, f)
+        # Both triangles can be copied only from one square to another.
+        both = not tiny and size <= piece and fronts.size[f] <= piece
+        top = _square_start(own, piece)
+        while top < size:
+            # The children's rows of squares are dealt out among the tasks.
+            if high == ALL or low <= (child * piece + top) % fronts.size[f] < high:
+                rows = _rows(theirs, top, piece)
+                first = max(top, own)
+                bottom = min(top + piece, size)
+                if tiny:
+                    _copy_numbers(sigma, rows, places, own, first, bottom, piece)
+                else:
+                    _copy_slabs(sigma, rows, places, own, first, bottom, piece, both)
+                if not both:
+                    _mirror(rows, first, bottom)
+            top += piece
         child = fronts.sibling[child]
 
 
 @routine
-def _hand_to_tiny(sigma: Block, theirs: Block, places: Integers, own: int, count: int) -> None:
-    """Most reads miss the cache, so read one triangle and write both."""
-    for i in range(own, own + count):
+def _copy_slabs(
+    sigma: Block, rows: Block, places: Integers, own: int, top: int, bottom: int, piece: int, both: bool
+) -> None:
+    """Fill these rows of a child's update, up to the diagonal or in `both` triangles."""
+    zero = zeros(LANES)
+    i = top - own
+    count = bottom - own
+    while i < count:
+        # The next few rows lie in one slab here, and in one of the child's.
+        row = signed(places[np.uint64(i)]) & -LANES
+        their_row = own + i & -LANES
+        routes = 0
+        while i < min(count, their_row + LANES - own) and places[np.uint64(i)] < row + LANES:
+            routes |= route(signed(places[np.uint64(i)]) - row, own + i - their_row)
+            i += 1
+        source = _slab(sigma, row, piece)
+        target = part(slab_of(rows, their_row), 0, own)
+        for j in range(count if both else i):
+            given = load(zero, source, 0, signed(places[np.uint64(j)]), LANES)
+            store(pick(given, routes, load(zero, target, 0, j, LANES)), target, 0, j, LANES)
+
+
+@routine
+def _copy_numbers(sigma: Block, rows: Block, places: Integers, own: int, top: int, bottom: int, piece: int) -> None:
+    """The same for a tiny child, whose rows hardly ever share a slab."""
+    for i in range(top, bottom):
         row = signed(places[np.uint64(i - own)])
+        source = _slab(sigma, row & -LANES, piece)
+        target = slab_of(rows, i & -LANES)
         for j in range(own, i + 1):
-            value = _slab(sigma, row & -LANES)[row & LANES - 1, signed(places[np.uint64(j - own)])]
-            _slab(theirs, i & -LANES)[i & LANES - 1, j] = _slab(theirs, j & -LANES)[j & LANES - 1, i] = value
+            target[i & LANES - 1, j] = source[row & LANES - 1, signed(places[np.uint64(j - own)])]
+
+
+@routine
+def _mirror(rows: Block, top: int, bottom: int) -> None:
+    """Make a square on the diagonal symmetric, from row `top` on."""
+    for column in range(top & -LANES, bottom, LANES):
+        _mirror_below(rows, column, bottom)
+        tile = part(slab_of(rows, column), 0, column)
+        for i in range(min(bottom - column, LANES)):
+            for j in range(i):
+                tile[j, i] = tile[i, j]

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.arrays import Floats, Integers
-from ..._native.atomic_tasks import NONE_READY, TaskCounters, finish, take
+from ..._native.atomic_tasks import Queue, next_task
 from ..._native.block import Block, block, part, prefetch
 from ..._native.jit import kernel, routine
 from ..._native.quad import less, quad, read, sums, write
 from .fronts import ALL, Fronts, column_start
+from .schedule import step_of
+from .solve_tasks import BACKWARD, FORWARD, GATHER
 
 # L ends in this many zeros, for the missing rows of its last column.
 OVERRUN = 3
@@ -22,24 +24,6 @@ OVERRUN = 3
 _AHEAD = 4096
 # Asking for the lists of rows also keeps the compiler from unrolling their short loops.
 _ROWS_AHEAD = 256
-# Predicted nanoseconds after which a thread comes back to Python, which then sees a Ctrl-C.
-_TIME_SLICE = 50_000_000
-# Nanoseconds for which a thread looks for its next task. A sleep and the way back would take about as long.
-_SPIN_TIME = 150_000
-
-FORWARD, BACKWARD, GATHER = range(3)
-
-
-class Step(NamedTuple):
-    """The fronts from `low` up to `high`, within these rows and columns. For a gather, those nodes."""
-
-    low: int
-    high: int
-    top: int = 0
-    bottom: int = ALL
-    left: int = 0
-    right: int = ALL
-    time: int = 0  # predicted nanoseconds
 
 
 class Solve(NamedTuple):
@@ -53,37 +37,26 @@ class Solve(NamedTuple):
     given: Floats
     x: Floats  # in the order of L's columns
     result: Floats
+    lower: bool  # whether to solve with L
+    upper: bool  # and with Lᵀ
 
 
 @kernel
-def run_solve_tasks(
-    fronts: Fronts, solve: Solve, tasks: Integers, counters: TaskCounters, lower: bool, upper: bool
-) -> int:
-    """Do whatever tasks are ready, for a while. Each is a row of its kind and then its `Step`.
-
-    Returns ALL_TAKEN, or else the last task done, or else NONE_READY.
-    """
-    done = NONE_READY
-    spent = 0
-    while spent <= _TIME_SLICE:
-        task = take(counters, 0 if done < 0 else _SPIN_TIME)
+def run_vector_tasks(fronts: Fronts, solve: Solve, steps: Integers, queue: Queue, worker: Integers) -> int:
+    """Do tasks for a while. A gather's `low` and `high` are nodes."""
+    while True:
+        task = next_task(queue, worker)
         if task < 0:
-            return done if task == NONE_READY else task
-        kind = tasks[task, 0]
-        low = tasks[task, 1]
-        high = tasks[task, 2]
-        window = tasks[task, 3], tasks[task, 4], tasks[task, 5], tasks[task, 6]
-        if kind == FORWARD and lower:
-            _forward(fronts, solve, low, min(high, len(fronts.size)), *window)
-        elif kind == BACKWARD and upper:
-            _backward(fronts, solve, low, min(high, len(fronts.size)), *window)
+            break
+        kind, low, high, top, bottom, left, right, _, _ = step_of(steps, task)
+        if kind == FORWARD and solve.lower:
+            _forward(fronts, solve, low, min(high, len(fronts.size)), top, bottom, left, right)
+        elif kind == BACKWARD and solve.upper:
+            _backward(fronts, solve, low, min(high, len(fronts.size)), top, bottom, left, right)
         elif kind == GATHER:
             for node in range(low, min(high, len(solve.x))):
                 solve.result[np.uint64(node)] = solve.x[solve.column_of[np.uint64(node)]]
-        finish(counters, task)
-        done = task
-        spent = spent + tasks[task, 7]
-    return done
+    return task
 
 
 @routine

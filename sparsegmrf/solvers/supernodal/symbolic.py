@@ -7,8 +7,9 @@ import numpy as np
 from ..._base.arrays import Integers, offsets
 from ..._native.graphs import Graph
 from .fronts import Entries, lay_out, locate, panel_length
-from .schedule import SHARED_FRONT, Schedule, Slots
-from .selected_inverse import square_length
+from .numeric import plan_factorization
+from .schedule import SHARED_FRONT, Pass, Schedule
+from .selected_inverse import plan_inversion
 from .solve import SolvePlan
 from .supernodes import Supernodes, front_time
 from .tiles import triangle_length
@@ -59,16 +60,12 @@ class SymbolicFactor:
         return SolvePlan(self.fronts, self.parent, self.nodes, self.column_of)
 
     @cached_property
-    def front_slots(self) -> Slots:
-        return self.schedule.plan(triangle_length(self.fronts.size + 1))
+    def factor_plan(self) -> Pass:
+        return plan_factorization(self.fronts, self.schedule)
 
     @cached_property
-    def inverse_slots(self) -> Slots:
-        return self.schedule.plan(square_length(self.fronts.size))
-
-    @cached_property
-    def bytes_to_invert(self) -> float:
-        return 8 * _peak_updates(self.parent, square_length(self.fronts.size))
+    def inverse_plan(self) -> Pass:
+        return plan_inversion(self.fronts, self.schedule)
 
     @cached_property
     def pivot_offsets(self) -> Integers:

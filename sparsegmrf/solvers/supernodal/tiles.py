@@ -52,17 +52,18 @@ class _Tile:
         self._cells = [[cgutils.alloca_once_value(builder, REGISTER(None)) for _ in self._slabs] for _ in range(LANES)]
 
     def load(self, c: int) -> None:
-        for cell, place in zip(self._cells[c], self._places(self._column, c), strict=True):
+        for cell, place in zip(self._cells[c], self._places(self._slabs, self._column, c), strict=True):
             self._builder.store(self._builder.load(place, align=8), cell)
 
     def store(self, c: int) -> None:
-        for cell, place in zip(self._cells[c], self._places(self._column, c), strict=True):
+        for cell, place in zip(self._cells[c], self._places(self._slabs, self._column, c), strict=True):
             self._builder.store(self._builder.load(cell), place, align=8)
 
-    def subtract_product(self, start: Any, stop: Any, factor: _Factor) -> None:
-        """From each column c, subtract the slabs' columns k from `start` to `stop`, times factor(c, k)."""
+    def subtract_product(self, slabs: Any, start: Any, stop: Any, factor: _Factor) -> None:
+        """From each column c, subtract these slabs' columns k from `start` to `stop`, times factor(c, k)."""
+        sources = cgutils.unpack_tuple(self._builder, slabs)
         with cgutils.for_range(self._builder, stop, start) as loop:
-            values = [self._builder.load(place, align=8) for place in self._places(loop.index)]
+            values = [self._builder.load(place, align=8) for place in self._places(sources, loop.index)]
             for c in range(LANES):
                 self._subtract(c, values, factor(c, loop.index))
 
@@ -93,8 +94,8 @@ class _Tile:
                 step(c)
                 self.for_first(count, step, c + 1)
 
-    def _places(self, column: Any, beyond: int = 0) -> list[Any]:
-        pointers = (element_pointer(self._builder, x, column.type(beyond * LANES), column) for x in self._slabs)
+    def _places(self, slabs: list[Any], column: Any, beyond: int = 0) -> list[Any]:
+        pointers = (element_pointer(self._builder, x, column.type(beyond * LANES), column) for x in slabs)
         return [self._builder.bitcast(pointer, REGISTER.as_pointer()) for pointer in pointers]
 
     def _scale(self, c: int, factor: Any) -> list[Any]:
@@ -131,7 +132,7 @@ def _pivot_tile(_: Any, slabs: Any, across: Any, column: Any, start: Any, stop: 
 
         for c in range(LANES):
             tile.load(c)
-        tile.subtract_product(start, builder.select(has_pivots, column, stop), factor)
+        tile.subtract_product(slabs, start, builder.select(has_pivots, column, stop), factor)
         with builder.if_then(has_pivots), builder.if_else(on_diagonal) as (on, below):
             with on:
                 tile.for_first(pivots, tile.eliminate)
@@ -165,9 +166,11 @@ def apply_pivots(front: Block, top: int, bottom: int, column: int, start: int, s
 
 
 @intrinsic
-def _inverse_tile(_: Any, slabs: Any, panel: Any, column: Any, count: Any, start: Any, stop: Any, flags: Any) -> Any:
+def _inverse_tile(
+    _: Any, slabs: Any, sources: Any, panel: Any, column: Any, count: Any, start: Any, stop: Any, flags: Any
+) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        slabs, panel, column, count, start, stop, flags = args
+        slabs, sources, panel, column, count, start, stop, flags = args
         tile = _Tile(builder, slabs, column)
         number = count.type
         present = [builder.icmp_signed(">", count, number(c)) for c in range(LANES)]
@@ -182,7 +185,7 @@ def _inverse_tile(_: Any, slabs: Any, panel: Any, column: Any, count: Any, start
         with builder.if_then(builder.icmp_signed("==", builder.and_(flags, number(FRESH)), number(0))):
             for c in range(LANES):
                 tile.load(c)
-        tile.subtract_product(start, stop, factor)
+        tile.subtract_product(sources, start, stop, factor)
         with builder.if_then(builder.icmp_signed("!=", builder.and_(flags, number(FINISH)), number(0))):
             for c in reversed(range(LANES)):
                 with builder.if_then(present[c]):
@@ -190,26 +193,40 @@ def _inverse_tile(_: Any, slabs: Any, panel: Any, column: Any, count: Any, start
         tile.for_first(count, tile.store)
         return context.get_dummy_value()
 
-    return types.none(slabs, BLOCK, *[types.int64] * 5), generate
+    return types.none(slabs, sources, BLOCK, *[types.int64] * 5), generate
+
+
+@routine
+def slab_of(rows: Block, row: int) -> Block:
+    """Among slabs of one length, which is the block's stride, the one that starts at this row."""
+    return with_stride(part(rows, 0, row), LANES)
 
 
 @routine
 def apply_inverse(
-    sigma: Block, top: int, bottom: int, panel: Block, column: int, count: int, start: int, stop: int, flags: int
+    target: Block,
+    source: Block,
+    rows: tuple[int, int],
+    panel: Block,
+    column: int,
+    count: int,
+    terms: tuple[int, int],
+    flags: int,
 ) -> None:
-    """Σ_rb −= Σ_rk L_kb for rows `top` to `bottom`, k from `start` to `stop`, and at most LANES columns b.
+    """Σ_rb −= Σ_rk L_kb for these ranges of rows r and terms k, and at most LANES columns b.
 
-    `sigma` is a square in slabs, whose stride is its side. `panel` is L's `column`, with the distance to the next.
+    `target` holds Σ_rb and `source` Σ_rk, as for `slab_of`. `panel` is L's `column`, with the distance to the next.
     """
+    top, bottom = rows
+    start, stop = terms
     while top < bottom:
-        first = with_stride(part(sigma, 0, top), LANES)
-        second = with_stride(part(sigma, 0, top + LANES), LANES)
-        third = with_stride(part(sigma, 0, top + 2 * LANES), LANES)
+        ours = slab_of(target, top), slab_of(target, top + LANES), slab_of(target, top + 2 * LANES)
+        theirs = slab_of(source, top), slab_of(source, top + LANES), slab_of(source, top + 2 * LANES)
         height = _height(bottom - top)
         if height == 3:
-            _inverse_tile((first, second, third), panel, column, count, start, stop, flags)
+            _inverse_tile(ours, theirs, panel, column, count, start, stop, flags)
         elif height == 2:
-            _inverse_tile((first, second), panel, column, count, start, stop, flags)
+            _inverse_tile(ours[:2], theirs[:2], panel, column, count, start, stop, flags)
         else:
-            _inverse_tile((first,), panel, column, count, start, stop, flags)
+            _inverse_tile(ours[:1], theirs[:1], panel, column, count, start, stop, flags)
         top += height * LANES

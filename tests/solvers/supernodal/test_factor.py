@@ -14,6 +14,7 @@ from scipy.fft import dctn, idctn
 from scipy.sparse.linalg import cg, eigsh
 
 import sparsegmrf as sg
+from sparsegmrf._native import task_plan
 from sparsegmrf.solvers.supernodal import numeric, schedule, selected_inverse, solve, solve_tasks
 from sparsegmrf.solvers.supernodal import symbolic as symbolic_module
 from tests.backends import METIS
@@ -73,7 +74,7 @@ def test_large_fronts_are_shared_and_wide_solves_reach_blas(threads):
     J = random_definite(1500, 16, seed=1)
     with sg.threads(threads):
         factor = sg.solvers.cholesky(J)
-        assert any(task.shared for task in factor._decomposition.symbolic.schedule.tasks)
+        assert any(run.shared for run in factor._decomposition.symbolic.schedule.runs)
         check_against_dense(J, factor, columns=150)
 
 
@@ -156,7 +157,8 @@ def test_many_leaves_under_a_few_covariates_do_not_all_wait_in_memory(tasks):
         check_against_dense(J, factor)
     symbolic = factor._decomposition.symbolic
     assert (symbolic.fronts.width == 0).any()
-    assert symbolic.front_slots.stack_size.max() < 1200 * 24**2 / 8
+    plan = symbolic.factor_plan
+    assert plan.slots.stack_size.max() + plan.tasks.room / task_plan.SLACK < 1200 * 24**2 / 8
 
 
 @pytest.mark.parametrize("ordering", [*ORDERINGS, [2, 0, 3, 1]])

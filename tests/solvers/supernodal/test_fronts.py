@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 
 import sparsegmrf as sg
 from benchmarks.workloads import crossed
-from sparsegmrf.solvers.supernodal import decomposition, schedule, solve
+from sparsegmrf._native import task_plan
+from sparsegmrf.solvers.supernodal import decomposition, solve
 from sparsegmrf.solvers.supernodal.fronts import is_tiny
 from tests.matrices import definite_matrices, random_definite
 from tests.solvers.supernodal.test_factor import tiny_tasks
@@ -40,7 +41,7 @@ def check_in_poisoned_memory(J, columns):
     # Kernels can't be compiled while their module's NumPy is replaced.
     sg.solvers.cholesky(J, "amd").solve(b)
     with (
-        patch.object(schedule, "np", fake),
+        patch.object(task_plan, "np", fake),
         patch.object(solve, "np", fake),
         patch.object(decomposition, "np", fake),
     ):

@@ -31,7 +31,7 @@ def check(A):
         patch.object(SolvePlan, "run", autospec=True, side_effect=SolvePlan.run) as sweep,
     ):
         assert_allclose(factor.linear_var(A), (A @ COVARIANCE * A.toarray()).sum(axis=1), rtol=1e-11)
-    return invert.call_count, sum(call.args[2].shape[1] for call in sweep.call_args_list)
+    return invert.call_count, sum(call.args[2][0].size for call in sweep.call_args_list)
 
 
 def test_rows_on_the_pattern_share_one_inverse():
@@ -53,7 +53,7 @@ def random_pairs(n):
 def solved_columns(call):
     with patch.object(SolvePlan, "run", autospec=True, side_effect=SolvePlan.run) as sweep:
         result = call()
-    return result, sum(call.args[2].shape[1] for call in sweep.call_args_list)
+    return result, sum(call.args[2][0].size for call in sweep.call_args_list)
 
 
 def test_distant_pairs_on_a_lattice_take_solves_in_proportion_to_its_side():

@@ -16,6 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import sparsegmrf as sg
+from sparsegmrf._native import task_plan
 from sparsegmrf.solvers.supernodal import numeric
 from tests.matrices import T, grid
 from tests.runtime.test_resources import running_threads
@@ -82,6 +83,7 @@ def test_ctrl_c_ends_a_factorisation_between_two_tasks(monkeypatch, threads):
         return original(*arguments)
 
     monkeypatch.setattr(numeric, "_work_on", spy)
+    monkeypatch.setattr(task_plan, "TIME_SLICE", 0)
     interrupt_at = 0
     analysis.factor(J)
     needed, interrupt_at, calls[:] = len(calls), 3, []
