@@ -1,6 +1,8 @@
 """Quick passes over J's entries, which spare a plainly sound matrix the full checks."""
 
 from collections.abc import Callable
+from itertools import pairwise
+from operator import call
 from typing import Any
 
 import numpy as np
@@ -15,19 +17,40 @@ from .graphs import Graph, graph_of, row_spans
 from .jit import kernel, signed
 from .limits import DENSE_LIMIT
 
+# These passes are bound by memory's speed, and each task takes four bytes for each node.
+_FEW_TASKS = 8
+
 
 def checked_symmetric(J: Any, name: str = "J", label: Callable[[int], str] = str) -> Symmetric:
     """`as_symmetric`, in one pass if J is canonical and exactly symmetric. Small matrices need no compiler."""
     if isinstance(J, Symmetric):
         return J
-    if _is_compressed(J) and DENSE_LIMIT < J.shape[0] == J.shape[1] == len(J.indptr) - 1:
+    if is_compressed(J) and DENSE_LIMIT < J.shape[0] == J.shape[1] == len(J.indptr) - 1:
         indices = J.indptr, J.indices
         # Narrowing an index mustn't bring it into range.
         if all(a.dtype == np.int32 or 0 <= a.min(initial=0) <= a.max(initial=0) <= MAX_ENTRIES for a in indices):
-            copy = Symmetric(J.indptr.astype(np.int32), J.indices.astype(np.int32), np.array(J.data))
-            if _is_sound(graph_of(copy), copy.data, copy.indptr.astype(np.uint32)):
+            start, columns = (for_kernels(a.astype(np.int32, copy=False)) for a in indices)
+            if (copy := _copy_if_sound(Symmetric(start, columns, for_kernels(J.data)))) is not None:
                 return copy
     return as_symmetric(J, name, label)
+
+
+def _copy_if_sound(given: Symmetric) -> Symmetric | None:
+    """The check is one sweep that can't be shared, so a second thread copies meanwhile."""
+    copy = Symmetric(*map(np.empty_like, given))
+
+    def check() -> bool:
+        return _is_sound(graph_of(given), given.data, given.indptr.astype(np.uint32))
+
+    def fill() -> bool:
+        copy.indptr[:] = given.indptr
+        copy.indices[:] = given.indices
+        copy.data[:] = given.data
+        return True
+
+    if len(row_spans(given.n, len(given.data))) == 1:
+        return copy if check() and fill() else None
+    return copy if all(parallel_map(call, (check, fill))) else None
 
 
 def mirror_of(pattern: Symmetric) -> Integers:
@@ -36,21 +59,38 @@ def mirror_of(pattern: Symmetric) -> Integers:
     return sp.csr_array((slots, pattern.indices, pattern.indptr), shape=(pattern.n, pattern.n)).tocsc().data
 
 
-def plain_values(J: Any, pattern: Symmetric) -> Floats | None:
-    """J's unchecked values in the pattern's order, or None if J needs the full checks."""
-    if not (_is_compressed(J) and J.shape == (pattern.n, pattern.n)):
+def plain_values(J: Any, pattern: Symmetric, mirror: Integers) -> Floats | None:
+    """A symmetric copy of a compressed J's values in the pattern's order, or None if J needs the full checks."""
+    if J.shape != (pattern.n, pattern.n) or J.indptr.shape != pattern.indptr.shape:
         return None
-    if pattern.has_pattern_of(J):
-        return J.data
+    if J.indices.shape == pattern.indices.shape and (values := _symmetrised(J, pattern, mirror)) is not None:
+        return values
     # SciPy's products leave their rows unsorted, and its sums drop zeros.
-    if J.indptr.shape != pattern.indptr.shape or not J.indptr.dtype == J.indices.dtype in (np.int32, np.int64):
+    if not J.indptr.dtype == J.indices.dtype in (np.int32, np.int64):
         return None
-    given = map(for_kernels, (J.indptr, J.indices, J.data))
+    indptr, indices, data = map(for_kernels, (J.indptr, J.indices, J.data))
     values = np.zeros(len(pattern.indices))
-    return values if _arrange(graph_of(pattern), np.full(pattern.n, -1, np.int32), values, *given) else None
+
+    def arrange(span: tuple[int, int]) -> bool:
+        return _arrange(graph_of(pattern), np.zeros(pattern.n, np.uint32), values, indptr, indices, data, *span)
+
+    if not all(parallel_map(arrange, _few_spans(pattern))):
+        return None
+    return _symmetrised(pattern.with_data(values), pattern, mirror)
 
 
-def _is_compressed(J: Any) -> bool:
+def _few_spans(pattern: Symmetric) -> list[tuple[int, int]]:
+    """Spans of rows with equal numbers of entries, for tasks that each need an array as long as J's side."""
+    count = len(pattern.indices)
+    tasks = min(len(row_spans(pattern.n, count)), _FEW_TASKS)
+    if tasks == 1:
+        return [(0, pattern.n)]
+    cuts = np.searchsorted(pattern.indptr, (np.arange(tasks + 1) * count // tasks).astype(np.int32))
+    return list(pairwise(cuts.tolist()))
+
+
+def is_compressed(J: Any) -> bool:
+    """Whether J is in CSR or CSC form, with float64 values. For a symmetric matrix the two are the same."""
     return (
         sp.issparse(J)
         and J.format in ("csr", "csc")
@@ -60,16 +100,25 @@ def _is_compressed(J: Any) -> bool:
     )
 
 
-def symmetrised(values: Floats, mirror: Integers) -> Floats | None:
-    """A symmetric copy of the values, or None if they aren't plainly finite and symmetric."""
-    given = for_kernels(values)
-    result = np.empty(len(values))
-    spans = row_spans(len(values), len(values))
+def _symmetrised(J: Any, pattern: Symmetric, mirror: Integers) -> Floats | None:
+    """A symmetric copy of J's values, or None unless it has the pattern and is plainly finite and symmetric."""
+    given = for_kernels(J.data)
+    count = len(given)
+    result = np.empty(count)
+    spans = row_spans(count, count)
 
-    def holds(test: Callable[..., bool]) -> bool:
-        return all(parallel_map(lambda span: test(given, mirror, result, *span), spans))
+    def check(span: tuple[int, int]) -> tuple[bool, bool]:
+        """Whether this share of the pattern is the same, and whether its values are exactly symmetric too."""
+        low, high = span
+        entries = slice(low, high)
+        rows = slice(low * pattern.n // max(count, 1), high * pattern.n // max(count, 1) + 1)
+        same = (J.indptr[rows] == pattern.indptr[rows]).all() and (J.indices[entries] == pattern.indices[entries]).all()
+        return same, same and _copy(given, mirror, result, low, high)
 
-    return result if holds(_copy) or holds(_average) else None
+    same, exact = map(all, zip(*parallel_map(check, spans), strict=True))
+    if exact or (same and all(parallel_map(lambda span: _average(given, mirror, result, *span), spans))):
+        return result
+    return None
 
 
 def embedded(J: Any, pattern: Symmetric) -> Symmetric:
@@ -122,20 +171,22 @@ def _is_sound(graph: Graph, values: Floats, unmatched: Integers) -> bool:
 
 
 @kernel
-def _arrange(graph: Graph, slots: Integers, values: Floats, indptr: Integers, indices: Integers, data: Floats) -> bool:
-    """Put each entry into its slot. Fails if one has none, comes twice or is malformed."""
-    for row in range(len(slots)):
+def _arrange(
+    graph: Graph, ends: Integers, values: Floats, indptr: Integers, indices: Integers, data: Floats, low: int, high: int
+) -> bool:
+    """Put these rows' entries into their slots. Fails if one has none, comes twice or is malformed."""
+    for row in range(low, high):
         first = signed(graph.start[row])
         for slot in range(first, signed(graph.start[row + 1])):
-            slots[graph.neighbours[slot]] = slot
+            ends[graph.neighbours[slot]] = slot + 1
         if not 0 == indptr[0] <= indptr[row] <= indptr[row + 1] <= len(indices):
             return False
         for k in range(indptr[row], indptr[row + 1]):
             column = indices[k]
-            if not 0 <= column < len(slots) or slots[column] < first:
+            if not 0 <= column < len(ends) or ends[column] <= first:
                 return False
-            values[slots[column]] = data[k]
-            slots[column] = -1
+            values[signed(ends[column]) - 1] = data[k]
+            ends[column] = 0
     return True
 
 

@@ -1,3 +1,5 @@
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -7,7 +9,7 @@ from numpy.testing import assert_array_equal
 
 import sparsegmrf as sg
 from sparsegmrf._base.matrix import as_symmetric
-from sparsegmrf._native import symmetry
+from sparsegmrf._native import graphs, symmetry
 from tests.matrices import grid
 
 INDICES = st.integers(-2, 400) | st.sampled_from([2**31 - 1, -(2**31)])
@@ -15,6 +17,7 @@ VALUES = st.sampled_from([0.0, np.nan, np.inf, -1.0 + 1e-14, 7.0])
 DAMAGE = st.tuples(st.sampled_from(["indptr", "indices"]), st.integers(0, 400), INDICES) | st.tuples(
     st.just("data"), st.integers(0, 400), VALUES
 )
+TASKS = st.sampled_from([7, 100, 1000])
 
 
 def outcome(check, J):
@@ -22,6 +25,16 @@ def outcome(check, J):
         return check(J)
     except sg.InvalidInputError as error:
         return [str(error)]
+
+
+def in_tasks(check, entries):
+    """The same check on three threads, in tasks of this many entries."""
+
+    def shared(J):
+        with sg.threads(3), patch.object(graphs, "_ENTRIES_PER_TASK", entries):
+            return check(J)
+
+    return shared
 
 
 def damaged(J, damage, wide):
@@ -38,16 +51,18 @@ def shuffled_rows(J, seed):
 
 
 @settings(max_examples=400)
-@given(st.lists(DAMAGE, max_size=2), st.booleans())
-def test_the_quick_pass_agrees_with_the_full_checks(damage, wide):
+@given(st.lists(DAMAGE, max_size=2), st.booleans(), TASKS)
+def test_the_quick_pass_agrees_with_the_full_checks(damage, wide, entries):
     J = damaged(sp.csr_array(grid(9, 9)), damage, wide)
-    for quick, full in zip(outcome(symmetry.checked_symmetric, J), outcome(as_symmetric, J), strict=True):
+    check = in_tasks(symmetry.checked_symmetric, entries)
+    for quick, full in zip(outcome(check, J), outcome(as_symmetric, J), strict=True):
         assert_array_equal(quick, full)
 
 
-def test_a_sound_matrix_is_copied_without_the_full_checks(monkeypatch):
+@pytest.mark.parametrize("entries", [7, 1000])
+def test_a_sound_matrix_is_copied_without_the_full_checks(monkeypatch, entries):
     monkeypatch.delattr(symmetry, "as_symmetric")
-    copy = symmetry.checked_symmetric(J := sp.csr_array(grid(9, 9)))
+    copy = in_tasks(symmetry.checked_symmetric, entries)(J := sp.csr_array(grid(9, 9)))
     assert not any(np.shares_memory(a, b) for a in copy for b in (J.indptr, J.indices, J.data))
 
 
@@ -61,16 +76,16 @@ def test_a_refactorisation_sees_a_bad_value_in_either_triangle(at, value):
 
 
 @settings(max_examples=400)
-@given(st.lists(DAMAGE, max_size=2), st.booleans(), st.integers(0, 9))
-def test_a_refactorisation_of_unsorted_rows_agrees_with_the_full_checks(damage, wide, seed):
+@given(st.lists(DAMAGE, max_size=2), st.booleans(), st.integers(0, 9), st.booleans(), TASKS)
+def test_a_refactorisation_agrees_with_the_full_checks(damage, wide, seed, unsorted, entries):
     whole = sp.csr_array(grid(9, 9))
     analysis, part = sg.solvers.analyze(whole), whole.copy()
     if seed % 2:
         part[0, 1] = part[1, 0] = 0.0
         part.eliminate_zeros()
-    J = damaged(shuffled_rows(part, seed), damage, wide)
+    J = damaged(shuffled_rows(part, seed) if unsorted else part, damage, wide)
     expected = outcome(lambda J: symmetry.embedded(J, as_symmetric(whole)), J)
-    for quick, full in zip(outcome(analysis._check, J), expected, strict=True):
+    for quick, full in zip(outcome(in_tasks(analysis._check, entries), J), expected, strict=True):
         assert_array_equal(quick, full)
 
 
@@ -83,3 +98,14 @@ def test_a_product_of_scipys_is_refactored_without_the_full_checks_and_stays_uns
     factor.refactor(J)
     assert factor.logdet() == pytest.approx(2 * np.linalg.slogdet(A.toarray())[1], rel=1e-12)
     assert_array_equal(J.indices, indices)
+
+
+@pytest.mark.parametrize("name", ["indptr", "indices"])
+def test_a_refactorisation_in_many_tasks_sees_every_changed_index(name):
+    whole = sp.csr_array(grid(9, 9))
+    check = in_tasks(sg.solvers.analyze(whole)._check, 7)
+    for at in range(len(getattr(whole, name))):
+        J = whole.copy()
+        getattr(J, name)[at] += 1
+        with pytest.raises(sg.InvalidInputError):
+            check(J)

@@ -10,8 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.arrays import Integers
-from ..._native.graphs import Graph, look_ahead
-from ..._native.jit import kernel
+from ..._native.graphs import Graph
+from ..._native.jit import kernel, signed
+from .triangle import COLUMN, ROW, Reordered, in_spans, reordered
+
+# The bits of −1, which as an unsigned number lies beyond every column.
+_NONE = 2**32 - 1
 
 
 class EliminationTree(NamedTuple):
@@ -20,41 +24,82 @@ class EliminationTree(NamedTuple):
     permutation: Integers  # the ordering as it was given
     nodes: Integers  # the node of each column
     parent: Integers  # −1 at a root
+    subtree: Integers  # the columns in each column's subtree, itself included
     counts: Integers  # entries in each column of L, with the diagonal
-    lower_counts: Integers  # the same for J's lower triangle
+    lower_counts: Integers  # entries in each column of J, below the diagonal
     nnz: int
     flops: float
 
 
 def elimination_tree(graph: Graph, permutation: Integers) -> EliminationTree:
-    """The graph must hold J's diagonal too."""
+    """The graph may hold J's diagonal or not."""
     n = len(permutation)
-    position, parent, nodes, counts, lower_counts, first, second = (np.empty(n, np.int32) for _ in range(7))
-    _find_parents(graph, permutation, position, first, second)
-    _postorder(permutation, first, counts, second, nodes, position, parent)
-    nnz, flops = _count_columns(graph, nodes, position, parent, counts, lower_counts, first, second)
-    return EliminationTree(permutation, nodes, parent, counts, lower_counts, nnz, flops)
+    given = reordered(graph, permutation)
+    old_parent, first, second = (np.empty(n, np.uint32) for _ in range(3))
+    _find_parents(given, old_parent, first, second)
+
+    matrix = Reordered(graph, np.empty(n, np.uint32), given.column_of)
+    parent = np.empty(n, np.int32)
+    subtree = np.empty(n, np.int32)
+    first[:] = 1
+    _postorder(permutation, old_parent.view(np.int32), first, second, matrix, parent, subtree)
+
+    counts = old_parent.view(np.int32)
+    lower_counts = np.empty(n, np.uint32)
+    _find_meetings(matrix, _Paths(parent.view(np.uint32), subtree, counts, first, second), lower_counts)
+    nnz, flops = _add_up(parent, lower_counts, counts)
+    return EliminationTree(permutation, matrix.nodes, parent, subtree, counts, lower_counts, nnz, flops)
+
+
+def _find_parents(matrix: Reordered, parent: Integers, shortcut: Integers, reaches_out: Integers) -> None:
+    n = len(parent)
+
+    def do_span(entries: Integers, low: int, high: int) -> int:
+        parent[low:high] = _NONE
+        shortcut[low:high] = _NONE
+        reaches_out[low:high] = 0
+        return _link(entries, low, high, parent, shortcut, reaches_out)
+
+    for left in in_spans(matrix, do_span, reaches_out, by_column=False):
+        _link(left, 0, n, parent, shortcut, reaches_out)
 
 
 @kernel
-def _find_parents(graph: Graph, nodes: Integers, position: Integers, parent: Integers, shortcut: Integers) -> None:
-    for column in range(len(nodes)):
-        position[nodes[column]] = column
-    for row in range(len(nodes)):
-        parent[row] = -1
-        shortcut[row] = row
-        look_ahead(graph, nodes, row, len(nodes))
-        node = nodes[row]
-        for entry in range(graph.start[node], graph.start[node + np.uint32(1)]):
-            column = position[graph.neighbours[entry]]
-            # Climb to the root so far, which this row adopts, and point the whole path at the row.
-            while column < row:
-                above = shortcut[np.uint32(column)]
-                shortcut[np.uint32(column)] = row
-                if above == column:
-                    parent[np.uint32(column)] = row
-                    break
-                column = above
+def _link(entries: Integers, low: int, high: int, parent: Integers, shortcut: Integers, reaches_out: Integers) -> int:
+    outside = 0
+    for k in range(np.uint64(len(entries) if low else 0)):
+        outside += entries[k, COLUMN] < low
+    # With so many, nearly all of the work would have to be done again.
+    if 4 * outside > len(entries):
+        return len(entries)
+    for k in range(np.uint64(len(entries))):
+        row = entries[k, ROW]
+        column = entries[k, COLUMN]
+        if column < low:
+            reaches_out[row] = 1
+            continue
+        # Climb to the root so far, and point the whole path at the row. The first row to reach a column is its parent.
+        while column < row:
+            above = shortcut[column]
+            shortcut[column] = row
+            parent[column] = min(parent[column], row)
+            column = above
+    if outside == 0:
+        return 0
+    # Where a subtree reaches out of the span, an earlier row may adopt it through the columns there.
+    for column in range(np.uint64(low), np.uint64(high)):
+        if reaches_out[column] and parent[column] != _NONE:
+            reaches_out[parent[column]] = 1
+            parent[column] = _NONE
+        # A shortcut may lead past the rows that are left.
+        shortcut[column] = parent[column]
+    left = 0
+    for k in range(np.uint64(len(entries))):
+        if reaches_out[entries[k, ROW]]:
+            entries[np.uint64(left), ROW] = entries[k, ROW]
+            entries[np.uint64(left), COLUMN] = entries[k, COLUMN]
+            left += 1
+    return left
 
 
 @kernel
@@ -63,79 +108,100 @@ def _postorder(
     old_parent: Integers,
     size: Integers,
     free: Integers,
-    nodes: Integers,
-    position: Integers,
+    matrix: Reordered,
     parent: Integers,
+    subtree: Integers,
 ) -> None:
-    n = len(nodes)
-    for column in range(n):
-        size[column] = 1
-    for column in range(n):
-        if old_parent[column] >= 0:
-            size[old_parent[column]] += size[column]
+    """`size` comes filled with ones."""
+    n = len(parent)
+    for child in range(np.uint64(n)):
+        if old_parent[child] >= 0:
+            size[np.uint32(old_parent[child])] += size[child]
     # From the top down, a subtree takes the highest numbers that are still free below its parent.
     free_for_roots = n - 1
-    for column in range(n - 1, -1, -1):
-        above = old_parent[column]
-        if above < 0:
-            number = free_for_roots
-            free_for_roots -= size[column]
+    for step in range(n):
+        column = np.uint64(n - 1 - step)
+        above = np.uint32(old_parent[column])
+        if above == _NONE:
+            number = np.uint32(free_for_roots)
+            free_for_roots -= signed(size[column])
             parent[number] = -1
         else:
             number = free[above]
             free[above] -= size[column]
             parent[number] = size[above]
         free[column] = number - 1
+        subtree[number] = size[column]
         size[column] = number  # the size is spent, and the children will ask for the number
-        nodes[number] = old_nodes[column]
-        position[old_nodes[column]] = number
+        matrix.nodes[number] = old_nodes[column]
+        matrix.column_of[old_nodes[column]] = number
+
+
+class _Paths(NamedTuple):
+    parent: Integers
+    subtree: Integers
+    meetings: Integers  # how many pairs of paths meet at each column
+    latest: Integers  # the column of each row's latest entry
+    shortcut: Integers
+
+
+def _find_meetings(matrix: Reordered, paths: _Paths, lower_counts: Integers) -> None:
+    """Row i of L is the union of the tree's paths from the entries of J's row i up to i.
+
+    So put +1 on each entry, −1 where its path meets that of the row's previous entry, and −1 on i if it has any.
+    The sum over a column's subtree is then the number of later rows that reach it.
+    """
+
+    def do_span(entries: Integers, low: int, high: int) -> int:
+        paths.meetings[low:high] = 0
+        paths.latest[low:high] = _NONE
+        paths.shortcut[low:high] = paths.parent[low:high]
+        left = _meet(entries, low, high, paths)
+        # The entries that are left start again at an earlier column, which a shortcut might lead past.
+        paths.shortcut[low:high] = paths.parent[low:high]
+        return left
+
+    for left in in_spans(matrix, do_span, lower_counts, by_column=True):
+        _meet(left, 0, len(lower_counts), paths)
 
 
 @kernel
-def _count_columns(
-    graph: Graph,
-    nodes: Integers,
-    position: Integers,
-    parent: Integers,
-    counts: Integers,
-    lower_counts: Integers,
-    latest: Integers,
-    shortcut: Integers,
-) -> tuple[int, float]:
-    """Row i of L is the union of the tree's paths from the entries of J's row i up to i.
+def _meet(entries: Integers, low: int, high: int, paths: _Paths) -> int:
+    _, subtree, meetings, latest, shortcut = paths
+    left = 0
+    for k in range(np.uint64(len(entries))):
+        row = entries[k, ROW]
+        column = entries[k, COLUMN]
+        if row >= high or signed(row) + 1 - subtree[row] < low:
+            entries[np.uint64(left), ROW] = row
+            entries[np.uint64(left), COLUMN] = column
+            left += 1
+            continue
+        meeting = latest[row]
+        latest[row] = column
+        # In a postorder, the paths meet at the first ancestor that doesn't come before this column.
+        while meeting < column:
+            above = shortcut[meeting]
+            beyond = shortcut[above]
+            above = beyond if above < column else above
+            shortcut[meeting] = above
+            meeting = above
+        meetings[min(meeting, row)] += meeting != _NONE
+    return left
 
-    So put +1 on each entry, −1 where its path meets that of the row's previous entry, and −1 above i.
-    The sum over a column's subtree is then the number of rows that reach it.
-    """
-    for column in range(len(nodes)):
-        counts[column] = 0
-        latest[column] = -1
-        shortcut[column] = column
+
+@kernel
+def _add_up(parent: Integers, lower_counts: Integers, counts: Integers) -> tuple[int, float]:
+    """Turn each column's number of meetings into its count."""
     nnz = 0
     flops = 0.0
-    for column in range(len(nodes)):
-        look_ahead(graph, nodes, column, len(nodes))
-        node = nodes[column]
-        entries = 0
-        for entry in range(graph.start[node], graph.start[node + np.uint32(1)]):
-            row = position[graph.neighbours[entry]]
-            if row >= column:
-                entries += 1
-                previous = latest[np.uint32(row)]
-                latest[np.uint32(row)] = column
-                if previous >= 0:
-                    # In a postorder, the paths meet at the first ancestor that isn't finished.
-                    meeting = np.uint32(previous)
-                    while shortcut[meeting] != meeting:
-                        shortcut[meeting] = above = shortcut[np.uint32(shortcut[meeting])]
-                        meeting = np.uint32(above)
-                    counts[meeting] -= 1
-        lower_counts[column] = entries
-        count = counts[column] + entries
+    is_leaf = True
+    for column in range(np.uint64(len(parent))):
+        count = signed(lower_counts[column]) - counts[column] + is_leaf
         counts[column] = count
         nnz += count
         flops += float(count) * count
+        is_leaf = parent[column] != signed(column) + 1
         if parent[column] >= 0:
-            counts[parent[column]] += count - 1
-            shortcut[column] = parent[column]
+            counts[np.uint32(parent[column])] -= count - 1
     return nnz, flops

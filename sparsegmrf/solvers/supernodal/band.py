@@ -23,10 +23,22 @@ _SHORTEST = 1000
 
 def band_width(pattern: Symmetric) -> int | None:
     """How far the entries reach from the diagonal, if that is little enough."""
-    if pattern.n < _SHORTEST:
+    # The first row rules out most other patterns at once.
+    if pattern.n < _SHORTEST or pattern.indices[pattern.indptr[1] - 1] > _WIDEST:
         return None
-    width = int((np.arange(pattern.n, dtype=np.int32) - pattern.indices[pattern.indptr[:-1]]).max())
+    reach = np.arange(pattern.n, dtype=np.int32)
+    reach -= pattern.indices.take(pattern.indptr[:-1])
+    width = int(reach.max())
     return max(width, 1) if width <= _WIDEST else None
+
+
+def cost_of_full_band(pattern: Symmetric, width: int) -> tuple[int, float] | None:
+    """L's entries and its flops, if J stores its whole band. No ordering can do better then, as there is no fill."""
+    counts = width + 1
+    nnz = pattern.n * counts - width * counts // 2
+    if len(pattern.indices) + pattern.n != 2 * nnz:
+        return None
+    return nnz, float((pattern.n - width) * counts**2 + width * counts * (2 * width + 1) // 6)
 
 
 class Band(Invertible):

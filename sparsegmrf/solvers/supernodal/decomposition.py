@@ -39,9 +39,11 @@ class Invertible(Decomposition):
 
     def covariances(self, pattern: Symmetric, mirror: Callable[[], Integers]) -> tuple[Floats, Floats]:
         """The diagonal of J⁻¹, and its entries on the analysed pattern."""
-        wanted = self.supernodal().symbolic.entries
+        symbolic = self.supernodal().symbolic
+        wanted = symbolic.entries
         diagonal, values = self.supernodal().invert(wanted, len(pattern.indices))
         values[mirror()[wanted.source]] = values[wanted.source]
+        values[symbolic.fronts.diagonal] = diagonal[symbolic.nodes]
         return diagonal, values
 
 

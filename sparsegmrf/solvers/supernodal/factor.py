@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..._base.arrays import EPSILON, Floats, Integers, as_columns, as_count, read_only
 from ..._base.matrix import MatrixLike, Symmetric, adopt, as_finite_csr
 from ..._native.graphs import graph_of
-from ..._native.symmetry import checked_symmetric, embedded, mirror_of, plain_values, symmetrised
+from ..._native.symmetry import checked_symmetric, embedded, is_compressed, mirror_of, plain_values
 from ..._runtime.accuracy import warn_if_inaccurate
 from ..._runtime.locks import Once, SharedLock
 from ..._runtime.memory import available_memory, require_memory
@@ -20,11 +20,12 @@ from ...errors import GMRFError
 from ..diagnostics.dominance import is_safely_dominant
 from ..diagnostics.witness import decompose_definite
 from ..interface import Factor, Solver, require_pattern
+from ..ordering.etree import elimination_tree
 from ..ordering.select import Ordering, check_ordering, order
-from .band import Band, band_width
+from .band import Band, band_width, cost_of_full_band
 from .decomposition import Invertible, Supernodal
 from .linear_var import linear_variances
-from .supernodes import find_supernodes
+from .supernodes import Supernodes, find_supernodes
 from .symbolic import SymbolicFactor, bytes_to_factor
 
 # Right-hand sides in one sweep. More of them no longer read L less often, but overflow the cache.
@@ -63,15 +64,25 @@ class Analysis:
     def __init__(self, J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1) -> None:
         matrix = checked_symmetric(J)
         self._pattern = matrix.with_data(np.empty(0))
-        self.ordering, tree = order(matrix, ordering, as_count(uses, "uses", least=1))
         self.shape = (matrix.n, matrix.n)
-        self.nnz = tree.nnz
-        self.flops = tree.flops
-        self._permutation = tree.permutation
-        self._supernodes = find_supernodes(tree)
-        self._width = band_width(matrix) if self.ordering == "natural" else None
-        self._front_bytes = bytes_to_factor(self._supernodes)
-        self.memory = self._front_bytes if self._width is None else 8 * matrix.n * (self._width + 2)
+        uses = as_count(uses, "uses", least=1)
+        self._supernodes: Once[Supernodes] = Once()
+        may_stay = isinstance(ordering, str) and ordering in ("auto", "natural")
+        width = band_width(matrix) if may_stay else None
+        if width is not None and (cost := cost_of_full_band(matrix, width)):
+            self.ordering = "natural"
+            self.nnz, self.flops = cost
+            self._permutation: Integers = np.arange(matrix.n, dtype=np.uint32)
+        else:
+            self.ordering, tree = order(matrix, ordering, uses)
+            self.nnz = tree.nnz
+            self.flops = tree.flops
+            self._permutation = tree.permutation
+            if width is None or self.ordering != "natural":
+                width = None
+                self._supernodes = Once(find_supernodes(tree))
+        self._width = width
+        self.memory = self._front_bytes if width is None else 8 * matrix.n * (width + 2)
         # Its arrays grow with the factor, so they wait until the factor is known to fit.
         self._symbolic_factor: Once[SymbolicFactor] = Once()
 
@@ -111,11 +122,19 @@ class Analysis:
     def _mirror(self) -> Integers:
         return mirror_of(self._pattern)
 
+    @cached_property
+    def _front_bytes(self) -> int:
+        return bytes_to_factor(self._find_supernodes())
+
+    def _find_supernodes(self) -> Supernodes:
+        """A band needs them only for its rarer queries."""
+        graph = graph_of(self._pattern)
+        return self._supernodes.get(lambda: find_supernodes(elimination_tree(graph, self._permutation)))
+
     def _check(self, J: MatrixLike) -> Symmetric:
         if isinstance(J, Symmetric) and J.indices is self._pattern.indices and J.indptr is self._pattern.indptr:
             return J
-        given = plain_values(J, self._pattern)
-        if given is not None and (values := symmetrised(given, self._mirror)) is not None:
+        if is_compressed(J) and (values := plain_values(J, self._pattern, self._mirror)) is not None:
             return self._pattern.with_data(values)
         return embedded(J, self._pattern)
 
@@ -133,7 +152,8 @@ class Analysis:
 
     def _allocate_fronts(self) -> Supernodal:
         self._require_room(self._front_bytes)
-        return Supernodal(self._symbolic_factor.get(lambda: SymbolicFactor(graph_of(self._pattern), self._supernodes)))
+        supernodes = self._find_supernodes()
+        return Supernodal(self._symbolic_factor.get(lambda: SymbolicFactor(graph_of(self._pattern), supernodes)))
 
 
 class CholeskyFactor(Factor):

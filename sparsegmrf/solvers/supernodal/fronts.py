@@ -4,12 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..._base.arrays import Floats, Integers, offsets
+from ..._base.arrays import Floats, Integers
 from ..._native.block import Block, block
-from ..._native.graphs import Graph, look_ahead
 from ..._native.jit import kernel, routine
 from ..._native.vector import LANES, load, store, zeros
-from .supernodes import Supernodes
 
 ALL = 2**31  # beyond any front's rows
 
@@ -35,7 +33,10 @@ class Fronts(NamedTuple):
 
 
 class Entries(NamedTuple):
-    """Entries of a symmetric matrix, grouped by the panel in which they lie."""
+    """Entries of a symmetric matrix, grouped by the panel in which they lie.
+
+    `row` and `column` have the type of the fronts' `places`, which is 16 bits wide wherever that is enough.
+    """
 
     start: Integers
     source: Integers  # in the caller's array of values
@@ -93,32 +94,6 @@ def unpack(
     return panel
 
 
-def lay_out(graph: Graph, supernodes: Supernodes) -> tuple[Fronts, Entries, Integers]:
-    """The fronts, the places of the lower triangle of the matrix whose graph this is, and each node's column."""
-    nodes, width, size, _, entry_counts = supernodes
-    row_start = offsets(size - width + 1)
-    entry_start = offsets(entry_counts)
-    count = len(width)
-    row_count = row_start[-1]
-    entry_count = entry_start[-1]
-    fronts = Fronts(
-        offsets(width),
-        width,
-        size.copy(),
-        np.empty(count, np.int64),
-        np.empty(count, np.int64),
-        offsets(panel_length(width, size)),
-        row_start,
-        np.empty(row_count, np.uint32),
-        np.empty(row_count, np.uint32),
-        np.empty(len(nodes), np.uint32),
-    )
-    entries = Entries(entry_start, *(np.empty(entry_count, np.uint32) for _ in range(3)))
-    homes = np.empty((len(nodes), 2), np.int32)
-    _trace_rows(graph, supernodes, fronts, entries, homes, np.empty(count, _STATE))
-    return fronts, entries, homes[:, 0].astype(np.uint32)
-
-
 def locate(fronts: Fronts, rows: Integers, columns: Integers) -> tuple[Integers, Integers, Integers]:
     """For each entry of L, its front and its row and column there. The front is −1 for one that isn't stored."""
     rows, columns = np.maximum(rows, columns).astype(np.int64), np.minimum(rows, columns).astype(np.int64)
@@ -126,65 +101,6 @@ def locate(fronts: Fronts, rows: Integers, columns: Integers) -> tuple[Integers,
     columns -= fronts.first[front]
     _find_places(fronts, rows, front)
     return front, rows, columns
-
-
-# What `_trace_rows` needs of a front, in one cache line.
-_STATE = np.dtype(
-    [(name, np.int32) for name in ("parent", "first", "filled", "latest")]
-    + [(name, np.int64) for name in ("row_slot", "entry_slot")]
-)
-
-
-@kernel
-def _trace_rows(
-    graph: Graph, supernodes: Supernodes, fronts: Fronts, entries: Entries, homes: Integers, states: Integers
-) -> None:
-    """Follow each row from its entries in J up the tree. Rows come in order, so every list is sorted."""
-    for f in range(len(states)):
-        fronts.last_child[f] = fronts.sibling[f] = -1
-    for f in range(len(states)):
-        state = states[f]
-        parent = supernodes.parent[f]
-        state.parent = parent
-        state.first = fronts.first[f]
-        state.filled = fronts.width[f]
-        state.latest = -1
-        state.row_slot = fronts.row_start[f] - fronts.width[f]
-        state.entry_slot = entries.start[f]
-        for column in range(fronts.first[f], fronts.first[f + 1]):
-            homes[supernodes.nodes[column], 0], homes[supernodes.nodes[column], 1] = column, f
-        if parent >= 0:
-            fronts.sibling[f] = fronts.last_child[parent]
-            fronts.last_child[parent] = f
-    for row in range(len(homes)):
-        look_ahead(graph, supernodes.nodes, row, len(homes))
-        node = supernodes.nodes[row]
-        home = homes[node, 1]
-        own_place = row - states[home].first
-        states[home].latest = row
-        for entry in range(graph.start[node], graph.start[node + 1]):
-            column = homes[graph.neighbours[entry], 0]
-            if column > row:
-                continue
-            if column == row:
-                fronts.diagonal[row] = entry
-            f = homes[graph.neighbours[entry], 1]
-            origin = state = states[f]
-            while state.latest != row:
-                above = states[state.parent]
-                slot = state.row_slot + state.filled
-                fronts.rows[slot] = row
-                fronts.places[slot] = own_place if state.parent == home else above.filled - (above.latest == row)
-                state.filled += 1
-                state.latest = row
-                state = above
-            place = own_place if f == home else origin.filled - 1
-            entries.source[origin.entry_slot] = entry
-            entries.row[origin.entry_slot], entries.column[origin.entry_slot] = place, column - origin.first
-            origin.entry_slot += 1
-    for f in range(len(states)):
-        fronts.size[f] = states[f].filled
-        fronts.places[states[f].row_slot + states[f].filled] = states[max(states[f].parent, 0)].filled
 
 
 @kernel

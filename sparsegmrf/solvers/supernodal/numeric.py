@@ -180,6 +180,9 @@ def _add_entries(problem: _Problem, f: int, front: Block, top: int, bottom: int)
         row = signed(entries.row[np.uint64(k)])
         column = signed(entries.column[np.uint64(k)])
         slab(front, row & -LANES)[row & LANES - 1, column] = problem.values[entries.source[np.uint64(k)]]
+    for row in range(top, min(bottom, fronts.width[f])):
+        source = fronts.diagonal[np.uint64(fronts.first[f] + row)]
+        slab(front, row & -LANES)[row & LANES - 1, row] = problem.values[source]
     for column in range(fronts.width[f] if bottom > size else 0):
         root = math.sqrt(problem.values[fronts.diagonal[np.uint64(fronts.first[f] + column)]])
         slab(front, size & -LANES)[size & LANES - 1, column] = root * _noise(fronts.first[f] + column)

@@ -6,7 +6,8 @@ import numpy as np
 
 from ..._base.arrays import Integers, offsets
 from ..._native.graphs import Graph
-from .fronts import Entries, lay_out, locate, panel_length
+from .fronts import Entries, locate, panel_length
+from .layout import lay_out
 from .numeric import plan_factorization
 from .schedule import SHARED_FRONT, Pass, Schedule
 from .selected_inverse import plan_inversion
@@ -42,7 +43,7 @@ class SymbolicFactor:
     parent
         Each front's parent in the supernodal elimination tree, or −1.
     fronts, entries
-        Each front's rows, and the places of J's entries in it.
+        Each front's rows, and the places in it of J's entries below the diagonal.
     schedule
         The tasks of a factorisation or a selected inverse.
     """
@@ -79,4 +80,5 @@ class SymbolicFactor:
         stored = np.flatnonzero(front >= 0)
         stored = stored[np.argsort(front[stored], kind="stable")]
         start = offsets(np.bincount(front[stored], minlength=len(self.fronts.width)))
-        return Entries(start, *(array.astype(np.uint32) for array in (stored, row[stored], column[stored]))), stored
+        places = (array[stored].astype(self.fronts.places.dtype) for array in (row, column))
+        return Entries(start, stored.astype(np.uint32), *places), stored

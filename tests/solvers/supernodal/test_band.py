@@ -29,6 +29,8 @@ def test_every_answer_is_that_of_dense_algebra(width, density):
     factor.refactor(J)
     L, sigma, b = np.linalg.cholesky(J.toarray()), np.linalg.inv(J.toarray()), rng.standard_normal((N, 3))
     A = sp.csr_array(rng.random((5, N)) < 0.01, dtype=float)
+    counts = np.count_nonzero(L, axis=0)
+    assert (factor.analysis.nnz, factor.analysis.flops) == (counts.sum(), (counts**2).sum())
     for one in factor, pickle.loads(pickle.dumps(factor)):
         assert_allclose(one.solve(b), sigma @ b, atol=1e-12)
         assert_allclose(one.solve(b[:, 0]), sigma @ b[:, 0], atol=1e-12)
