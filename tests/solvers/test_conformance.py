@@ -47,6 +47,7 @@ class Case(NamedTuple):
 CASES = {
     "auto": Case("auto"),
     "cholesky": Case("cholesky"),
+    "multilevel": Case(sg.solvers.Cholesky(ordering="multilevel")),
     "metis": Case(sg.solvers.Cholesky(ordering="metis")),
     "cholmod": Case("cholmod"),
     "gabp": Case("gabp", frozenset(), EVERYTHING, 1e-7),

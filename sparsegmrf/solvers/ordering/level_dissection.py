@@ -18,6 +18,7 @@ _LEAF = 12  # regions this small become one dense front anyway
 _ONE_TASK = 40_000  # a region this small fits the cache, and one thread finishes it
 _THOROUGH = 10_000  # regions this large get more searches, as their separators hold most of the flops
 _MAX_DEPTH = 64  # only a graph without good separators gets this deep; it bounds the time
+_LEVELS_IN_A_CALL = 3  # where cuts are lopsided, the kernel returns after this many, which lets Ctrl-C in
 _CUT = 2**30  # the mark of a separator's nodes, above that of every search
 
 
@@ -53,7 +54,7 @@ def _continue(region: _Region) -> list[_Region]:
 
 
 def _cut(graph: Graph, order: Integers, depth: int, postpone: int) -> list[_Region]:
-    """Rearrange `order` in place, except within the large regions of at most `postpone` nodes, which it returns."""
+    """Rearrange `order` in place, except within the large regions that it postpones, which it returns."""
     n = len(order)
     work = _Work(
         np.arange(n, dtype=np.uint32),
@@ -85,7 +86,8 @@ def _dissect(graph: Graph, work: _Work, first_depth: int, postpone: int) -> int:
         mark = regions[waiting, 2]
         depth = regions[waiting, 3]
         size = high - low
-        if _ONE_TASK // 8 <= size <= postpone and depth > first_depth:
+        is_due = size <= postpone or (postpone > 0 and depth > first_depth + _LEVELS_IN_A_CALL)
+        if is_due and size >= _ONE_TASK // 8 and depth > first_depth:
             postponed += 1
             _push(regions, len(regions) - postponed, low, high, mark, depth)
             continue

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,12 +10,11 @@ from numpy.typing import ArrayLike, NDArray
 from ..._base.arrays import Integers
 from ..._base.matrix import Symmetric
 from ..._native.graphs import Graph, breadth_first_order, graph_of, is_scattered, numbering, subgraph
-from ..._runtime.task_graph import parallel_map, usable_threads
-from ..._runtime.threads import thread_count, threads
 from ...errors import InvalidInputError, MissingExtraError
 from .etree import EliminationTree, elimination_tree
 from .level_dissection import dissection
 from .minimum_degree import minimum_degree
+from .multilevel import multilevel
 
 Ordering: TypeAlias = str | ArrayLike
 
@@ -24,16 +22,20 @@ Ordering: TypeAlias = str | ArrayLike
 # the same ordering, and a seed the same draws, on every run and for every thread count.
 _PER_FLOP = 3.0e-11  # for one factorisation and one selected inverse
 _PER_FACTOR_ENTRY = 8e-9
-# For each node and each edge, with the count of the factor.
-_ORDERING_SECONDS = {"amd": (3e-7, 4e-8), "dissection": (3e-7, 6e-8), "metis": (3.5e-6, 4e-7)}
-# Minimum degree reads a hub's whole list again for each neighbour that it eliminates. For each entry read, that
-# took 1e-9 to 4e-9 under crossed random effects, and more where the hubs' neighbours formed a lattice.
-_PER_HUB_VISIT = 4e-9
+# For a call, for each node and for each edge, with the count of the factor.
+_ORDERING_SECONDS = {"amd": (0.0, 3e-7, 4e-8), "multilevel": (0.03, 6e-7, 5e-8)}
+# Minimum degree reads a hub's list again for each neighbour that it eliminates. For each entry read, that took up to
+# 1e-9 under crossed random effects, and more where the hubs' neighbours formed a lattice.
+_PER_HUB_VISIT = 2e-9
 # Fill is paid for in memory and at every refactor, so only a delay this many times the work settles the matter.
 _HUB_MARGIN = 8
-# The share of the numerical work that another ordering typically saves.
-_SAVING = 0.4
-_WORTH_A_THREAD = 2e-3  # seconds; starting one takes up to 4e-4
+
+# What "auto" tries on each kind of graph, in turn, with the share of the previous one's numerical work that it may be
+# hoped to leave.
+_FOR_LATTICES = {"dissection": 0.0, "amd": 0.6, "multilevel": 0.6}
+_FOR_MESHES = {"multilevel": 0.0, "amd": 0.97}
+_FOR_OTHERS = {"amd": 0.0, "multilevel": 0.6}
+_LARGE_MESH = 400_000  # entries; from here on, a multilevel dissection takes about as long as minimum degree
 
 
 def check_ordering(ordering: Ordering, n: int | None = None) -> str | Integers:
@@ -111,40 +113,29 @@ def _with_last(whole: Graph, dense: NDArray[np.bool_] | None, choice: str, uses:
 
 
 def _cheapest(graph: Graph, evaluate: Callable[[Integers], EliminationTree], uses: int) -> tuple[str, EliminationTree]:
-    """Try the likeliest ordering, and then each other one that should save more time than it takes."""
-    degree = graph.start[1:] - graph.start[:-1]
-    # Level sets cut well where nearly all nodes have the same number of neighbours, and more than a chain's.
-    regular = len(graph.neighbours) > len(degree) * max(2.5, 0.85 * degree.max(initial=0))
-    ready = {} if regular else _side_by_side(graph, degree, evaluate)
+    """Try the likeliest ordering, and then the next for as long as that should save more time than it takes."""
     tried: dict[str, EliminationTree] = {}
-
-    def seconds(name: str) -> float:
-        return uses * _numerical_seconds(tried[name])
-
-    for name in ("dissection", "amd", "metis") if regular else ("amd", "dissection", "metis"):
-        if not tried or _SAVING * min(map(seconds, tried)) > _ordering_seconds(name, graph):
-            # Some platforms have no METIS, and the best of the others is just as exact.
-            with suppress(MissingExtraError):
-                tried[name] = ready.get(name) or evaluate(_METHODS[name](graph))
-    best = min(tried, key=seconds)
+    seconds: dict[str, float] = {}
+    latest = 0.0
+    for name, share in _candidates(graph).items():
+        if tried and min(seconds.values()) - share * latest < _ordering_seconds(name, graph):
+            break
+        tried[name] = evaluate(_METHODS[name](graph))
+        latest = seconds[name] = uses * _numerical_seconds(tried[name])
+    best = min(seconds, key=seconds.__getitem__)
     return best, tried[best]
 
 
-def _side_by_side(
-    graph: Graph, degree: Integers, evaluate: Callable[[Integers], EliminationTree]
-) -> dict[str, EliminationTree]:
-    """Where minimum degree will outlast a dissection, spare threads dissect meanwhile, in case that is wanted."""
-    # Nodes of a usual degree don't count: in blocks and bands they merge, however many neighbours they have.
-    delay = _hub_seconds(degree[degree > 3 * len(graph.neighbours) // max(len(degree), 1)])
-    if delay < max(2 * _ordering_seconds("dissection", graph), _WORTH_A_THREAD) or usable_threads(2) < 2:
-        return {}
-    spare = thread_count() - 1
-
-    def attempt(name: str) -> tuple[str, EliminationTree]:
-        with threads(spare):
-            return name, evaluate(_METHODS[name](graph))
-
-    return dict(parallel_map(attempt, ("amd", "dissection")))
+def _candidates(graph: Graph) -> dict[str, float]:
+    degree = np.diff(graph.start)
+    mean = len(graph.neighbours) / max(len(degree), 1)
+    # Level sets cut well where nearly all nodes have the same number of neighbours, and more than a chain's.
+    if mean > max(2.5, 0.85 * degree.max(initial=0)):
+        return _FOR_LATTICES
+    # Trees and graphs with hubs suit minimum degree.
+    if len(graph.neighbours) > _LARGE_MESH and mean > 4 and degree.std() < mean / 2:
+        return _FOR_MESHES
+    return _FOR_OTHERS
 
 
 def _hub_seconds(degrees: Integers) -> float:
@@ -152,8 +143,10 @@ def _hub_seconds(degrees: Integers) -> float:
 
 
 def _ordering_seconds(name: str, graph: Graph) -> float:
-    per_node, per_edge = _ORDERING_SECONDS[name]
-    return per_node * (len(graph.start) - 1) + per_edge * len(graph.neighbours)
+    per_call, per_node, per_edge = _ORDERING_SECONDS[name]
+    seconds = per_call + per_node * (len(graph.start) - 1) + per_edge * len(graph.neighbours)
+    # Hubs slow the search for separators too.
+    return seconds + _hub_seconds(np.diff(graph.start)) if name == "multilevel" else seconds
 
 
 def _numerical_seconds(tree: EliminationTree) -> float:
@@ -182,5 +175,10 @@ def _metis(graph: Graph) -> Integers:
     return np.asarray(result[0]).astype(np.uint32)
 
 
-_METHODS: dict[str, Callable[[Graph], Integers]] = {"amd": minimum_degree, "dissection": dissection, "metis": _metis}
+_METHODS: dict[str, Callable[[Graph], Integers]] = {
+    "amd": minimum_degree,
+    "dissection": dissection,
+    "multilevel": multilevel,
+    "metis": _metis,
+}
 _NAMES = ("auto", *_METHODS, "natural")

@@ -41,9 +41,9 @@ class Analysis:
     ----------
     J : sparse matrix or array_like, shape (n, n)
         Symmetric, with both triangles. Stored zeros count as part of the pattern.
-    ordering : {"auto", "amd", "dissection", "metis", "natural"} or array_like
+    ordering : {"auto", "amd", "dissection", "multilevel", "metis", "natural"} or array_like
         The fill-reducing ordering, or a permutation of range(n). "auto" takes the one with the least predicted
-        time, the ordering's own included. It, "amd", "dissection" and "metis" put dense rows last.
+        time, the ordering's own included. All the named ones but "natural" put dense rows last.
     uses : int
         How many factorisations will follow. The more there are, the longer "auto" looks for a small factor.
 
@@ -58,7 +58,7 @@ class Analysis:
     memory : int
         An estimate of the bytes that a factorisation needs, with its workspace.
     ordering : str
-        The ordering that was used: "amd", "dissection", "metis", "natural" or "given".
+        The ordering that was used: "amd", "dissection", "multilevel", "metis", "natural" or "given".
     """
 
     def __init__(self, J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1) -> None:
@@ -409,9 +409,9 @@ class Cholesky(Solver):
 
     Parameters
     ----------
-    ordering : {"auto", "amd", "dissection", "metis", "natural"} or array_like
+    ordering : {"auto", "amd", "dissection", "multilevel", "metis", "natural"} or array_like
         The fill-reducing ordering, or a permutation of range(n). "auto" takes the one with the least predicted
-        time, the ordering's own included. It, "amd", "dissection" and "metis" put dense rows last.
+        time, the ordering's own included. All the named ones but "natural" put dense rows last.
     uses : int
         How many factorisations will follow. The more there are, the longer "auto" looks for a small factor.
 
@@ -456,9 +456,9 @@ def analyze(J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1) -> Ana
     ----------
     J : sparse matrix or array_like, shape (n, n)
         Symmetric, with both triangles. Stored zeros count as part of the pattern.
-    ordering : {"auto", "amd", "dissection", "metis", "natural"} or array_like
+    ordering : {"auto", "amd", "dissection", "multilevel", "metis", "natural"} or array_like
         The fill-reducing ordering, or a permutation of range(n). "auto" takes the one with the least predicted
-        time, the ordering's own included. It, "amd", "dissection" and "metis" put dense rows last.
+        time, the ordering's own included. All the named ones but "natural" put dense rows last.
     uses : int
         How many factorisations will follow. The more there are, the longer "auto" looks for a small factor.
 
@@ -486,9 +486,9 @@ def cholesky(J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1) -> Ch
     ----------
     J : sparse matrix or array_like, shape (n, n)
         Symmetric and positive definite, with both triangles. Stored zeros count as part of the pattern.
-    ordering : {"auto", "amd", "dissection", "metis", "natural"} or array_like
+    ordering : {"auto", "amd", "dissection", "multilevel", "metis", "natural"} or array_like
         The fill-reducing ordering, or a permutation of range(n). "auto" takes the one with the least predicted
-        time, the ordering's own included. It, "amd", "dissection" and "metis" put dense rows last.
+        time, the ordering's own included. All the named ones but "natural" put dense rows last.
     uses : int
         How many factorisations will follow. The more there are, the longer "auto" looks for a small factor.
 

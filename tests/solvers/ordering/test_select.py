@@ -1,5 +1,4 @@
 import sys
-import threading
 
 import numpy as np
 import pytest
@@ -13,10 +12,10 @@ from benchmarks import workloads
 from sparsegmrf._runtime import memory
 from sparsegmrf.solvers.ordering.minimum_degree import minimum_degree
 from sparsegmrf.solvers.ordering.select import _METHODS
-from tests.backends import METIS, require
+from tests.backends import METIS
 from tests.matrices import T, definite_matrices, grid, star
 
-REDUCING = ["auto", "amd", "dissection", *METIS]
+REDUCING = ["auto", "amd", "dissection", "multilevel", *METIS]
 
 
 @given(definite_matrices(), st.sampled_from([*REDUCING, "natural"]))
@@ -48,16 +47,31 @@ def test_our_orderings_rival_metis_where_auto_takes_them(build, ordering, limit)
     assert analysis.nnz <= limit * sg.solvers.analyze(J, "metis").nnz
 
 
-def dear_without_metis():
-    """Long edges spoil level sets, and minimum degree does badly in three dimensions."""
-    rng = np.random.default_rng(0)
-    return grid(38, 38, 38) + workloads.laplacian(38**3, *rng.integers(38**3, size=(2, 100)))
-
-
-def test_auto_takes_the_best_of_the_others_where_there_is_no_metis(monkeypatch):
+def test_auto_goes_on_to_the_multilevel_dissection_when_the_factor_is_dear(monkeypatch):
     monkeypatch.setitem(sys.modules, "pymetis", None)
-    J = dear_without_metis()
-    assert sg.solvers.analyze(J).flops == min(sg.solvers.analyze(J, other).flops for other in ("amd", "dissection"))
+    # Long edges spoil level sets, and minimum degree does badly in three dimensions.
+    J = grid(30, 30, 30) + workloads.laplacian(30**3, *np.random.default_rng(0).integers(30**3, size=(2, 100)))
+    analysis = sg.solvers.analyze(J)
+    assert analysis.ordering == "multilevel"
+    assert analysis.flops < min(sg.solvers.analyze(J, other).flops for other in ("amd", "dissection"))
+
+
+@pytest.mark.parametrize(
+    ("build", "expected"),
+    [
+        (lambda: grid(200, 200), ["dissection"]),
+        (lambda: workloads.space_time_mesh(6, 1500), ["multilevel"]),
+        (lambda: workloads.mesh(5000), ["amd"]),
+        (lambda: workloads.crossed(200_000, 20_000, 500), ["amd"]),
+        (lambda: grid(5000), []),
+    ],
+)
+def test_auto_spends_no_time_on_orderings_that_cannot_pay(monkeypatch, build, expected):
+    tried = []
+    for name, method in list(_METHODS.items()):
+        monkeypatch.setitem(_METHODS, name, lambda graph, name=name, method=method: tried.append(name) or method(graph))
+    sg.solvers.analyze(build())
+    assert tried == expected
 
 
 def test_asking_for_a_missing_metis_names_remedies_that_work(monkeypatch, tmp_path):
@@ -67,14 +81,6 @@ def test_asking_for_a_missing_metis_names_remedies_that_work(monkeypatch, tmp_pa
         field.mean()
     field.save(tmp_path / "field.npz")
     assert_allclose(sg.load(tmp_path / "field.npz", solver="auto").mean(), 1)
-
-
-def test_auto_pays_for_metis_when_the_factor_is_dear():
-    require("pymetis")
-    J = dear_without_metis()
-    analysis = sg.solvers.analyze(J)
-    assert analysis.ordering == "metis"
-    assert analysis.flops < min(sg.solvers.analyze(J, other).flops for other in ("amd", "dissection"))
 
 
 def test_chains_and_trees_get_no_fill():
@@ -97,20 +103,6 @@ def test_many_hubs_are_kept_from_minimum_degree(monkeypatch, ordering):
     monkeypatch.setitem(_METHODS, "amd", lambda graph: seen.append(len(graph.start) - 1) or minimum_degree(graph))
     assert sg.solvers.analyze(J, ordering).nnz <= 3 * n + hubs * (hubs + 1) // 2
     assert seen == [n]
-
-
-@pytest.mark.parametrize("sizes", [(40_000, 4000, 400), (20_000, 1000, 100)])
-def test_a_dissection_beside_a_slow_minimum_degree_changes_no_choice(monkeypatch, sizes):
-    J = workloads.crossed(*sizes)
-    with sg.threads(1):
-        alone = sg.solvers.analyze(J)
-    both = threading.Barrier(2, timeout=60)
-    for name in "amd", "dissection":
-        monkeypatch.setitem(_METHODS, name, lambda graph, method=_METHODS[name]: (both.wait(), method(graph))[1])
-    with sg.threads(2):
-        together = sg.solvers.analyze(J)
-    assert together.ordering == alone.ordering
-    assert_array_equal(together.permutation, alone.permutation)
 
 
 def test_hubs_go_last_only_where_that_pays():
@@ -165,7 +157,6 @@ def test_a_bad_ordering_is_named(ordering, cause):
 
 
 def test_many_uses_buy_a_smaller_factor():
-    require("pymetis")
     J = workloads.mesh(20_000)
     once, often = sg.solvers.analyze(J), sg.solvers.analyze(J, uses=10_000)
     assert often.flops < once.flops

@@ -20,7 +20,7 @@ from sparsegmrf.solvers.supernodal import symbolic as symbolic_module
 from tests.backends import METIS
 from tests.matrices import T, definite_matrices, grid, random_definite, seeds, star
 
-ORDERINGS = ["auto", "amd", "dissection", *METIS, "natural"]
+ORDERINGS = ["auto", "amd", "dissection", "multilevel", *METIS, "natural"]
 
 
 @contextmanager
