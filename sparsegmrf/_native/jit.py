@@ -9,10 +9,12 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 from .cache import KernelCache
 from .registry import register
+from .waiting import compiling
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,12 +25,29 @@ _OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 # In a kernel, `int` would keep an index's own type, and Numba adds signed to unsigned as floats.
 signed: Callable[[Any], int] = cast(Any, np.int64)
 
+# Our pipeline halves the wait, but it reaches into Numba's compiler. So a newer Numba than it has been tried on uses
+# its own.
+NEWEST_NUMBA = (0, 68)
+if numba.version_info.short <= NEWEST_NUMBA:
+    from .pipeline import Pipeline, declare_routine
+else:
+    Pipeline = Compiler  # type: ignore[misc]
+
+    def declare_routine(function: Callable[..., Any], options: dict[str, Any]) -> None:
+        register_jitable(**options)(function)
+
+
+class _KernelCompiler(Pipeline):
+    def compile_extra(self, function: Any) -> Any:
+        with compiling():
+            return super().compile_extra(function)
+
 
 def kernel(function: Function) -> Function:
     """Compile, on the first call, a function that Python calls. It runs without the GIL."""
     # Numba names the cache after the function, and would miss a change to a callee in another file.
     function.__qualname__ += "_" + _fingerprint(function.__module__)
-    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
     # Numba raises where it finds no folder to write to. Each process then compiles for itself.
     with suppress(RuntimeError, OSError):
         compiled._cache = KernelCache(function)
@@ -42,7 +61,8 @@ def routine(function: Function) -> Function:
     # cache would then be linked to another closure's code, so the name must say which closure this is.
     for cell in function.__closure__ or ():
         function.__qualname__ += f"_{cell.cell_contents}"
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    declare_routine(function, _OPTIONS)
+    return function
 
 
 @cache
