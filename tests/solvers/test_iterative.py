@@ -67,6 +67,11 @@ def test_auto_does_not_coarsen_a_social_graph_with_hubs(shift, monkeypatch):
     assert iterations(J, "auto") == iterations(J, "jacobi") < 100
 
 
+def test_auto_keeps_the_multigrid_of_a_cube_whose_levels_it_has_paid_for():
+    J = shifted(lattice(30, 30, 30), 1e-3)
+    assert iterations(J, "auto") == iterations(J, "amg") < 20
+
+
 def test_multigrid_needs_few_iterations_in_mixed_units():
     units = sp.diags_array(10 ** np.random.default_rng(0).uniform(-2, 2, 2500))
     assert iterations(units @ shifted(lattice(50, 50), 1e-2) @ units, "amg") < 20

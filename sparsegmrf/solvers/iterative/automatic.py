@@ -1,8 +1,8 @@
 """The choice between Jacobi's preconditioner and multigrid. It counts work, and so never depends on timing.
 
 Neither cost is known beforehand: Jacobi's grows with the condition number, and multigrid's with the fill of its levels,
-which on a social graph become dense. So the two alternate. Before each level is made, Jacobi gets steps in proportion
-to what that level will cost, to solve for noise. If it gets there first it wins, and has learnt the spectrum as well.
+which on a social graph become dense. So the two alternate. Jacobi gets a head start to solve for noise, and more steps
+before each level that will be dear. If it gets there first it wins, and has learnt the spectrum as well.
 """
 
 from importlib.util import find_spec
@@ -18,8 +18,10 @@ _FEW_NODES = 2000
 _EASY_EIGENVALUE = 4e-3
 # A whole solve takes about this many times the steps of the trial.
 _SOLVE_OVER_TRIAL = 3
-# Jacobi's head start, and its steps for each product with J that a level costs. On grids they add up to about 100.
-_FIRST_STEPS = 50
+_FIRST_STEPS = 60  # Jacobi's head start
+# A grid's levels each cost fewer products with J than this, and the head start pays for them all. Jacobi gets further
+# steps for each product beyond it.
+_USUAL_COST = 100
 _STEPS_PER_PRODUCT = 2
 
 
@@ -33,7 +35,8 @@ def multigrid_if_it_pays(matrix: Symmetric, rule: StoppingRule, jacobi: Improve,
     steps_left = max_iter // _SOLVE_OVER_TRIAL
     head_start = _FIRST_STEPS
     while not coarsening.over:
-        steps = min(head_start + int(_STEPS_PER_PRODUCT * coarsening.next_cost()), steps_left)
+        excess = max(coarsening.next_cost() - _USUAL_COST, 0)
+        steps = min(head_start + int(_STEPS_PER_PRODUCT * excess), steps_left)
         if found := found_within(trial, steps):
             rule.least_eigenvalue = found
             return None
