@@ -170,6 +170,10 @@ def tables(folder, peers, environment, group):
         print(*arguments, found, file=sys.stderr, flush=True)
         return found
 
+    if group == "scaling":
+        command = [sys.executable, "-m", "benchmarks.scaling"]
+        options = {"cwd": Path(__file__).parent.parent, "env": environment | {"PYTHONUTF8": "1"}, "encoding": "utf-8"}
+        return subprocess.check_output(command, **options).strip()
     if group == "growth":
         return growth_table(run)
     return estimates_table(run, path) if group == "estimates" else mean_tables(run, path, peers)

@@ -2,12 +2,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+from numpy.testing import assert_allclose
 
+import sparsegmrf as sg
 from benchmarks import __main__ as harness
-from benchmarks import jobs
+from benchmarks import jobs, scaling
 from benchmarks.contenders import CONTENDERS
 from benchmarks.report import report
+from sparsegmrf._native.task_plan import TaskList, TaskPlan
 from tests.matrices import grid
 
 
@@ -52,3 +56,29 @@ def test_wrong_answers_fail_the_checks():
         jobs.check_mean(J, J @ ones, ones * (1 + 1e-8))
     with pytest.raises(AssertionError):
         jobs.check_variances(J, 1 / J.diagonal())
+
+
+def test_a_replay_finds_the_critical_path_and_the_time_with_one_task_ready():
+    tasks = TaskList()
+    for seconds, after in [(1, []), (4, [0]), (2, [0]), (2, [0]), (3, [1, 2, 3])]:
+        tasks.add((0,), 1000 * seconds, after)
+    phase = scaling.Phase(TaskPlan(tasks), np.array([1.0, 4, 2, 2, 3]), 8)
+    assert [scaling.replay(phase, cores) for cores in (1, 2, 3)] == [(12, 12), (8, 4), (8, 6)]
+    summary = scaling.summarise(scaling.Trace(8.0, [phase]))
+    assert (summary.work, summary.critical_path) == (20, 16)
+    assert summary.serial_share == (8 + 6 + summary.starts) / 20
+
+
+def test_a_trace_does_a_whole_refactorisation_and_times_every_task():
+    J = grid(20, 20, 20)
+    factor = sg.solvers.cholesky(J)
+    trace = scaling.least_trace(lambda: factor.refactor(2 * J))
+    assert_allclose(J @ factor.solve(np.ones(8000)), 0.5)
+    assert trace.phases[-1].plan is factor._decomposition.symbolic.factor_plan.tasks
+    assert all(phase.seconds.all() for phase in trace.phases)
+
+
+def test_the_table_of_scaling_says_what_is_projected():
+    printed = scaling.table(["grid64"])
+    assert "| projected on 8 | projected on 32 |" in printed
+    assert "| grid64 |" in printed
