@@ -37,7 +37,7 @@ def require(
     ok: NDArray[np.bool_], array: Floats, name: str, rule: str, owner: Callable[[int], str] | None = None
 ) -> None:
     """Raise for the first entry that isn't `ok`. `owner` names the node or the row at a position."""
-    if not ok.all():
+    if np.count_nonzero(ok) < ok.size:
         where = np.unravel_index(np.argmin(ok), ok.shape)
         whose = f" ({owner(int(where[0]))})" if owner and where else ""
         raise InvalidInputError(f"{name} must be {rule}, but {_entry(name, where)}{whose} is {array[where]}.")

@@ -1,5 +1,6 @@
 """Python's side of the scheduler in `atomic_tasks`: it lists a graph's tasks, starts the threads and sees Ctrl-C."""
 
+import ctypes
 import time
 from collections.abc import Callable, Sequence
 from itertools import accumulate, chain
@@ -167,8 +168,8 @@ def longest_paths(followers: Sequence[Sequence[int]], times: Sequence[float]) ->
 
 
 def aligned(array: Floats) -> int:
-    """The address of the first cache line that starts in the array."""
-    return array.__array_interface__["data"][0] + 63 & -64
+    """The address of the first cache line that starts in the array. `__array_interface__` takes six times as long."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data)) + 63 & -64
 
 
 def _extended(queue: Queue, part: Floats) -> Queue:

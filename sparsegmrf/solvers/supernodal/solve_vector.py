@@ -12,17 +12,16 @@ import numpy as np
 from ..._base.arrays import Floats, Integers
 from ..._native.atomic_tasks import Queue, next_task
 from ..._native.block import Block, block, part, prefetch
-from ..._native.jit import kernel, routine
+from ..._native.jit import kernel, routine, signed
 from ..._native.quad import less, quad, read, sums, write
 from .fronts import ALL, Fronts, column_start
-from .schedule import step_of
+from .schedule import Step, step_of
 from .solve_tasks import BACKWARD, FORWARD, GATHER
 
 # L ends in this many zeros, for the missing rows of its last column.
 OVERRUN = 3
 
 _AHEAD = 4096
-# Asking for the lists of rows also keeps the compiler from unrolling their short loops.
 _ROWS_AHEAD = 256
 
 
@@ -48,15 +47,38 @@ def run_vector_tasks(fronts: Fronts, solve: Solve, steps: Integers, queue: Queue
         task = next_task(queue, worker)
         if task < 0:
             break
-        kind, low, high, top, bottom, left, right, _, _ = step_of(steps, task)
-        if kind == FORWARD and solve.lower:
-            _forward(fronts, solve, low, min(high, len(fronts.size)), top, bottom, left, right)
-        elif kind == BACKWARD and solve.upper:
-            _backward(fronts, solve, low, min(high, len(fronts.size)), top, bottom, left, right)
-        elif kind == GATHER:
-            for node in range(low, min(high, len(solve.x))):
-                solve.result[np.uint64(node)] = solve.x[solve.column_of[np.uint64(node)]]
+        step = step_of(steps, task)
+        if step.kind == FORWARD and solve.lower:
+            _forward(fronts, solve, step.low, min(step.high, len(fronts.size)), step)
+        elif step.kind == BACKWARD and solve.upper:
+            _backward(fronts, solve, step.low, min(step.high, len(fronts.size)), step)
+        elif step.kind == GATHER:
+            _gather(solve, step.low, min(step.high, len(solve.x)))
     return task
+
+
+@kernel
+def solve_in_cache(fronts: Fronts, solve: Solve) -> None:
+    """The whole solve for a small L. Without a step, the sweeps are compiled without tiles and requests for L."""
+    first = signed(0)
+    if solve.lower:
+        _forward(fronts, solve, first, len(fronts.size), None)
+    if solve.upper:
+        _backward(fronts, solve, first, len(fronts.size), None)
+    _gather(solve, first, len(solve.x))
+
+
+@routine
+def _gather(solve: Solve, low: int, high: int) -> None:
+    for node in range(low, high):
+        solve.result[np.uint64(node)] = solve.x[solve.column_of[np.uint64(node)]]
+
+
+@routine
+def _bounds(step: Step | None) -> tuple[int, int, int, int]:
+    if step is None:
+        return 0, ALL, 0, ALL
+    return step.top, step.bottom, step.left, step.right
 
 
 @routine
@@ -76,21 +98,21 @@ def _request_beside(factor: Floats, start: int, length: int, row: int) -> None:
 
 
 @routine
-def _four_columns(fronts: Fronts, factor: Floats, f: int, j: int) -> tuple[Block, Block, Block, Block]:
-    left = fronts.width[np.uint64(f)] - j
-    length = fronts.size[np.uint64(f)] - j
-    c0 = block(factor, column_start(fronts, f, j), 0)
+def _next_columns(c0: Block, left: int, length: int) -> tuple[Block, Block, Block]:
+    """The three columns after one of this length. With that one, the panel has `left` more."""
     c1 = part(c0, (left > 1) * (length - 1), 0)
     c2 = part(c1, (left > 2) * (length - 2), 0)
-    return c0, c1, c2, part(c2, (left > 3) * (length - 3), 0)
+    return c1, c2, part(c2, (left > 3) * (length - 3), 0)
 
 
 @routine
-def _forward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, bottom: int, left: int, right: int) -> None:
-    """A run of fronts' part in x ← L⁻¹ given[nodes], within these rows and columns."""
+def _forward(fronts: Fronts, solve: Solve, low: int, high: int, step: Step | None) -> None:
+    """A run of fronts' part in x ← L⁻¹ given[nodes], within the step's rows and columns."""
     # The compiler would call memset for a zero that it can see.
     zero = quad(0.0 * low, 0.0, 0.0, 0.0)
     factor = solve.factor
+    top, bottom, left, right = _bounds(step)
+    streamed = step is not None and bottom == ALL
     for column in range(fronts.first[low], fronts.first[low if top else high]):
         solve.x[np.uint64(column)] = solve.given[solve.nodes[np.uint64(column)]]
     for f in range(low, high):
@@ -102,10 +124,13 @@ def _forward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, bottom
         if width == 1 and right == ALL and fronts.last_child[f] < 0:
             _forward_leaf(factor, fronts.panel_start[f], size, own, work)
             continue
-        for i in range(0, 0 if top else size, 8):
-            prefetch(fronts.places, fronts.row_start[f] + i)
+        i = 0
+        start = fronts.row_start[f]
+        while i < (0 if top else size):
+            prefetch(fronts.places, start + i)
             write(zero, work, i)
             write(zero, work, i + 4)
+            i += 8
         child = -1 if top else fronts.last_child[f]
         while child >= 0:
             passed = block(solve.space, solve.homes[child] + fronts.width[child], 0)
@@ -114,26 +139,32 @@ def _forward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, bottom
                 prefetch(fronts.places, start + i + _ROWS_AHEAD)
                 work[fronts.places[np.uint64(start + i)], 0] += passed[i, 0]
             child = fronts.sibling[child]
-        for j in range(left, min(right, width), 4):
-            c0, c1, c2, c3 = _four_columns(fronts, factor, f, j)
-            j1 = min(j + 1, width - 1)
-            j2 = min(j + 2, width - 1)
-            j3 = min(j + 3, width - 1)
+        c0 = block(factor, column_start(fronts, f, left), 0)
+        j = left
+        while j < min(right, width):
+            c1, c2, c3 = _next_columns(c0, width - j, size - j)
+            x1 = x2 = x3 = 0.0
             if j >= top:
-                x0 = (work[j, 0] + own[j, 0]) * (1.0 / c0[j, 0])
+                own[j, 0] = x0 = (work[j, 0] + own[j, 0]) * (1.0 / c0[j, 0])
                 w1 = less(work[j + 1, 0], c0[j + 1, 0], x0)
-                x1 = (w1 + own[j1, 0]) * (1.0 / c1[j1, 0]) if j1 > j else 0.0
-                w2 = less(less(work[j + 2, 0], c0[j + 2, 0], x0), c1[j + 2, 0], x1)
-                x2 = (w2 + own[j2, 0]) * (1.0 / c2[j2, 0]) if j2 > j1 else 0.0
-                w3 = less(less(less(work[j + 3, 0], c0[j + 3, 0], x0), c1[j + 3, 0], x1), c2[j + 3, 0], x2)
-                x3 = (w3 + own[j3, 0]) * (1.0 / c3[j3, 0]) if j3 > j2 else 0.0
-                work[j + 1, 0], work[j + 2, 0], work[j + 3, 0] = w1, w2, w3
-                own[j3, 0], own[j2, 0], own[j1, 0], own[j, 0] = x3, x2, x1, x0
+                w2 = less(work[j + 2, 0], c0[j + 2, 0], x0)
+                w3 = less(work[j + 3, 0], c0[j + 3, 0], x0)
+                if j + 1 < width:
+                    own[j + 1, 0] = x1 = (w1 + own[j + 1, 0]) * (1.0 / c1[j + 1, 0])
+                    w2 = less(w2, c1[j + 2, 0], x1)
+                    w3 = less(w3, c1[j + 3, 0], x1)
+                if j + 2 < width:
+                    own[j + 2, 0] = x2 = (w2 + own[j + 2, 0]) * (1.0 / c2[j + 2, 0])
+                    w3 = less(w3, c2[j + 3, 0], x2)
+                if j + 3 < width:
+                    own[j + 3, 0] = x3 = (w3 + own[j + 3, 0]) * (1.0 / c3[j + 3, 0])
+                else:
+                    write(quad(x0, w1, w2, w3), work, j)
             else:
                 x0 = own[j, 0]
-                x1 = own[j1, 0] * (j1 - j)
-                x2 = own[j2, 0] * (j2 - j1)
-                x3 = own[j3, 0] * (j3 - j2)
+                x1 = own[j + 1, 0] if j + 1 < width else 0.0
+                x2 = own[j + 2, 0] if j + 2 < width else 0.0
+                x3 = own[j + 3, 0] if j + 3 < width else 0.0
             q0 = quad(x0, x0, x0, x0)
             q1 = quad(x1, x1, x1, x1)
             q2 = quad(x2, x2, x2, x2)
@@ -141,23 +172,28 @@ def _forward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, bottom
             i = max(j + 4, top)
             wanted = column_start(fronts, f, j) + j + _AHEAD
             beside = column_start(fronts, f, j + 4)
-            _request(factor, wanted)
+            if streamed:
+                _request(factor, wanted)
             while i < end:
-                if bottom == ALL:
+                if streamed:
                     _request(factor, wanted + 16)
-                else:
+                elif bottom != ALL:
                     _request_beside(factor, beside, size - j - 6, i)
                 rest = less(less(read(work, i), read(c0, i), q0), read(c1, i), q1)
                 write(less(less(rest, read(c2, i), q2), read(c3, i), q3), work, i)
                 i = i + 4
                 wanted = wanted + 16
+            c0 = part(c3, size - j - 4, 0)
+            j += 4
 
 
 @routine
-def _backward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, bottom: int, left: int, right: int) -> None:
-    """A run of fronts' part in x ← L⁻ᵀx, within these rows and columns."""
+def _backward(fronts: Fronts, solve: Solve, low: int, high: int, step: Step | None) -> None:
+    """A run of fronts' part in x ← L⁻ᵀx, within the step's rows and columns."""
     zero = quad(0.0, 0.0, 0.0, 0.0)
     factor = solve.factor
+    top, bottom, left, right = _bounds(step)
+    streamed = step is not None and bottom == ALL
     for f in range(high - 1, low - 1, -1):
         width = fronts.width[f]
         size = fronts.size[f]
@@ -173,21 +209,22 @@ def _backward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, botto
             for i in range(size - width):
                 prefetch(fronts.rows, start + i - _ROWS_AHEAD)
                 work[width + i, 0] = solve.x[fronts.rows[np.uint64(start + i)]]
-        for j in range(min(right, width) - 1 & -4, left - 1, -4):
-            c0, c1, c2, c3 = _four_columns(fronts, factor, f, j)
-            j1 = min(j + 1, width - 1)
-            j2 = min(j + 2, width - 1)
-            j3 = min(j + 3, width - 1)
+        j = min(right, width) - 1 & -4
+        beside = column_start(fronts, f, j)
+        while j >= left:
+            c0 = block(factor, beside, 0)
+            c1, c2, c3 = _next_columns(c0, width - j, size - j)
             s0 = s1 = s2 = s3 = zero
             # From the bottom up, since the rows just below were the last to be solved for.
             i = last
-            wanted = column_start(fronts, f, j3) + size - _AHEAD
-            beside = column_start(fronts, f, j - 4)
-            _request(factor, wanted)
+            wanted = beside + min(width - j - 1, 3) * (size - j - 2) + size - _AHEAD
+            beside -= 4 * (size - j) + 6
+            if streamed:
+                _request(factor, wanted)
             while i >= max(j + 4, top):
-                if bottom == ALL:
+                if streamed:
                     _request(factor, wanted - 16)
-                else:
+                elif bottom != ALL:
                     _request_beside(factor, beside, size - j + 2, i)
                 known = read(work, i)
                 s0 = less(s0, read(c0, i), known)
@@ -197,18 +234,27 @@ def _backward(fronts: Fronts, solve: Solve, low: int, high: int, top: int, botto
                 i = i - 4
                 wanted = wanted - 16
             t0, t1, t2, t3 = sums(s0, s1, s2, s3)
+            x1 = work[j + 1, 0]
+            x2 = work[j + 2, 0]
+            x3 = work[j + 3, 0]
             x0 = own[j, 0] + t0
-            x1 = own[j1, 0] + t1
-            x2 = own[j2, 0] + t2
-            x3 = own[j3, 0] + t3
-            if j >= top:
-                x3 = x3 * (1.0 / c3[j3, 0]) if j3 > j2 else work[j + 3, 0]
-                x2 = less(x2, c2[j + 3, 0], x3) * (1.0 / c2[j2, 0]) if j2 > j1 else work[j + 2, 0]
-                x1 = less(less(x1, c1[j + 3, 0], x3), c1[j + 2, 0], x2)
-                x1 = x1 * (1.0 / c1[j1, 0]) if j1 > j else work[j + 1, 0]
+            solving = j >= top
+            if j + 3 < width:
+                x3 = own[j + 3, 0] + t3
+                own[j + 3, 0] = x3 = x3 * (1.0 / c3[j + 3, 0]) if solving else x3
+            if j + 2 < width:
+                x2 = own[j + 2, 0] + t2
+                own[j + 2, 0] = x2 = less(x2, c2[j + 3, 0], x3) * (1.0 / c2[j + 2, 0]) if solving else x2
+            if j + 1 < width:
+                x1 = own[j + 1, 0] + t1
+                if solving:
+                    x1 = less(less(x1, c1[j + 3, 0], x3), c1[j + 2, 0], x2) * (1.0 / c1[j + 1, 0])
+                own[j + 1, 0] = x1
+            if solving:
                 x0 = less(less(less(x0, c0[j + 3, 0], x3), c0[j + 2, 0], x2), c0[j + 1, 0], x1) * (1.0 / c0[j, 0])
                 write(quad(x0, x1, x2, x3), work, j)
-            own[j3, 0], own[j2, 0], own[j1, 0], own[j, 0] = x3, x2, x1, x0
+            own[j, 0] = x0
+            j -= 4
 
 
 @routine

@@ -13,6 +13,7 @@ import sparsegmrf as sg
 from benchmarks.workloads import crossed
 from sparsegmrf._native import task_plan
 from sparsegmrf._native.task_plan import TaskPlan
+from sparsegmrf.solvers.supernodal import solve
 from sparsegmrf.solvers.supernodal.fronts import ALL
 from sparsegmrf.solvers.supernodal.schedule import Schedule, Step
 from tests.matrices import definite_matrices, grid, random_definite, seeds
@@ -86,6 +87,13 @@ def test_large_fronts_are_solved_in_tiles_by_any_number_of_threads(make):
     for threads in [2, 3, 8] * 10:
         with sg.threads(threads):
             assert_array_equal(factor.solve(J @ x), alone)
+
+
+@given(definite_matrices())
+def test_a_small_factor_is_solved_to_the_same_bits_without_the_queue(J):
+    expected = answers(J)
+    with patch.object(solve, "CACHED", 0):
+        assert_same_bits(answers(J), expected)
 
 
 def test_a_chain_of_fronts_gets_no_second_thread():
