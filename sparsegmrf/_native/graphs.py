@@ -1,5 +1,6 @@
 """The graph of a pattern, as kernels see it."""
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,9 @@ def graph_of(matrix: Symmetric) -> Graph:
     return Graph(matrix.indptr.view(np.uint32), matrix.indices.view(np.uint32))
 
 
-def row_spans(count: int, entries: int) -> list[tuple[int, int]]:
+def row_spans(count: int, entries: int, most: int = sys.maxsize) -> list[tuple[int, int]]:
     """Cut range(count) into tasks for threads, for one pass over this many entries."""
-    tasks = entries // _ENTRIES_PER_TASK + 1
+    tasks = min(entries // _ENTRIES_PER_TASK + 1, most)
     return [(count * task // tasks, count * (task + 1) // tasks) for task in range(tasks)]
 
 
@@ -102,7 +103,10 @@ def look_ahead(graph: Graph, nodes: Integers, now: int, end: int) -> None:
     """Fetch the lists of the nodes that come soon. On a shuffled graph that halves a pass's time."""
     if now + 16 < end:
         prefetch(graph.start, nodes[np.uint64(now + 16)])
-        prefetch(graph.neighbours, graph.start[nodes[np.uint64(now + 8)]])
+        soon = nodes[np.uint64(now + 8)]
+        prefetch(graph.neighbours, graph.start[soon])
+        # A list often ends in another cache line.
+        prefetch(graph.neighbours, graph.start[soon + np.uint32(1)])
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Quick passes over J's entries, which spare a plainly sound matrix the full checks."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from operator import call
 from typing import Any
@@ -10,15 +11,17 @@ import scipy.sparse as sp
 
 from .._base.arrays import Floats, Integers, for_kernels
 from .._base.matrix import ASYMMETRY_TOLERANCE, MAX_ENTRIES, Symmetric, as_symmetric
-from .._runtime.task_graph import parallel_map
+from .._runtime.task_graph import parallel_map, usable_threads
 from ..errors import InvalidInputError
 from .block import prefetch
-from .graphs import Graph, graph_of, row_spans
+from .graphs import Graph, graph_of, is_scattered, row_spans
 from .jit import kernel, signed
 from .limits import DENSE_LIMIT
 
 # These passes are bound by memory's speed, and each task takes four bytes for each node.
 _FEW_TASKS = 8
+# Entries that are enough to share out the rows within a few percent.
+_SAMPLE = 499
 
 
 def checked_symmetric(J: Any, name: str = "J", label: Callable[[int], str] = str) -> Symmetric:
@@ -36,27 +39,74 @@ def checked_symmetric(J: Any, name: str = "J", label: Callable[[int], str] = str
 
 
 def _copy_if_sound(given: Symmetric) -> Symmetric | None:
-    """The check is one sweep that can't be shared, so a second thread copies meanwhile."""
-    copy = Symmetric(*map(np.empty_like, given))
+    graph = graph_of(given)
+    count = len(given.data)
+    if given.indptr[0] != 0 or given.indptr[-1] != count or not (given.indptr[:-1] < given.indptr[1:]).all():
+        return None
+    copy = Symmetric(given.indptr.copy(), np.empty_like(given.indices), np.empty(count))
+    began: dict[int, Integers] = {}
+    ended: dict[int, Integers] = {}
 
-    def check() -> bool:
-        return _is_sound(graph_of(given), given.data, given.indptr.astype(np.uint32))
+    def sweep(low: int, high: int) -> bool:
+        unmatched = _unmatched_from(graph, low)
+        if low:
+            began[low] = unmatched[low:].copy()
+        ended[high] = unmatched[high:]
+        return _is_sound(graph, given.data, unmatched, low, high)
 
-    def fill() -> bool:
-        copy.indptr[:] = given.indptr
-        copy.indices[:] = given.indices
-        copy.data[:] = given.data
+    def fill(low: int, high: int) -> bool:
+        copy.indices[low:high] = given.indices[low:high]
+        copy.data[low:high] = given.data[low:high]
         return True
 
-    if len(row_spans(given.n, len(given.data))) == 1:
-        return copy if check() and fill() else None
-    return copy if all(parallel_map(call, (check, fill))) else None
+    parts = row_spans(count, count)
+    if len(parts) == 1:
+        return copy if sweep(0, given.n) and fill(0, count) else None
+    # Unless the twins lie scattered, the copy takes nearly as long as the sweep, and so it gets a thread.
+    threads = usable_threads(min(len(parts), _FEW_TASKS))
+    sweeps = _sweeps(given, threads if is_scattered(graph) else threads - 1)
+    tasks = [partial(sweep, *span) for span in sweeps] + [partial(fill, *span) for span in parts]
+    # If each sweep began where the one before ended, then together they are a single sweep.
+    if all(parallel_map(call, tasks)) and all(np.array_equal(began[row], ended[row]) for row in began):
+        return copy
+    return None
+
+
+def _sweeps(matrix: Symmetric, tasks: int) -> list[tuple[int, int]]:
+    """At most this many spans of rows, with about equal numbers of entries above the diagonal."""
+    if tasks < 2:
+        return [(0, matrix.n)]
+    count = len(matrix.indices)
+    sample = np.linspace(0, count - 1, _SAMPLE).astype(np.int32)
+    rows = np.searchsorted(matrix.indptr, sample, side="right") - 1
+    rows = np.append(rows[rows <= matrix.indices[sample]], matrix.n)
+    cuts = rows[np.arange(1, tasks) * len(rows) // tasks]
+    return list(pairwise(sorted({0, *cuts.tolist(), matrix.n})))
 
 
 def mirror_of(pattern: Symmetric) -> Integers:
     """For each stored entry (i, j), where (j, i) is stored."""
-    slots = np.arange(len(pattern.indices), dtype=np.uint32)
-    return sp.csr_array((slots, pattern.indices, pattern.indptr), shape=(pattern.n, pattern.n)).tocsc().data
+    count = len(pattern.indices)
+    tasks = len(row_spans(pattern.n, count))
+    if tasks == 1:
+        slots = np.arange(count, dtype=np.uint32)
+        return sp.csr_array((slots, pattern.indices, pattern.indptr), shape=(pattern.n, pattern.n)).tocsc().data
+    graph = graph_of(pattern)
+    mirror = np.empty(count, np.uint32)
+
+    def sweep(span: tuple[int, int]) -> None:
+        _pair_twins(graph, _unmatched_from(graph, span[0]), mirror, *span)
+
+    parallel_map(sweep, _sweeps(pattern, usable_threads(min(tasks, _FEW_TASKS))))
+    return mirror
+
+
+def _unmatched_from(graph: Graph, low: int) -> Integers:
+    """Where each row's next entry lies when a sweep comes to row `low`."""
+    unmatched = graph.start.copy()
+    if low:
+        _skip_to(graph, unmatched, low)
+    return unmatched
 
 
 def plain_values(J: Any, pattern: Symmetric, mirror: Integers) -> Floats | None:
@@ -74,19 +124,9 @@ def plain_values(J: Any, pattern: Symmetric, mirror: Integers) -> Floats | None:
     def arrange(span: tuple[int, int]) -> bool:
         return _arrange(graph_of(pattern), np.zeros(pattern.n, np.uint32), values, indptr, indices, data, *span)
 
-    if not all(parallel_map(arrange, _few_spans(pattern))):
+    if not all(parallel_map(arrange, row_spans(pattern.n, len(values), _FEW_TASKS))):
         return None
     return _symmetrised(pattern.with_data(values), pattern, mirror)
-
-
-def _few_spans(pattern: Symmetric) -> list[tuple[int, int]]:
-    """Spans of rows with equal numbers of entries, for tasks that each need an array as long as J's side."""
-    count = len(pattern.indices)
-    tasks = min(len(row_spans(pattern.n, count)), _FEW_TASKS)
-    if tasks == 1:
-        return [(0, pattern.n)]
-    cuts = np.searchsorted(pattern.indptr, (np.arange(tasks + 1) * count // tasks).astype(np.int32))
-    return list(pairwise(cuts.tolist()))
 
 
 def is_compressed(J: Any) -> bool:
@@ -143,31 +183,52 @@ def embedded(J: Any, pattern: Symmetric) -> Symmetric:
 
 
 @kernel
-def _is_sound(graph: Graph, values: Floats, unmatched: Integers) -> bool:
+def _skip_to(graph: Graph, unmatched: Integers, low: int) -> None:
+    """In each row from `low` on, pass over the entries that a sweep of the earlier rows should match."""
+    for row in range(np.uint64(low), np.uint64(len(unmatched) - 1)):
+        if graph.neighbours[graph.start[row]] < low:
+            skipped = 0
+            for k in range(graph.start[row], graph.start[row + np.uint64(1)]):
+                skipped += graph.neighbours[k] < low
+            unmatched[row] += skipped
+
+
+@kernel
+def _is_sound(graph: Graph, values: Floats, unmatched: Integers, low: int, high: int) -> bool:
     """Each entry above the diagonal must meet its twin as the first `unmatched` entry of the twin's row."""
     n = len(graph.start) - 1
     count = len(values)
-    sound = graph.start[0] == 0 and graph.start[n] == count
-    for row in range(n):
-        sound &= graph.start[row] < graph.start[row + 1]
-    for row in range(n):
-        first = signed(unmatched[row])
-        end = signed(graph.start[row + 1])
-        if not sound or first >= end or graph.neighbours[first] != row:
+    sound = True
+    for row in range(low, high):
+        first = signed(unmatched[np.uint64(row)])
+        end = signed(graph.start[np.uint64(row + 1)])
+        if first >= end or graph.neighbours[np.uint64(first)] != row:
             return False
         previous = row - 1
         for k in range(first, end):
-            coming = unmatched[min(signed(graph.neighbours[min(k + 32, count - 1)]), n)]
+            coming = unmatched[np.uint64(min(signed(graph.neighbours[np.uint64(min(k + 64, count - 1))]), n))]
             prefetch(values, coming)
             prefetch(graph.neighbours, coming)
-            column = signed(graph.neighbours[k])
-            if not previous < column < n or unmatched[column] >= graph.start[column + 1]:
+            column = graph.neighbours[np.uint64(k)]
+            if not previous < column < n or unmatched[column] >= graph.start[column + np.uint32(1)]:
                 return False
             twin = unmatched[column]
-            previous = column
-            sound &= (graph.neighbours[twin] == row) & (values[twin] - values[k] == 0.0)
+            previous = signed(column)
+            sound &= (graph.neighbours[twin] == row) & (values[twin] - values[np.uint64(k)] == 0.0)
             unmatched[column] += 1
     return sound
+
+
+@kernel
+def _pair_twins(graph: Graph, unmatched: Integers, mirror: Integers, low: int, high: int) -> None:
+    """The sweep of `_is_sound`, for a pattern that has passed it."""
+    for row in range(np.uint64(low), np.uint64(high)):
+        for k in range(unmatched[row], graph.start[row + np.uint64(1)]):
+            column = graph.neighbours[k]
+            twin = unmatched[column]
+            mirror[k] = twin
+            mirror[twin] = k
+            unmatched[column] += 1
 
 
 @kernel

@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import sparsegmrf as sg
 from sparsegmrf._base.matrix import as_symmetric
 from sparsegmrf._native import graphs, symmetry
-from tests.matrices import grid
+from tests.matrices import definite_matrices, grid
 
 INDICES = st.integers(-2, 400) | st.sampled_from([2**31 - 1, -(2**31)])
 VALUES = st.sampled_from([0.0, np.nan, np.inf, -1.0 + 1e-14, 7.0])
@@ -109,3 +109,22 @@ def test_a_refactorisation_in_many_tasks_sees_every_changed_index(name):
         getattr(J, name)[at] += 1
         with pytest.raises(sg.InvalidInputError):
             check(J)
+
+
+@given(definite_matrices(), TASKS)
+def test_the_mirror_transposes(J, entries):
+    pattern = as_symmetric(J)
+    mirror = in_tasks(symmetry.mirror_of, entries)(pattern)
+    assert_array_equal(pattern.rows()[mirror], pattern.indices)
+    assert_array_equal(pattern.indices[mirror], pattern.rows())
+
+
+def test_shared_sweeps_see_every_entry_without_a_twin(monkeypatch):
+    monkeypatch.setattr(symmetry, "as_symmetric", lambda *_: "refused")
+    check = in_tasks(symmetry.checked_symmetric, 7)
+    dense = grid(9, 9).toarray()
+    for row in range(0, 81, 4):
+        for column in range(2, 81, 4):
+            lopsided = dense.copy()
+            lopsided[row, column] = 1.0
+            assert check(sp.csr_array(lopsided)) == "refused"

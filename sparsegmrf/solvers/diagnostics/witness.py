@@ -125,6 +125,6 @@ def _inverse_iteration(decomposition: Decomposition, root: Floats, steps: int) -
 
 def curvature_of(matrix: Symmetric, direction: Floats) -> tuple[float, float]:
     """vᵀJv, and how much of it rounding could explain."""
-    J = matrix.csr()
     size = np.abs(direction)
-    return inner(direction, J @ direction), SINGULAR * inner(size, abs(J) @ size)
+    magnitudes = matrix.with_data(np.abs(matrix.data))
+    return inner(direction, matrix.csr() @ direction), SINGULAR * inner(size, magnitudes.csr() @ size)

@@ -34,21 +34,21 @@ class EliminationTree(NamedTuple):
 def elimination_tree(graph: Graph, permutation: Integers) -> EliminationTree:
     """The graph may hold J's diagonal or not."""
     n = len(permutation)
-    given = reordered(graph, permutation)
     old_parent, first, second = (np.empty(n, np.uint32) for _ in range(3))
-    _find_parents(given, old_parent, first, second)
+    _find_parents(reordered(graph, permutation), old_parent, first, second)
 
-    matrix = Reordered(graph, np.empty(n, np.uint32), given.column_of)
+    nodes = np.empty(n, np.uint32)
     parent = np.empty(n, np.int32)
     subtree = np.empty(n, np.int32)
     first[:] = 1
-    _postorder(permutation, old_parent.view(np.int32), first, second, matrix, parent, subtree)
+    _postorder(permutation, old_parent.view(np.int32), first, second, nodes, parent, subtree)
 
     counts = old_parent.view(np.int32)
     lower_counts = np.empty(n, np.uint32)
-    _find_meetings(matrix, _Paths(parent.view(np.uint32), subtree, counts, first, second), lower_counts)
+    paths = _Paths(parent.view(np.uint32), subtree, counts, first, second)
+    _find_meetings(reordered(graph, nodes), paths, lower_counts)
     nnz, flops = _add_up(parent, lower_counts, counts)
-    return EliminationTree(permutation, matrix.nodes, parent, subtree, counts, lower_counts, nnz, flops)
+    return EliminationTree(permutation, nodes, parent, subtree, counts, lower_counts, nnz, flops)
 
 
 def _find_parents(matrix: Reordered, parent: Integers, shortcut: Integers, reaches_out: Integers) -> None:
@@ -108,7 +108,7 @@ def _postorder(
     old_parent: Integers,
     size: Integers,
     free: Integers,
-    matrix: Reordered,
+    nodes: Integers,
     parent: Integers,
     subtree: Integers,
 ) -> None:
@@ -133,8 +133,7 @@ def _postorder(
         free[column] = number - 1
         subtree[number] = size[column]
         size[column] = number  # the size is spent, and the children will ask for the number
-        matrix.nodes[number] = old_nodes[column]
-        matrix.column_of[old_nodes[column]] = number
+        nodes[number] = old_nodes[column]
 
 
 class _Paths(NamedTuple):

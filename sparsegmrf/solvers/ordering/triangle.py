@@ -15,7 +15,7 @@ import numpy as np
 
 from ..._base.arrays import Integers
 from ..._native.block import prefetch
-from ..._native.graphs import Graph
+from ..._native.graphs import Graph, row_spans
 from ..._native.jit import kernel, signed
 from ..._runtime.task_graph import parallel_map
 
@@ -40,7 +40,8 @@ class Reordered(NamedTuple):
 
 def reordered(graph: Graph, nodes: Integers) -> Reordered:
     column_of = np.empty(len(nodes), np.uint32)
-    _invert(nodes, column_of)
+    # A scattered write takes about as long as two entries of a plain pass.
+    parallel_map(lambda span: _invert(nodes, column_of, *span), row_spans(len(nodes), 2 * len(nodes)))
     return Reordered(graph, nodes, column_of)
 
 
@@ -72,8 +73,8 @@ def in_spans(
 
 
 @kernel
-def _invert(nodes: Integers, column_of: Integers) -> None:
-    for column in range(np.uint64(len(nodes))):
+def _invert(nodes: Integers, column_of: Integers, low: int, high: int) -> None:
+    for column in range(np.uint64(low), np.uint64(high)):
         column_of[nodes[column]] = column
 
 

@@ -8,7 +8,9 @@ import scipy.sparse as sp
 
 from ..._base.arrays import Floats, Integers, for_kernels, inner, offsets, ranges
 from ..._base.matrix import Symmetric
+from ..._native.graphs import row_spans
 from ..._runtime.memory import require_memory
+from ..._runtime.task_graph import parallel_map
 from ..diagnostics.decomposition import SAFE, Decomposition
 from .fronts import Entries, fill_panels
 from .numeric import Outcome, factorize
@@ -87,7 +89,11 @@ class Supernodal(Invertible):
         return self._panels[self.symbolic.pivot_offsets]
 
     def inflation(self, matrix: Symmetric, variances: Floats) -> float:
-        return inner(matrix.data.take(self.symbolic.fronts.diagonal), variances.take(self.nodes))
+        def share(span: tuple[int, int]) -> float:
+            columns = slice(*span)
+            return inner(matrix.data.take(self.symbolic.fronts.diagonal[columns]), variances.take(self.nodes[columns]))
+
+        return sum(parallel_map(share, _gather_spans(matrix.n)))
 
     def probe(self, matrix: Symmetric) -> bool:
         return self._outcome.bound < 1 / SAFE
@@ -103,7 +109,15 @@ class Supernodal(Invertible):
         return self.symbolic.solve_plan.run(self._panels, for_kernels(b), lower, upper)
 
     def unpermuted(self, x: Floats) -> Floats:
-        return x.take(self.symbolic.column_of, axis=0)
+        result = np.empty(x.shape)
+
+        def gather(span: tuple[int, int]) -> None:
+            nodes = slice(*span)
+            # The default mode would write to a buffer first.
+            x.take(self.symbolic.column_of[nodes], axis=0, out=result[nodes], mode="clip")
+
+        parallel_map(gather, _gather_spans(len(x)))
+        return result
 
     def multiply_upper(self, x: Floats) -> Floats:
         """Lᵀx, in the caller's order."""
@@ -147,3 +161,8 @@ class Supernodal(Invertible):
         result.eliminate_zeros()
         result.sort_indices()
         return result
+
+
+def _gather_spans(n: int) -> list[tuple[int, int]]:
+    """NumPy widens the positions that it is given, so short spans save memory as well as time."""
+    return row_spans(n, 3 * n)

@@ -22,7 +22,7 @@ def bytes_to_factor(supernodes: Supernodes) -> int:
     """L, its index arrays and the workspace of a factorisation."""
     _, width, size, parent, entries = supernodes
     panels = panel_length(width, size).sum(dtype=float)
-    return int(8 * (panels + _peak_updates(parent, triangle_length(size + 1)) + size.sum()) + 12 * entries.sum())
+    return int(8 * (panels + _peak_updates(parent, triangle_length(size + 1)) + size.sum()) + 8 * entries.sum())
 
 
 def _peak_updates(parent: Integers, areas: Integers) -> float:

@@ -12,6 +12,7 @@ from numpy.testing import assert_array_equal
 import sparsegmrf as sg
 from benchmarks.workloads import crossed, islands, mesh, with_covariates
 from sparsegmrf._base.matrix import as_symmetric
+from sparsegmrf._native import graphs
 from sparsegmrf._native.graphs import graph_of, subgraph
 from sparsegmrf.solvers.ordering import triangle
 from sparsegmrf.solvers.ordering.etree import elimination_tree
@@ -35,7 +36,11 @@ SPANS = st.sampled_from([5, 40, 150])
 
 @contextmanager
 def short_spans(length):
-    with patch.object(triangle, "ENTRIES_PER_SPAN", length), patch.object(supernodes, "COLUMNS_PER_SPAN", length):
+    with (
+        patch.object(triangle, "ENTRIES_PER_SPAN", length),
+        patch.object(supernodes, "COLUMNS_PER_SPAN", length),
+        patch.object(graphs, "_ENTRIES_PER_TASK", length),
+    ):
         yield
 
 
@@ -79,7 +84,7 @@ def test_short_spans_give_the_right_answers_and_the_same_bits_on_any_threads(J, 
             alone = sg.solvers.cholesky(J, permutation)
         with sg.threads(5):
             shared = sg.solvers.cholesky(J, permutation)
-    check_against_dense(J, shared)
+        check_against_dense(J, shared)
     assert_array_equal(shared.L.toarray(), alone.L.toarray())
 
 
