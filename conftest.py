@@ -5,7 +5,7 @@ from importlib.util import find_spec
 
 import pytest
 
-pytest_plugins = ["tests.skips"]
+pytest_plugins = ["tests.limits", "tests.skips"]
 
 _NEEDS = {
     "docs/bridges.md": ["jax", "pymc"],

@@ -10,6 +10,8 @@ from scipy.interpolate import griddata
 from tests import tutorials
 from tests.tutorials import Result
 
+pytestmark = pytest.mark.users_limit
+
 
 @pytest.fixture
 def run(tmp_path):

@@ -82,21 +82,29 @@ def with_stride(_: Any, x: Any, stride: Any) -> Any:
     return BLOCK(BLOCK, types.int64), generate
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask for the cache line of array.flat[index], or of a block's [0, index]. It may lie outside the array."""
+def prefetch(array: Any, index: Any) -> None:
+    """Ask for the cache line of array.flat[index], or of a block's [0, index]. It may lie outside the array.
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if array == BLOCK:
-            pointer = element_pointer(builder, args[0], args[1].type(0), args[1])
-        else:
-            pointer = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        # For reading, into every cache level, as data.
-        options = (ir.IntType(32)(option) for option in (0, 3, 1))
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [builder.bitcast(pointer, cgutils.voidptr_t), *options])
-        return context.get_dummy_value()
+    In a kernel that is interpreted, it does nothing.
+    """
 
-    return types.none(array, types.int64), generate
+
+@type_callable(prefetch)
+def _type_prefetch(context: Any) -> Any:
+    return lambda array, index: types.none(array, types.int64)
+
+
+@lower_builtin(prefetch, types.Any, types.int64)
+def _prefetch(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    array = signature.args[0]
+    if array == BLOCK:
+        pointer = element_pointer(builder, args[0], args[1].type(0), args[1])
+    else:
+        pointer = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+    # For reading, into every cache level, as data.
+    options = (ir.IntType(32)(option) for option in (0, 3, 1))
+    call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), [builder.bitcast(pointer, cgutils.voidptr_t), *options])
+    return context.get_dummy_value()
 
 
 @type_callable(operator.getitem)

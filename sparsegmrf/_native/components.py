@@ -1,12 +1,15 @@
 """The connected components of J's nonzeros."""
 
 import numpy as np
+import scipy.sparse as sp
 from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
 
-from .._base.arrays import Integers
+from .._base.arrays import Integers, offsets
 from .._base.matrix import Symmetric
 from .graphs import Graph, graph_of
 from .jit import kernel, routine, signed
+from .limits import DENSE_LIMIT
 
 
 def component_numbers(matrix: Symmetric, barred: Integers | None = None, *, zeros: bool = False) -> Integers:
@@ -19,6 +22,10 @@ def component_numbers(matrix: Symmetric, barred: Integers | None = None, *, zero
         is_open = np.ones(matrix.n, bool)
         is_open[barred] = False
         live &= is_open[matrix.indices] & np.repeat(is_open, np.diff(matrix.indptr))
+    if matrix.n <= DENSE_LIMIT:
+        starts = offsets(live)[matrix.indptr].astype(np.int32)
+        edges = sp.csr_array((np.ones(starts[-1]), matrix.indices[live], starts), shape=(matrix.n, matrix.n))
+        return connected_components(edges, directed=False)[1].astype(np.int64)
     numbers = np.empty(matrix.n, np.int64)
     _number(graph_of(matrix), live, np.arange(matrix.n, dtype=np.uint32), numbers)
     return numbers

@@ -4,8 +4,10 @@ import numpy as np
 
 from .._base.arrays import Floats, for_kernels
 from .._base.matrix import Symmetric
+from .._runtime.blas_threads import single_threaded_blas
 from .graphs import Graph, graph_of
 from .jit import kernel
+from .limits import DENSE_LIMIT
 
 # Up to this many products take NumPy less time than loading a kernel does.
 _FEW = 4096
@@ -16,6 +18,9 @@ def add_outer(pattern: Symmetric, values: Floats, left: Floats, right: Floats) -
     left, right = (for_kernels(part.reshape(pattern.n, -1)) for part in (left, right))
     if len(values) * left.shape[1] <= _FEW:
         values += (left[pattern.rows()] * right[pattern.indices]).sum(axis=1)
+    elif pattern.n <= DENSE_LIMIT:
+        with single_threaded_blas():
+            values += (left @ right.T)[pattern.rows(), pattern.indices]
     else:
         _add_outer(graph_of(pattern), values, left, right)
     return values

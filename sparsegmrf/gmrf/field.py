@@ -56,7 +56,7 @@ class GMRF:
     labels : sequence of n distinct hashables, optional
         The nodes' names. The default is 0 to n − 1, also for a DataFrame. To keep its names, pass its index.
     solver : str or sparsegmrf.solvers.Solver, default "auto"
-        "auto" is our exact solver, which goes dense for up to 64 nodes. "cholesky" never does. The other names are
+        "auto" is our exact solver, which goes dense for up to 320 nodes. "cholesky" never does. The other names are
         "cholmod", "cg", "petsc" and "gabp".
     null_space : sparse matrix or array_like, shape (n, k), optional
         Any basis of a singular J's null space. With it the prior is normalised by its rank and its

@@ -9,6 +9,7 @@ from .._base.arrays import Integers
 from .._base.labels import Labels
 from .._native.graphs import Graph
 from .._native.jit import kernel
+from .._native.limits import interpreted_if_small
 from ..errors import InvalidInputError
 
 Mask = NDArray[np.bool_]
@@ -48,7 +49,7 @@ def topological_order(arcs: sp.csr_array, labels: Labels) -> Integers:
     waiting = np.diff(arcs.indptr).astype(np.int64)
     children = Graph(by_parent.indptr.astype(np.uint32), by_parent.indices.astype(np.uint32))
     order = np.empty(len(waiting), np.int64)
-    if _kahn_order(children, waiting, order) == len(order):
+    if interpreted_if_small(_kahn_order, len(order))(children, waiting, order) == len(order):
         return order
     # Each node that is left over has a parent that is left over too, so following parents must close a cycle.
     path: dict[int, int] = {}

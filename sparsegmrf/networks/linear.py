@@ -12,11 +12,13 @@ import scipy.sparse as sp
 from .._base.arrays import EPSILON, Floats, Integers, inner, ranges
 from .._base.labels import describe
 from .._base.matrix import Symmetric, as_symmetric
+from .._native.limits import DENSE_LIMIT
 from .._native.symmetry import embedded
 from .._runtime.accuracy import warn_if_inaccurate
 from .._runtime.memory import require_memory
 from ..errors import NotPositiveDefiniteError
 from ..gmrf.observations import LOG_TWO_PI
+from ..solvers.dense import DenseDecomposition
 from ..solvers.diagnostics.dominance import is_safely_dominant
 from ..solvers.diagnostics.witness import decompose_definite
 from ..solvers.supernodal.decomposition import Supernodal
@@ -51,7 +53,8 @@ class System:
     def __init__(self, model: CompiledNetwork, nodes: Integers, evidence: Floats) -> None:
         self._model = model
         self._nodes = nodes
-        self._engine: tuple[Symmetric, Supernodal] | None = None  # one analysis and one factor serve all configurations
+        # One analysis and one factor serve all configurations.
+        self._engine: tuple[Symmetric, Supernodal | DenseDecomposition] | None = None
         self.unknowns = nodes[np.isnan(evidence[nodes])]
         B = model.B
         own = np.arange(len(nodes))
@@ -115,17 +118,18 @@ class System:
         return Posteriors(-0.5 * misfit - half_logdet, (root @ projected)[..., 0], variance, gains, unexplained)
 
     def _by_cholesky(self, A: sp.csr_array, b: Floats, asked: Integers, variances: bool, shared: bool) -> Any:
-        """Solve one configuration as `_by_qr` does, but by sparse Cholesky. Returns None if it needs QR's accuracy."""
+        """Solve one configuration as `_by_qr` does, but by Cholesky. Returns None if it needs QR's accuracy."""
         matrix = as_symmetric(A.T.tocsr() @ A)
         small = A.shape[0] * A.shape[1] <= _MOST_NUMBERS_FOR_QR
+        is_dense = matrix.n <= DENSE_LIMIT
         if self._engine is None:
             ones = self._matrix(np.ones(len(self._rows))) if shared else None
             pattern = matrix if ones is None else as_symmetric(ones.T.tocsr() @ ones)
-            self._engine = pattern, Analysis(pattern)._allocate_fronts()
+            self._engine = pattern, DenseDecomposition(pattern) if is_dense else Analysis(pattern)._allocate_fronts()
         matrix = embedded(matrix, self._engine[0])
         factor = self._engine[1]
         try:
-            error = decompose_definite(matrix, factor, is_safely_dominant)
+            error = decompose_definite(matrix, factor, lambda J: not is_dense and is_safely_dominant(J))
         except NotPositiveDefiniteError as failure:
             if small:
                 return None
@@ -136,7 +140,7 @@ class System:
             )
             witness = np.bincount(self.unknowns, failure.witness, self._model.n)
             raise NotPositiveDefiniteError(message, failure.kind, witness, nodes) from None
-        variance = factor.invert()[0] if variances else np.zeros(matrix.n)
+        variance = factor.variances() if variances else np.zeros(matrix.n)
         error = max(error, EPSILON * inner(matrix.diagonal(), variance))
         if small and error > _TOLERATED_ERROR:
             return None

@@ -9,6 +9,7 @@ from scipy.special import softmax
 from .._base.arrays import Floats, Integers, inner
 from .._base.labels import describe
 from .._native.jit import kernel
+from .._native.limits import DENSE_LIMIT
 from .._runtime.memory import require_memory
 from ..errors import InvalidInputError, UnsupportedQueryError
 from ..gmrf.observations import LOG_TWO_PI
@@ -34,8 +35,9 @@ def simulate(
     B = model.B
     start = 0
     linear = B.indptr.astype(np.int64), row_of[B.indices], B.data, model.intercept, model.variance
+    draw = _draw_by_rows if len(order) <= DENSE_LIMIT else _draw_linear
     for stop in [*np.flatnonzero(~model.linear[order]).tolist(), len(order)]:
-        _draw_linear(linear, order[start:stop], row_of, evidence, x, log_weights)
+        draw(linear, order[start:stop], row_of, evidence, x, log_weights)
         for k in order[stop : stop + 1]:
             node = model.special[k]
             if np.isnan(evidence[k]):
@@ -45,6 +47,24 @@ def simulate(
                 log_weights += node.log_density(evidence[k], lambda p: x[row_of[p]])
         start = stop + 1
     return x, log_weights
+
+
+def _draw_by_rows(linear: Any, nodes: Integers, row_of: Integers, evidence: Floats, x: Floats, logs: Floats) -> None:
+    """`_draw_linear` in NumPy, for a network that is too small to wait for the compiler."""
+    start, parent_row, weight, intercept, variance = linear
+    # An overflow gives infinities without a word, as it does in the kernel.
+    with np.errstate(all="ignore"):
+        for node in nodes:
+            row = x[row_of[node]]
+            std = np.sqrt(variance[node])
+            observed = not np.isnan(evidence[node])
+            row *= 0.0 if observed else std
+            row += intercept[node]
+            for k in range(start[node], start[node + 1]):
+                row += weight[k] * x[parent_row[k]]
+            if observed:
+                logs -= 0.5 * (np.square((evidence[node] - row) / std) + (np.log(variance[node]) + LOG_TWO_PI))
+                row[:] = evidence[node]
 
 
 @kernel

@@ -16,14 +16,16 @@ from .supernodal.factor import Analysis
 
 # Each step costs one product with J. This many find a negative eigenvalue of a few percent of J's norm.
 PROBE_STEPS = 40
+# Up to this many nodes, J is factored at once. That takes a tenth of a millisecond.
+_FEW_NODES = 64
 
 
 def decide(matrix: Symmetric) -> tuple[str, NotPositiveDefiniteError | None]:
     """The means that settled it, and the error if J isn't definite. Only undecided components are factored."""
     witness = np.zeros(matrix.n)
     undecided = np.arange(matrix.n)
-    if matrix.n > DENSE_LIMIT:
-        certificate = certify(matrix)
+    if matrix.n > _FEW_NODES:
+        certificate = certify(matrix, may_compile=False)
         witness = certificate.null_vector
         undecided = np.flatnonzero(certificate.undecided)
     kind = "semidefinite"

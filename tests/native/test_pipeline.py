@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sparsegmrf._native.jit import kernel, routine
+from tests.jobs import in_new_process
 
 
 class Pair(NamedTuple):
@@ -103,3 +104,20 @@ def test_a_routine_that_cannot_be_typed_is_named():
 
     with pytest.raises(numba.TypingError, match="entry"):
         misuse(1.0)
+
+
+UNDER_A_NEWER_NUMBA = """
+import sys, numba
+numba.version_info = numba.version_info._replace(short=(99, 0))
+from tests import jobs
+jobs.queries(40)
+jobs.factors(40)
+jobs.graphs(40)
+assert "sparsegmrf._native.pipeline" not in sys.modules
+"""
+
+
+@pytest.mark.slow
+def test_an_untried_numba_compiles_the_core_with_its_own_pipeline(tmp_path):
+    in_new_process(["-c", UNDER_A_NEWER_NUMBA], tmp_path)
+    assert list(tmp_path.rglob("numeric.*.nbc"))

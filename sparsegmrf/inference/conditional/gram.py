@@ -1,7 +1,7 @@
 """J + AᵀWA for many diagonal W, and its adjoint diag(A Σ Aᵀ), on one pattern.
 
 Both run over each node's rows of data, with that node's row of the pattern scattered, so they need no memory for
-the pairs of entries that a row of A holds.
+the pairs of entries that a row of A holds. A small problem lists those pairs instead, and needs no kernel.
 """
 
 import copy
@@ -10,12 +10,25 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from ..._base.arrays import Floats, Integers, for_kernels
+from ..._base.arrays import Floats, Integers, for_kernels, offsets, ranges
 from ..._base.matrix import MAX_ENTRIES, Symmetric, as_symmetric
 from ..._native.graphs import Graph, graph_of
 from ..._native.jit import kernel
+from ..._native.limits import DENSE_LIMIT
 from ..._native.symmetry import mirror_of
 from ...errors import InvalidInputError
+
+# Listing this many pairs takes about 100 MB, and as long as compiling the kernels does.
+_MOST_PAIRS = 2**21
+
+
+class _Pairs(NamedTuple):
+    """Each entry of A with itself, and with each earlier entry of its row."""
+
+    start: Integers  # of each row's pairs
+    later: Integers
+    earlier: Integers
+    slot: Integers  # where the pair's product goes, in the pattern's lower triangle
 
 
 class _Sparse(NamedTuple):
@@ -30,32 +43,38 @@ class Gram:
     def __init__(self, prior: Symmetric, A: sp.csr_array) -> None:
         if A.nnz > MAX_ENTRIES:
             raise InvalidInputError(f"The design has {A.nnz:,} entries; the limit is {MAX_ENTRIES:,}.")
-        self.A, self.transposed = A, A.T.tocsr()
-        links = _marks(self.transposed) @ _marks(A) + _marks(prior.csr())
+        links = _marks(A.T.tocsr()) @ _marks(A) + _marks(prior.csr())
         self.pattern = prior if links.nnz == len(prior.indices) else as_symmetric(links)
         self.prior_slots = self.pattern.find(prior.rows(), prior.indices)
-        self._rows, self._columns, self._mirror = _arrays(A), _arrays(self.transposed), mirror_of(self.pattern)
+        self._mirror = mirror_of(self.pattern)
+        A.sort_indices()
+        self._pairs = _list_pairs(self.pattern, A)
+        self._set_design(A)
 
     def with_design(self, A: sp.csr_array) -> "Gram":
         """For another A that has this one's pattern."""
         result = copy.copy(self)
-        result.A = A
-        result.transposed = A.T.tocsr()
-        result._rows = _arrays(A)
-        result._columns = _arrays(result.transposed)
+        result._set_design(A)
         return result
 
     def added_to(self, prior: Floats, weights: Floats) -> Symmetric:
-        entries, slots = np.zeros(len(self.pattern.indices)), np.empty(self.pattern.n, np.uint32)
-        weights = for_kernels(weights)
-        _accumulate(graph_of(self.pattern), self._mirror, self._rows, self._columns, weights, slots, entries)
+        if self._pairs is None:
+            entries = np.zeros(len(self.pattern.indices))
+            slots = np.empty(self.pattern.n, np.uint32)
+            weights = for_kernels(weights)
+            _accumulate(graph_of(self.pattern), self._mirror, self._rows, self._columns, weights, slots, entries)
+        else:
+            entries = (self._transposed_products @ weights)[self._lower_twin]
         entries[self.prior_slots] += prior
         return self.pattern.with_data(entries)
 
     def variances(self, covariances: Floats) -> Floats:
         """From Σ on the pattern."""
-        result = np.zeros(self.A.shape[0])
-        _contract(graph_of(self.pattern), covariances, self._rows, self._columns, np.empty(self.pattern.n), result)
+        if self._pairs is None:
+            result = np.zeros(self.A.shape[0])
+            _contract(graph_of(self.pattern), covariances, self._rows, self._columns, np.empty(self.pattern.n), result)
+        else:
+            result = self._products @ np.bincount(self._lower_twin, covariances, len(covariances))
         return np.maximum(result, 0.0)
 
     def covariances_with(self, B: sp.csr_array, covariances: Floats) -> Floats:
@@ -65,6 +84,33 @@ class Gram:
             for sign in (1, -1)
         )
         return (plus.variances(covariances) - minus.variances(covariances)) / 4
+
+    def _set_design(self, A: sp.csr_array) -> None:
+        self.A = A
+        self.transposed = A.T.tocsr()
+        self._rows = _arrays(A)
+        self._columns = _arrays(self.transposed)
+        if self._pairs is not None:
+            start, later, earlier, slot = self._pairs
+            shape = A.shape[0], len(self._mirror)
+            self._products = sp.csr_array((A.data[later] * A.data[earlier], slot, start), shape=shape)
+            self._transposed_products = self._products.T
+            self._lower_twin = np.maximum(self._mirror, np.arange(len(self._mirror)))
+
+
+def _list_pairs(pattern: Symmetric, A: sp.csr_array) -> _Pairs | None:
+    """None if the problem is large enough for the kernels."""
+    if pattern.n > DENSE_LIMIT:
+        return None
+    lengths = np.diff(A.indptr).astype(np.int64)
+    start = offsets(lengths * (lengths + 1) // 2)
+    if start[-1] > _MOST_PAIRS:
+        return None
+    entries = np.arange(A.nnz)
+    first = np.repeat(A.indptr[:-1], lengths)
+    later = np.repeat(entries, entries - first + 1)
+    earlier = ranges(first, entries - first + 1)
+    return _Pairs(start, later, earlier, pattern.find(A.indices[later], A.indices[earlier]))
 
 
 def _marks(matrix: sp.csr_array) -> sp.csr_array:

@@ -7,13 +7,17 @@ bays cost nothing extra.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..._base.arrays import Floats, Integers
 from ..._native.jit import kernel, routine
+from ..._native.limits import DENSE_LIMIT
 from .points import ROUNDING
 
 # A leaf holds between half this many triangles and this many.
 _LEAF = 8
+# NumPy searches for this many points at a time, which keeps its arrays in the cache.
+_BATCH = 1024
 
 
 class BoxTree(NamedTuple):
@@ -49,11 +53,45 @@ def box_tree(vertices: Floats, triangles: Integers) -> BoxTree:
     return BoxTree(boxes, members, corners)
 
 
-def locate(tree: BoxTree, points: Floats) -> tuple[Integers, Floats]:
+def locate(tree: BoxTree, points: Floats, vertex_count: int) -> tuple[Integers, Floats]:
     """The vertices of each point's triangle and its barycentric weights, both (m, 3). Outside, the weights are 0."""
     nodes, weights = np.zeros((len(points), 3), np.int32), np.zeros((len(points), 3))
-    _search_all(tree, points, nodes, weights)
+    if vertex_count > DENSE_LIMIT:
+        _search_all(tree, points, nodes, weights)
+        return nodes, weights
+    for start in range(0, len(points), _BATCH):
+        batch = slice(start, start + _BATCH)
+        _search_every_leaf(tree, points[batch], nodes[batch], weights[batch])
     return nodes, weights
+
+
+def _search_every_leaf(tree: BoxTree, points: Floats, nodes: Integers, weights: Floats) -> None:
+    """`_search_all` in NumPy, for a mesh that is too small to wait for the compiler."""
+    leaves = tree.boxes[len(tree.triangles) :]
+    point, leaf = np.nonzero(_in_box(points[:, None], leaves[:, :2], leaves[:, 2:]))
+    low = tree.corners.min(axis=2)
+    high = tree.corners.max(axis=2)
+    slack = ROUNDING * np.maximum(-low, high).max(axis=2, keepdims=True)
+    pair, slot = np.nonzero(_in_box(points[point, None], (low - slack)[leaf], (high + slack)[leaf]))
+    point = point[pair]
+    candidates = leaf[pair], slot
+    # A corner's weight is the area between the point and the opposite edge.
+    corners = tree.corners[candidates]
+    start_x, start_y = (corners[:, [1, 2, 0]] - points[point, None]).T
+    along_x, along_y = (corners[:, [2, 0, 1]] - corners[:, [1, 2, 0]]).T
+    areas = (start_x * along_y - start_y * along_x).T
+    areas[np.abs(areas) <= slack[candidates] * np.sqrt(along_x * along_x + along_y * along_y).T] = 0.0
+    holding = np.flatnonzero(areas.min(axis=1) >= 0)
+    found, first = np.unique(point[holding], return_index=True)
+    chosen = holding[first]
+    weights[found] = areas[chosen] / areas[chosen].sum(axis=1, keepdims=True)
+    nodes[found] = tree.triangles[candidates][chosen]
+
+
+def _in_box(points: Floats, low: Floats, high: Floats) -> NDArray[np.bool_]:
+    x = points[..., 0]
+    y = points[..., 1]
+    return (low[..., 0] <= x) & (x <= high[..., 0]) & (low[..., 1] <= y) & (y <= high[..., 1])
 
 
 @kernel

@@ -238,7 +238,7 @@ class Mesh(Domain):
         """
         check_outside(outside)
         places = as_points(points, 2)
-        nodes, weights = locate(self._tree, places)
+        nodes, weights = locate(self._tree, places, self.n)
         if outside == "raise":
             box = self._vertices.min(axis=0), self._vertices.max(axis=0)
             refuse_outside(places, weights.sum(axis=1) > 0, "the mesh", *box)

@@ -13,6 +13,7 @@ from scipy.spatial import Delaunay
 
 from ..._base.arrays import Floats, Integers
 from ..._native.jit import kernel, routine
+from ..._native.limits import interpreted_if_small
 from ..._runtime.memory import require_memory
 
 # Ruppert's proof that refinement ends reaches 20.7°, and in practice it ends up to about 30°.
@@ -52,7 +53,7 @@ def refine(seeds: Floats, sizes: Sizes) -> tuple[Floats, Integers]:
     neighbours = start.neighbors
     while True:
         work = _with_capacity(vertices, corners, neighbours)
-        finished = _refine(work, sizes)
+        finished = interpreted_if_small(_refine, len(vertices))(work, sizes)
         vertices = work.vertices[: work.counts[0]]
         corners = work.corners[: work.counts[1]]
         if finished:

@@ -15,6 +15,7 @@ from ..._base.arrays import EPSILON, Floats, Integers
 from ..._base.matrix import Symmetric
 from ..._native.graphs import Graph, graph_of, look_ahead, row_spans
 from ..._native.jit import kernel
+from ..._native.limits import interpreted_if_small
 from ..._runtime.task_graph import parallel_map
 from .decomposition import SAFE
 from .witness import INDEFINITE
@@ -34,12 +35,14 @@ def is_safely_dominant(matrix: Symmetric) -> bool:
     return all(parallel_map(lambda span: _dominates(graph, matrix.data, *span), spans))
 
 
-def certify(matrix: Symmetric) -> Certificate:
+def certify(matrix: Symmetric, *, may_compile: bool = True) -> Certificate:
+    """Unless it `may_compile`, a small J is gone through by the interpreter."""
     n = matrix.n
     result = Certificate(np.zeros(n, bool), np.zeros(n))
-    if not is_safely_dominant(matrix):
+    search = _certify if may_compile else interpreted_if_small(_certify, n)
+    if search is not _certify or not is_safely_dominant(matrix):
         work = _Work(np.empty(n), np.empty(n), np.full(n, np.inf), np.empty(n, np.uint32), np.empty(n, np.uint32))
-        _certify(graph_of(matrix), matrix.data, work, result)
+        search(graph_of(matrix), matrix.data, work, result)
     return result
 
 
