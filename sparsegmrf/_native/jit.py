@@ -48,7 +48,7 @@ def kernel(function: Function) -> Function:
     # Numba names the cache after the function, and would miss a change to a callee in another file.
     function.__qualname__ += "_" + _fingerprint(function.__module__)
     compiled = numba.njit(nogil=True, pipeline_class=_KernelCompiler, **_OPTIONS)(function)
-    # Numba raises where it finds no folder to write to. Each process then compiles for itself.
+    # Numba may fail to read the source, or be kept from every folder. Each process then compiles for itself.
     with suppress(RuntimeError, OSError):
         compiled._cache = KernelCache(function)
     register(f"{function.__module__}.{function.__name__}", compiled)

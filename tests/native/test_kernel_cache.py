@@ -7,13 +7,16 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numba
 import numpy as np
 import pytest
+from numba.core import caching
 from numba.core.caching import IndexDataCacheFile
 
 import sparsegmrf as sg
+from sparsegmrf._native import jit
 
 SOURCE = """
 from sparsegmrf._native.jit import kernel
@@ -109,6 +112,51 @@ def test_a_folder_that_is_replaced_after_the_import_is_done_without(start, tmp_p
     (tmp_path / "cache").rename(tmp_path / "moved")
     (tmp_path / "cache").touch()
     assert not was_cached(kernel)
+
+
+def refuse_writes(monkeypatch, folder):
+    """Permissions wouldn't stop a superuser."""
+    make = os.makedirs
+
+    def refuse(path, *arguments, **keywords):
+        if Path(path).is_relative_to(folder):
+            raise OSError(errno.EROFS, "Read-only file system")
+        make(path, *arguments, **keywords)
+
+    monkeypatch.setattr(os, "makedirs", refuse)
+
+
+@pytest.mark.parametrize("folder", ["cache", "__pycache__"])
+@pytest.mark.parametrize("has_spare", [True, False])
+def test_a_cache_that_has_become_read_only_is_still_read(start, tmp_path, monkeypatch, folder, has_spare):
+    monkeypatch.setattr(caching, "AppDirs", lambda **_: SimpleNamespace(user_cache_dir=str(tmp_path / "home")))
+    if folder == "__pycache__":
+        monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+    assert not was_cached(start())
+    refuse_writes(monkeypatch, tmp_path / folder if has_spare else tmp_path)
+    assert was_cached(start())
+    kernel = start()
+    assert not was_cached(kernel, [3])
+    assert (kernel._cache.failure is None) == has_spare
+    assert was_cached(start(), [3]) == has_spare
+
+
+def test_a_named_folder_that_is_empty_is_not_made_up_for(start, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(numba.config, "CACHE_DIR", "")
+        assert not was_cached(start())
+    assert not was_cached(start())
+
+
+def test_the_cache_follows_the_sources_text_and_not_its_time(start, tmp_path, monkeypatch):
+    assert not was_cached(start())
+    os.utime(tmp_path / "doubling.py", (0, 0))
+    assert was_cached(start())
+    (tmp_path / "doubling.py").write_text(SOURCE.replace("2 *", "3 *"))
+    # A new process would read the source anew.
+    monkeypatch.setattr(jit, "_source", jit._source.__wrapped__)
+    monkeypatch.setattr(jit, "_fingerprint", jit._fingerprint.__wrapped__)
+    assert start()(np.ones(1)) == 3
 
 
 TILES = """
