@@ -23,6 +23,7 @@ from .errors import (
 
 if _TYPE_CHECKING:
     from . import bridges, graph, inference, io, models, networks, plot, solvers
+    from ._precompile import precompile
     from .gmrf import GMRF, load
     from .inference import Effect, fit
     from .potentials import Potentials
@@ -50,13 +51,21 @@ __all__ = [
     "models",
     "networks",
     "plot",
+    "precompile",
     "solvers",
     "threads",
 ]
 
 # These bring Numba with them, so they load on first use.
 _SUBMODULES = ("bridges", "graph", "inference", "io", "models", "networks", "plot", "solvers")
-_HOMES = {"Effect": "inference", "GMRF": "gmrf", "Potentials": "potentials", "fit": "inference", "load": "gmrf"}
+_HOMES = {
+    "Effect": "inference",
+    "GMRF": "gmrf",
+    "Potentials": "potentials",
+    "fit": "inference",
+    "load": "gmrf",
+    "precompile": "_precompile",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -35,7 +35,7 @@ def compiling() -> Iterator[None]:
         if gc.isenabled():
             stack.callback(gc.enable)
             gc.disable()
-        if not _wait.explained and _is_watched():
+        if not _wait.explained and is_watched():
             timer = threading.Timer(PATIENCE - _wait.seconds, _explain)
             timer.daemon = True
             # The process may have no thread to spare.
@@ -47,7 +47,12 @@ def compiling() -> Iterator[None]:
     _wait.seconds += time.perf_counter() - start
 
 
-def _is_watched() -> bool:
+def skip_notice() -> None:
+    """For a caller who has asked for the compilation."""
+    _wait.explained = True
+
+
+def is_watched() -> bool:
     """Whether standard error goes to a terminal or to a notebook's cell."""
     shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
     if hasattr(shell, "kernel") or type(sys.stderr).__module__.startswith(("ipykernel.", "marimo.")):

@@ -11,7 +11,7 @@ from numpy.linalg import LinAlgError
 
 from .._version import __version__
 from ..errors import AmbiguousInputWarning, ConvergenceWarning, GMRFError, IllConditionedWarning
-from . import check, demo, fill, solve
+from . import check, demo, fill, precompile, solve
 from ._terminal import tell
 
 __all__ = ["main"]
@@ -40,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"sparsegmrf {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for command in (solve, check, fill, demo):
+    for command in (solve, check, fill, demo, precompile):
         command.register(commands)
     # Explanations hold mathematical symbols, which not every encoding has.
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -25,7 +25,7 @@ def add_command(
         name,
         help=summary,
         description=textwrap.fill(f"{summary[0].upper()}{summary[1:]}. {more}", 78),
-        epilog=f"example: sparsegmrf {name} {example}",
+        epilog=f"example: sparsegmrf {name} {example}".rstrip(),
         formatter_class=argparse.RawDescriptionHelpFormatter,
         # An abbreviation would stop working when a flag is added.
         allow_abbrev=False,

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from .._base.arrays import Integers
-from .._base.matrix import MatrixLike, as_symmetric
+from .._base.matrix import MatrixLike, Symmetric, as_symmetric
 from .._native.jit import kernel
 from ..errors import InvalidInputError
 from ..gmrf import GMRF
@@ -58,9 +58,7 @@ def sparsity(J: GMRF | MatrixLike, *, ax: "Axes | None" = None, ordering: Orderi
     bins = min(n, _MOST_BINS)
     bin_of = np.arange(n) * bins // n
     in_J = np.bincount(bin_of[matrix.rows()] * bins + bin_of[matrix.indices], minlength=bins**2).reshape(bins, bins)
-    in_L = np.zeros_like(in_J)
-    permuted = matrix.principal(analysis.permutation)
-    _count_factor(permuted.indptr, permuted.indices, bin_of, np.full(n, -1), np.full(n, -1), in_L)
+    in_L = factor_counts(matrix.principal(analysis.permutation), bin_of)
 
     ax = axes(ax)
     shades = colors.LinearSegmentedColormap.from_list("entries", ["#9db8d9", "#08204a"])
@@ -75,6 +73,13 @@ def sparsity(J: GMRF | MatrixLike, *, ax: "Axes | None" = None, ordering: Orderi
     ax.set(xlim=(0, starts[1] + n), ylim=(n, 0), yticks=[], ylabel=f"{n:,} nodes", frame_on=False)
     ax.tick_params(length=0)
     return ax
+
+
+def factor_counts(matrix: Symmetric, bin_of: Integers) -> Integers:
+    """The number of L's entries in each pair of bins, for the matrix in its own order."""
+    counts = np.zeros((bin_of[-1] + 1, bin_of[-1] + 1), np.int64)
+    _count_factor(matrix.indptr, matrix.indices, bin_of, np.full(matrix.n, -1), np.full(matrix.n, -1), counts)
+    return counts
 
 
 @kernel

@@ -10,7 +10,7 @@ import sparsegmrf as sg
 from sparsegmrf.cli import check, main
 
 
-@pytest.mark.parametrize("command", ["", "solve", "check", "fill", "demo"])
+@pytest.mark.parametrize("command", ["", "solve", "check", "fill", "demo", "precompile"])
 def test_help_shows_an_example(command, run):
     status, out, _ = run(f"{command} --help")
     assert status == 0

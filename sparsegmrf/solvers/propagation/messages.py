@@ -39,7 +39,7 @@ class Rounds:
         n = len(edges.diagonal)
         self._edges = edges
         self._schedule = schedule
-        self._damping = damping
+        self._damping = float(damping)
         self._h = np.empty(0) if h is None else h
         self.messages = Messages(precision, np.zeros(0 if h is None else len(precision)))
         self._backward = False
