@@ -112,8 +112,9 @@ def least_trace(call):
 
 def replay(phase, cores):
     """The seconds that a phase takes on this many cores, and those in which only one of them works."""
-    followers = phase.plan.followers
-    ranks = phase.plan.ranks(min(cores, phase.most_threads))
+    threads = min(cores, phase.most_threads)
+    followers = phase.plan.followers_on(threads)
+    ranks = phase.plan.ranks(threads)
     waits = np.bincount([task for later in followers for task in later], minlength=len(followers))
     ready = sorted((ranks[task], task) for task in np.flatnonzero(waits == 0))
     running = []

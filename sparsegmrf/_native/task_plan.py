@@ -2,6 +2,7 @@
 
 import ctypes
 import time
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from itertools import accumulate, chain
 from typing import Any, NamedTuple, TypeAlias
@@ -32,6 +33,9 @@ _LONGEST_SLEEP = 2e-3  # seconds
 SLACK = 1.5
 # A task leaves its place in the list once its path to the end takes 1 / this of the time that the threads have left.
 _HEAD_START = 4
+# A task that opens a buffer may overtake this many critical paths' work for each thread. Without a limit, two threads
+# held 118 MB in cube50's inverse, and with this they hold 79 MB. In a replay that costs 1% of their speed.
+_LEAD = 0.5
 
 # A call of a kernel that does `next_task` with this queue and this worker.
 Work: TypeAlias = Callable[[Queue, Integers], int]
@@ -51,7 +55,6 @@ class TaskList:
     def __init__(self) -> None:
         self.steps: list[tuple[int, ...]] = []
         self.times: list[int] = []
-        self.waits: list[int] = []
         self.followers: list[list[int]] = []
 
     def add(self, step: tuple[int, ...], time: float, after: Sequence[int]) -> int:
@@ -59,7 +62,6 @@ class TaskList:
         task = len(self.steps)
         self.steps.append(step)
         self.times.append(int(time) + 1)
-        self.waits.append(len(after))
         self.followers.append([])
         for earlier in after:
             self.followers[earlier].append(task)
@@ -85,7 +87,6 @@ class TaskPlan:
         self.steps = np.array(tasks.steps, np.int64)
         self.followers = tasks.followers
         self._times = tasks.times
-        self._waits = tasks.waits
         self._buffers = buffers
         self._paths = longest_paths(tasks.followers, tasks.times)
         self.useful_threads = round(2 * sum(tasks.times) / max(self._paths) - 1)
@@ -109,6 +110,23 @@ class TaskPlan:
         for rank, task in enumerate(sorted(range(len(urgency)), key=urgency.__getitem__, reverse=True)):
             ranks[task] = rank
         return ranks
+
+    def followers_on(self, threads: int) -> list[list[int]]:
+        """`followers`, and more that keep a thread which is idle for a moment from opening buffers long before time.
+
+        A task that opens one also waits for the task that ranks a certain amount of work ahead of it.
+        """
+        followers = [list(later) for later in self.followers]
+        order = np.argsort(self.ranks(threads)).tolist()
+        ends = list(accumulate(self._times[task] for task in order))
+        lead = _LEAD * threads * max(self._paths)
+        openers = {buffer.opener for buffer in self._buffers}
+        for task, end in zip(order, ends, strict=True):
+            place = bisect(ends, end - self._times[task] - lead) - 1
+            # Waiting only for tasks that were listed earlier leaves no way to a cycle.
+            if task in openers and place >= 0 and order[place] < task:
+                followers[order[place]].append(task)
+        return followers
 
     def run(self, work: Work, most_threads: int, stack_length: int = 0, slowness: int = 1) -> None:
         """Do every task. Each thread gets a stack of this many numbers. Tasks take `slowness` times their time."""
@@ -138,7 +156,10 @@ class TaskPlan:
         """The state in which every run on this many threads starts."""
         count = len(self._times)
         keys = [rank * RANK + task for task, rank in enumerate(self.ranks(threads))]
-        ready = [NO_KEY] * count + [NO_KEY if waits else key for waits, key in zip(self._waits, keys, strict=True)]
+        followers = self.followers_on(threads) if self._buffers and threads > 1 else self.followers
+        listed = np.fromiter(chain.from_iterable(followers), np.int64)
+        waits = np.bincount(listed, minlength=count).tolist()
+        ready = [NO_KEY] * count + [NO_KEY if wait else key for wait, key in zip(waits, keys, strict=True)]
         for node in range(count - 1, 0, -1):
             ready[node] = min(ready[2 * node], ready[2 * node + 1])
         opens = [-1] * (count + 1)
@@ -146,11 +167,11 @@ class TaskPlan:
         for number, (length, opener, closer) in enumerate(self._buffers):
             buffers.append((8 * length, closer, opens[opener], -1))
             opens[opener] = number
-        starts = [0, *accumulate(map(len, self.followers))]
+        starts = [0, *accumulate(map(len, followers))]
         queue = self._queues[threads] = Queue(
             np.array([0, 0, count, len(buffers)], np.int64),
-            np.array([[*self._waits, 1], [*keys, NO_KEY], [*self._times, 0], starts, opens], np.int64).T.copy(),
-            np.fromiter(chain.from_iterable(self.followers), np.int64),
+            np.array([[*waits, 1], [*keys, NO_KEY], [*self._times, 0], starts, opens], np.int64).T.copy(),
+            listed,
             np.array(ready, np.int64),
             np.array(buffers, np.int64).reshape(-1, 4),
             np.zeros(len(buffers), np.int64),

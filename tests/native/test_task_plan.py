@@ -93,6 +93,13 @@ def test_a_long_last_branch_starts_before_the_leaves_beside_it_unless_one_thread
     assert plan.ranks(2)[4] == 0
 
 
+def test_an_idle_thread_opens_no_buffer_far_ahead_of_its_turn():
+    plan = plan_of([[]] * 100, buffers=[Buffer(8, 90, 90)])
+    (earlier,) = (task for task, later in enumerate(plan.followers_on(2)) if later == [90])
+    assert 80 < earlier < 90
+    assert not any(plan.followers_on(200))
+
+
 def test_a_thread_comes_back_to_python_after_a_long_task_and_when_the_lock_stays_taken():
     answers = []
 

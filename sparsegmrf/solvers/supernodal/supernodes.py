@@ -8,6 +8,7 @@ from ..._base.arrays import Integers
 from ..._native.jit import kernel, routine, signed
 from ..._runtime.task_graph import parallel_map
 from ..ordering.etree import EliminationTree
+from .collectors import with_collectors
 from .tiles import triangle_length
 
 # A front's time in nanoseconds: once, for each stored entry, each entry of its update, and each flop.
@@ -78,7 +79,7 @@ def find_supernodes(tree: EliminationTree) -> Supernodes:
     most = count + count // 2
     fronts = Supernodes(np.empty(n, np.uint32), *(np.empty(most, np.int64) for _ in range(4)))
     total = _list_fronts(tree, top, width, fronts, np.empty((most, 2), np.int64), entries)
-    return Supernodes(fronts.nodes, *(array[:total] for array in fronts[1:]))
+    return Supernodes(fronts.nodes, *with_collectors(*(array[:total] for array in fronts[1:])))
 
 
 @kernel

@@ -13,7 +13,7 @@ import sparsegmrf as sg
 from benchmarks.workloads import crossed
 from sparsegmrf._native import task_plan
 from sparsegmrf._native.task_plan import TaskPlan
-from sparsegmrf.solvers.supernodal import solve
+from sparsegmrf.solvers.supernodal import collectors, solve
 from sparsegmrf.solvers.supernodal.fronts import ALL
 from sparsegmrf.solvers.supernodal.schedule import Schedule, Step
 from tests.matrices import definite_matrices, grid, random_definite, seeds
@@ -100,6 +100,19 @@ def test_a_chain_of_fronts_gets_no_second_thread():
     plan = sg.solvers.cholesky(grid(1000, 60), "natural")._decomposition.symbolic.solve_plan
     assert len(plan.tasks.steps) > 10
     assert plan.tasks.useful_threads == 1
+
+
+def test_large_fronts_leave_only_their_updates_waiting():
+    J = grid(30, 30, 30)
+    b = np.random.default_rng(0).standard_normal(J.shape[0])
+    plain = sg.solvers.cholesky(J)
+    with patch.object(collectors, "LEAST_FREED", 1000):
+        lean = sg.solvers.cholesky(J)
+    assert_allclose(J @ lean.solve(b), b, atol=1e-12)
+    assert_allclose(lean.selected_inverse().data, plain.selected_inverse().data, rtol=1e-12)
+    before = plain._decomposition.symbolic.inverse_plan.tasks
+    after = lean._decomposition.symbolic.inverse_plan.tasks
+    assert after._held_at_once() < 0.9 * before._held_at_once()
 
 
 def test_one_dense_front_has_work_for_many_threads():
