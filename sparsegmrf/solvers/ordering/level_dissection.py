@@ -5,190 +5,167 @@ After George and Liu, "An automatic nested dissection algorithm for irregular fi
 "auto" checks its cost.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..._base.arrays import Integers
-from ..._native.graphs import Graph, Search, numbering, search, subgraph
+from ..._native.graphs import Graph, Search, search
 from ..._native.jit import kernel, routine, signed
 from ..._runtime.task_graph import parallel_map
+from .level_sets import Levels, levels_for, narrowest, remember, separate
 
 _LEAF = 12  # regions this small become one dense front anyway
 _ONE_TASK = 40_000  # a region this small fits the cache, and one thread finishes it
 _THOROUGH = 10_000  # regions this large get more searches, as their separators hold most of the flops
 _MAX_DEPTH = 64  # only a graph without good separators gets this deep; it bounds the time
-_LEVELS_IN_A_CALL = 3  # where cuts are lopsided, the kernel returns after this many, which lets Ctrl-C in
-_CUT = 2**30  # the mark of a separator's nodes, above that of every search
+
+# A region is cut along the levels that it inherited, without a search of its own, unless one of these three forbids it.
+# That halves the time on a plane lattice, and moves its flops by −3 to 9%.
+_ALWAYS_SEARCHED = 2  # generations
+_TOLERANCE = 1.25  # how much wider the separator may be than the last search promised
+_WORTH_A_SEARCH = 300  # the separator's size cubed, for each node of the region; cuts in three dimensions exceed it
+
+_REGION = np.dtype(
+    [
+        ("low", np.int64),  # it is a span of the order, and its separator goes to the span's end
+        ("high", np.int64),
+        ("depth", np.int64),
+        ("mark", np.int64),  # of its last search
+        ("power", np.float64),  # ln separator / ln region, where a search last made the cut
+    ]
+)
 
 
 class _Work(NamedTuple):
-    order: Integers  # each region is a span of it, and its separator goes to the span's end
+    order: Integers
     found: Search
-    regions: Integers  # rows of (low, high, last mark, depth): a stack from the top, the postponed from the end
+    levels: Levels
+    regions: Any  # a stack
 
 
 def dissection(graph: Graph) -> Integers:
     """The order of elimination for a graph without loops."""
-    order = np.arange(len(graph.start) - 1, dtype=np.uint32)
-    pending = _cut(graph, order, 0, len(order) - 1)
-    while pending:
-        pending = [region for regions in parallel_map(_continue, pending) for region in regions]
+    n = len(graph.start) - 1
+    order = np.arange(n, dtype=np.uint32)
+    # Regions share these, as no edge joins two of them.
+    marks = np.zeros(n, np.int32)
+    levels = np.zeros(n, np.int64)
+
+    def advance(regions: Any) -> Any:
+        size = int((regions["high"] - regions["low"]).sum())
+        found = Search(marks, np.empty(size, np.uint32), np.empty(size + 2, np.uint32))
+        work = _Work(order, found, levels_for(levels), np.empty(size // _LEAF + 2, _REGION))
+        work.regions[: len(regions)] = regions
+        left = _dissect(graph, work, len(regions), len(regions) == 1 and size > _ONE_TASK)
+        return work.regions[:left].copy()
+
+    pending = np.array([(0, n, 0, 0, 0.0)] if n > _LEAF else [], _REGION)
+    while len(pending):
+        pending = np.concatenate(parallel_map(advance, _tasks(pending)))
     return order
 
 
-class _Region(NamedTuple):
-    """Nodes that are yet to be dissected, within the graph from which they were cut."""
-
-    graph: Graph
-    members: Integers
-    number: Integers
-    order: Integers  # their span of the final order
-    depth: int
-
-
-def _continue(region: _Region) -> list[_Region]:
-    # A copy of its own, numbered along the search, keeps each thread's memory compact and private.
-    graph = subgraph(region.graph, region.members, region.number)
-    return _cut(graph, region.order, region.depth, len(region.order) // 3)
-
-
-def _cut(graph: Graph, order: Integers, depth: int, postpone: int) -> list[_Region]:
-    """Rearrange `order` in place, except within the large regions that it postpones, which it returns."""
-    n = len(order)
-    work = _Work(
-        np.arange(n, dtype=np.uint32),
-        Search(np.zeros(n, np.int32), np.empty(n, np.uint32), np.empty(n + 2, np.uint32)),
-        np.empty((n // _LEAF + 2, 4), np.int64),
-    )
-    count = _dissect(graph, work, depth, postpone if n > _ONE_TASK else 0)
-    order[:] = order.take(work.order)
-    if not count:
-        return []
-    postponed = work.regions[-count:].tolist()
-    parts = [work.order[low:high] for low, high, _, _ in postponed]
-    number = numbering(graph, *parts)
-    return [
-        _Region(graph, members, number, order[low:high], level)
-        for members, (low, high, _, level) in zip(parts, postponed, strict=True)
-    ]
+def _tasks(regions: Any) -> list[Any]:
+    """Each large region alone, and the others in batches."""
+    sizes = regions["high"] - regions["low"]
+    is_large = sizes > _ONE_TASK
+    small = regions[~is_large]
+    batches = np.array_split(small, min(len(small), sizes[~is_large].sum() // (_ONE_TASK // 2)) or 1)
+    return [*regions[is_large, None], *(batch for batch in batches if len(batch))]
 
 
 @kernel
-def _dissect(graph: Graph, work: _Work, first_depth: int, postpone: int) -> int:
-    order, (_, queue, levels), regions = work
-    waiting = _push(regions, 0, 0, len(order), 0, first_depth)
-    postponed = 0
+def _dissect(graph: Graph, work: _Work, waiting: int, once: bool) -> int:
+    """Dissect the regions on the stack, and return how many are left. One cut at a time lets threads and Ctrl-C in."""
     while waiting:
-        waiting -= 1
-        low = regions[waiting, 0]
-        high = regions[waiting, 1]
-        mark = regions[waiting, 2]
-        depth = regions[waiting, 3]
-        size = high - low
-        is_due = size <= postpone or (postpone > 0 and depth > first_depth + _LEVELS_IN_A_CALL)
-        if is_due and size >= _ONE_TASK // 8 and depth > first_depth:
-            postponed += 1
-            _push(regions, len(regions) - postponed, low, high, mark, depth)
-            continue
-
-        # A search from anywhere ends at a far side of the region, and the levels of a search from that
-        # whole side run straight across. Large regions try again from other places.
-        best = np.inf
-        start = 0
-        stop = 0
-        queue[0] = order[high - 1]
-        sources = 1
-        for attempt in range(4 if size >= _THOROUGH else 2):
-            mark += 1
-            count = search(graph, work.found, 0, sources, mark)
-            if levels[count] < size:
-                waiting = _split_components(graph, work, low, high, mark, depth, waiting)
-                break
-            score, level = _best_level(levels, count)
-            if score < best:
-                best = score
-                start = low + levels[level]
-                stop = low + levels[level + 1]
-                beyond = low + levels[level + 2]
-                for k in range(size):
-                    order[low + k] = queue[k]
-            if attempt % 2 == 0:
-                sources = size - levels[count - 1]
-                for k in range(sources):
-                    queue[k] = queue[size - sources + k]
-            else:
-                queue[0] = queue[levels[level]]
-                sources = 1
-        if stop:
-            middle = _separate(graph, work, start, stop, beyond, high, mark + 1)
-            waiting = _push(regions, waiting, low, middle, mark + 1, depth + 1)
-            waiting = _push(regions, waiting, middle, middle + high - stop, mark + 1, depth + 1)
-    return postponed
+        waiting = _replace_by_parts(graph, work, waiting - 1)
+        if once:
+            break
+    return waiting
 
 
 @routine
-def _push(regions: Integers, row: int, low: int, high: int, mark: int, depth: int) -> int:
-    if high - low <= _LEAF or depth > _MAX_DEPTH:
+def _replace_by_parts(graph: Graph, work: _Work, row: int) -> int:
+    """Cut the region in the stack's last row. Returns the stack's new height."""
+    region = work.regions[row]
+    low = region.low
+    members = work.order[low : region.high]
+    size = len(members)
+    width = np.inf
+    which = 0
+    level = 0
+    if region.depth >= _ALWAYS_SEARCHED:
+        width, which, level = narrowest(work.levels, members)
+    if width > _TOLERANCE * size**region.power or width * width * width > _WORTH_A_SEARCH * size:
+        attempts = 4 if size >= _THOROUGH else 2
+        first_mark = region.mark + 1
+        region.mark = first_mark + attempts
+        if not _explore(graph, work, members, first_mark, attempts):
+            return _split_components(graph, work, row)
+        width, which, level = narrowest(work.levels, members)
+        region.power = np.log(width) / np.log(size)
+    if width == np.inf or region.depth == _MAX_DEPTH:
         return row
-    regions[row, 0], regions[row, 1], regions[row, 2], regions[row, 3] = low, high, mark, depth
+    near, far = separate(graph, work.levels, work.found, members, which, level)
+    region.depth += 1
+    waiting = _push(work.regions, row, row, low, low + near)
+    return _push(work.regions, waiting, row, low + near, low + near + far)
+
+
+@routine
+def _push(regions: Any, row: int, like: int, low: int, high: int) -> int:
+    """Stack a part of the region that is, or was, in row `like`."""
+    if high - low <= _LEAF:
+        return row
+    regions[row] = regions[like]
+    regions[row].low = low
+    regions[row].high = high
     return row + 1
 
 
 @routine
-def _best_level(levels: Integers, count: int) -> tuple[float, int]:
-    """The level with the least size for the balance that it gives."""
-    best = np.inf
-    chosen = 0
-    for level in range(1, count - 1):
-        near = float(levels[level])
-        far = float(levels[count] - levels[level + 1])
-        score = (float(levels[level + 1]) - near) / (near * far)
-        if score < best:
-            best = score
-            chosen = level
-    return best, chosen
+def _explore(graph: Graph, work: _Work, members: Integers, mark: int, attempts: int) -> bool:
+    """Search the region from several places, with marks from this one on. Returns whether it is connected.
 
-
-@routine
-def _separate(graph: Graph, work: _Work, start: int, stop: int, beyond: int, high: int, mark: int) -> int:
-    """Move the nodes of the level order[start:stop] that touch the next level to the region's end.
-
-    Returns where the near side ends and the far side starts.
+    A search from anywhere ends at a far side of the region, and the levels of a search from that whole side run
+    straight across. A search from the end of the middle one of those starts a second direction.
     """
-    order, (marks, queue, _), _ = work
-    for slot in range(stop, beyond):
-        marks[order[slot]] = mark
-    middle = start
-    cut = 0
-    for slot in range(start, stop):
-        node = order[slot]
-        touches = False
-        for entry in range(graph.start[node], graph.start[node + 1]):
-            touches |= marks[graph.neighbours[entry]] == mark
-        if touches:
-            queue[cut] = node
-            cut += 1
+    _, queue, starts = work.found
+    size = len(members)
+    queue[0] = members[size - 1]
+    sources = 1
+    for attempt in range(attempts):
+        count = search(graph, work.found, 0, sources, mark + attempt)
+        if starts[count] < size:
+            return False
+        remember(work.levels, work.found, count)
+        if attempt % 2 == 0:
+            sources = size - starts[count - 1]
+            for k in range(sources):
+                queue[k] = queue[size - sources + k]
         else:
-            order[middle] = node
-            middle += 1
-    for k in range(high - stop):
-        order[middle + k] = order[stop + k]
-    for k in range(cut):
-        order[high - cut + k] = queue[k]
-        marks[queue[k]] = _CUT
-    return middle
+            middle = 0
+            while 2 * starts[middle + 1] < size:
+                middle += 1
+            queue[0] = queue[starts[middle]]
+            sources = 1
+    return True
 
 
 @routine
-def _split_components(graph: Graph, work: _Work, low: int, high: int, mark: int, depth: int, waiting: int) -> int:
-    marks, queue, levels = work.found
+def _split_components(graph: Graph, work: _Work, row: int) -> int:
+    """Replace the region in this row of the stack by its components."""
+    marks, queue, starts = work.found
+    low = work.regions[row].low
+    mark = work.regions[row].mark
+    waiting = row
     placed = 0
-    for slot in range(low, high):
-        if marks[work.order[slot]] <= mark:
+    for slot in range(low, work.regions[row].high):
+        if marks[work.order[slot]] < mark:
             queue[placed] = work.order[slot]
-            end = signed(levels[search(graph, work.found, placed, placed + 1, mark + 1)])
-            waiting = _push(work.regions, waiting, low + placed, low + end, mark + 1, depth)
+            end = signed(starts[search(graph, work.found, placed, placed + 1, mark)])
+            waiting = _push(work.regions, waiting, row, low + placed, low + end)
             placed = end
     for k in range(placed):
         work.order[low + k] = queue[k]
