@@ -47,6 +47,20 @@ def test_our_orderings_rival_metis_where_auto_takes_them(build, ordering, limit)
     assert analysis.nnz <= limit * sg.solvers.analyze(J, "metis").nnz
 
 
+@pytest.mark.parametrize("build", [lambda: workloads.holes(400), lambda: workloads.islands(1500)])
+def test_a_level_dissection_is_the_same_on_any_number_of_threads(build):
+    J = build()
+    with sg.threads(1):
+        alone = sg.solvers.analyze(J, "dissection").permutation
+    with sg.threads(5):
+        assert_array_equal(sg.solvers.analyze(J, "dissection").permutation, alone)
+    assert_array_equal(np.sort(alone), np.arange(J.shape[0]))
+
+
+def test_a_chain_with_more_levels_than_are_told_apart_is_still_dissected():
+    assert sg.solvers.analyze(grid(200_000), "dissection").nnz < 3.1 * 200_000
+
+
 def test_auto_goes_on_to_the_multilevel_dissection_when_the_factor_is_dear(monkeypatch):
     monkeypatch.setitem(sys.modules, "pymetis", None)
     # Long edges spoil level sets, and minimum degree does badly in three dimensions.
