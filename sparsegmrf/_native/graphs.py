@@ -123,12 +123,12 @@ def _copy_edges(graph: Graph, members: Integers, number: Integers, result: Graph
     used = 0
     for new in range(len(members)):
         look_ahead(graph, members, new, len(members))
-        result.start[new] = used
-        node = members[new]
-        for entry in range(graph.start[node], graph.start[node + 1]):
+        result.start[np.uint64(new)] = used
+        node = members[np.uint64(new)]
+        for entry in range(graph.start[node], graph.start[node + np.uint32(1)]):
             other = number[graph.neighbours[entry]]
-            if other >= 0 and other != new:
-                result.neighbours[used] = other
-                used += 1
+            # The next edge overwrites one that doesn't count, which is quicker than a branch.
+            result.neighbours[np.uint64(used)] = other
+            used += (other >= 0) & (other != new)
     result.start[len(members)] = used
     return used
