@@ -30,6 +30,7 @@ from .atomic_tasks import (
 TIME_SLICE = 50_000_000
 _LONGEST_SLEEP = 2e-3  # seconds
 # The arena starts at this many times what one thread would hold at once, for its gaps and for a second thread.
+# Two threads use 1.2 to 1.6 times as much on grid1000, cube50 and spacetime_mesh.
 SLACK = 1.5
 # A task leaves its place in the list once its path to the end takes 1 / this of the time that the threads have left.
 _HEAD_START = 4
@@ -84,7 +85,7 @@ class TaskPlan:
     """
 
     def __init__(self, tasks: TaskList, buffers: Sequence[Buffer] = ()) -> None:
-        self.steps = np.array(tasks.steps, np.int64)
+        self.steps = np.fromiter(chain.from_iterable(tasks.steps), np.int64).reshape(len(tasks.steps), -1)
         self.followers = tasks.followers
         self._times = tasks.times
         self._buffers = buffers

@@ -37,8 +37,8 @@ _WAITING_FRONTS = 5
 class Supernodes(NamedTuple):
     """Fronts in postorder. Each eliminates `width` consecutive columns, in a square of side `size`.
 
-    A front of width zero is a *collector*. It only adds up the updates of some of its parent's many
-    children, so that they needn't all wait in memory. Its size is an upper bound.
+    A front of width zero is a *collector*. It only adds up the updates of some of its parent's
+    children, so that those needn't wait in memory. Its size is an upper bound.
     """
 
     nodes: Integers  # the node of each column

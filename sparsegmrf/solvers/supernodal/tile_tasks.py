@@ -12,7 +12,8 @@ from .schedule import NOTHING, Span, Step
 RECUR = 1
 HAND_OUT = 2
 
-# Nanoseconds for one multiplication with its addition, and for assembling or handing out one number.
+# Nanoseconds for one multiplication with its addition, as in `front_time`, and for assembling or handing out one
+# number. They only put tasks in order.
 _PER_PRODUCT = 0.044
 _PER_NUMBER = 1.0
 
