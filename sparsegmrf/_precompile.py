@@ -94,6 +94,9 @@ def _order() -> None:
 def _factor() -> None:
     for J in (_lattice(_SMALL_SIDE, _SMALL_SIDE), _lattice(_LARGE_SIDE, _LARGE_SIDE), _lattice(_LARGE_SIDE**2)):
         _use_factor(solvers.cholesky(J), J)
+    # Threads share the checks of a J that is this large and scattered.
+    J = _shuffled(_lattice(2 * _LARGE_SIDE, 2 * _LARGE_SIDE)).sorted_indices()
+    solvers.cholesky(J).refactor(J)
 
 
 def _use_factor(factor: solvers.CholeskyFactor, J: sp.csr_array) -> None:
