@@ -9,9 +9,10 @@ import numpy as np
 from ..._base.arrays import Integers
 from .tiles import triangle_length
 
-# A front gets a collector if that frees this many numbers, this share of the largest front, and this share of its own.
+# The largest front must have this many numbers. On grid1000, with half as many, collectors would save only 4 MB.
+LARGE_FRONT = 2**21
+# A front gets a collector if that frees this share of the largest front, and this share of its own.
 # On cube50, ten collectors take what waits from 102 MB to 73 MB, and five more gain nothing.
-LEAST_FREED = 2**18
 _OF_LARGEST = 1 / 10
 _OF_OWN = 1 / 4
 
@@ -21,11 +22,11 @@ def with_collectors(
 ) -> tuple[Integers, Integers, Integers, Integers]:
     """The same arrays of `Supernodes`, with a collector after each front whose panel is worth freeing."""
     largest = triangle_length(int(size.max(initial=0)))
-    if largest < LEAST_FREED:
+    if largest < LARGE_FRONT:
         return width, size, parent, entries
     area = triangle_length(size)
     freed = area - triangle_length(size - width)
-    worth = (freed >= max(LEAST_FREED, _OF_LARGEST * largest)) & (freed >= _OF_OWN * area)
+    worth = (freed >= _OF_LARGEST * largest) & (freed >= _OF_OWN * area)
     chosen = np.flatnonzero(worth & (parent >= 0))
     # Each front moves on by the collectors before it.
     moved = parent + np.searchsorted(chosen, parent)

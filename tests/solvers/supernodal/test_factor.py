@@ -28,7 +28,7 @@ def tiny_tasks(piece=16):
     """Send small matrices down the paths of large ones: many tasks, and fronts that the threads share."""
     settings = [(schedule, "SHORTEST_TASK", 1.0), (symbolic_module, "SHARED_FRONT", 900.0)]
     settings += [(solve, "TILED_FRONT", 110.0), (solve_tasks, "SHORTEST_STRETCH", piece)]
-    settings += [(collectors, "LEAST_FREED", 200)]
+    settings += [(collectors, "LARGE_FRONT", 200)]
     with ExitStack() as stack:
         for module, name, value in [*settings, (numeric, "PIECE", piece), (selected_inverse, "PIECE", piece)]:
             stack.enter_context(patch.object(module, name, value))

@@ -106,7 +106,7 @@ def test_large_fronts_leave_only_their_updates_waiting():
     J = grid(30, 30, 30)
     b = np.random.default_rng(0).standard_normal(J.shape[0])
     plain = sg.solvers.cholesky(J)
-    with patch.object(collectors, "LEAST_FREED", 1000):
+    with patch.object(collectors, "LARGE_FRONT", 1000):
         lean = sg.solvers.cholesky(J)
     assert_allclose(J @ lean.solve(b), b, atol=1e-12)
     assert_allclose(lean.selected_inverse().data, plain.selected_inverse().data, rtol=1e-12)
