@@ -1,10 +1,13 @@
 """Shorter LLVM code for what kernels do most. It means the same as Numba's, and takes less time to make and to read."""
 
+import operator
 from collections import Counter
 from typing import Any
 
 from numba.core import ir, types
 from numba.core.lowering import Lower
+
+from .signatures import remembering
 
 
 class Lowering(Lower):
@@ -15,6 +18,19 @@ class Lowering(Lower):
         assignments = Counter(name for block in self.blocks.values() for name in _assigned_in(block))
         early = _assigned_in(self.blocks[self.firstblk])
         self._singly_assigned_vars.update(name for name in early if assignments[name] == 1)
+
+    def lower_binop(self, result_type: Any, expression: Any, operation: Any) -> Any:
+        """Numba first looks in vain for three forms with a constant operand, which only powers have."""
+        if operation in (operator.pow, operator.ipow):
+            return super().lower_binop(result_type, expression, operation)
+        signature = self.fndesc.calltypes[expression]
+        typing = remembering(self.context.typing_context)
+        function = typing.resolve_value_type(operation)
+        implementation = self.context.get_function(function, typing.resolve_function_type(function, signature.args, {}))
+        result = implementation(
+            self.builder, tuple(map(self._cast_var, (expression.lhs, expression.rhs), signature.args))
+        )
+        return self.context.cast(self.builder, result, signature.return_type, result_type)
 
     def lower_getitem(self, result_type: Any, expression: Any, array: Any, index: Any, signature: Any) -> Any:
         if not self._is_plain(array, signature):

@@ -1,7 +1,8 @@
 """Numba's compiler, without the steps that kernels have no use for.
 
-On the way to a grid's mean and variances, leaving out one part makes the wait longer by this much: `linking`, 60%;
-`signatures`, 20%; `lowering`, 13%; the skipping of passes, 6%.
+Most of the saving is that of `linking`. On the way to a grid's mean and variances, the wait is 20% longer without
+`signatures`, 17% without `lowering`, and 6% if no pass is skipped. Without LLVM's unrolling it would be 7% shorter, but
+conjugate gradients would be slower.
 """
 
 from collections.abc import Callable
