@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from .._base.arrays import Floats
 from .._base.extras import import_extra
+from .._native.waiting import skip_notice
 from ..errors import InvalidInputError
 from ._terminal import add_command, output_file
 
@@ -83,6 +84,7 @@ def _recover(figure: Any, file: BinaryIO, kind: str) -> None:
         f"Jacksboro fault, {truth.shape[0]} x {truth.shape[1]} cells: {np.sum(~hidden):,} kept, {hidden.sum():,} hidden"
     )
 
+    skip_notice()
     print("The first run compiles the solver, which takes 10 to 30 s; later runs load it.", file=sys.stderr, flush=True)
     start = time.perf_counter()
     fit(data[:30, :30])[0].var()
