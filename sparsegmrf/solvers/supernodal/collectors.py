@@ -9,7 +9,7 @@ import numpy as np
 from ..._base.arrays import Integers
 from .tiles import triangle_length
 
-# The largest front must have this many numbers. On grid1000, with half as many, collectors would save only 4 MB.
+# The largest front must have this many numbers. On grid1000, with half as many, collectors would save under 10 MB.
 LARGE_FRONT = 2**21
 # A front gets a collector if that frees this share of the largest front, and this share of its own.
 # On cube50, ten collectors take what waits from 102 MB to 73 MB, and five more gain nothing.
