@@ -119,11 +119,7 @@ def report(results, absent, first_run, peaks=None):
     def alike(job):
         return {name: (name, job) for name in (OURS, *FACTORING)}
 
-    whole = {
-        f"{OURS}, both": (OURS, "variances"),
-        **{f"{name}, mean": source for name, source in alike("mean").items()},
-        "SelInv, variances": ("SelInv", "variances"),
-    }
+    whole = {f"{OURS}, both": (OURS, "variances"), "SelInv, variances": ("SelInv", "variances")}
     memory = {
         f"{OURS}, both": (OURS, "peak_bytes"),
         **{f"{name}, mean": (name, "peak_bytes") for name in FACTORING},
@@ -155,6 +151,7 @@ def report(results, absent, first_run, peaks=None):
     }
     parts = [
         table("Refactor", alike("refactor"), ("times as fast", "refactor", "refactor", True)),
+        table("From a new J to the mean", alike("mean"), ("times as fast", "mean", "mean", True)),
         table("From a new J to the mean and all variances", whole, ("both ÷ best mean", "variances", "mean", False)),
         table("One solve", alike("solve"), ("times as fast", "solve", "solve", True)),
         peaks and limits(),
