@@ -32,11 +32,10 @@ def row_spans(count: int, entries: int, most: int = sys.maxsize) -> list[tuple[i
     return [(count * task // tasks, count * (task + 1) // tasks) for task in range(tasks)]
 
 
-def numbering(graph: Graph, *groups: Integers) -> Integers:
-    """Each node's place in its group, or −1. Groups that no edge joins can share it in `subgraph`."""
+def numbering(graph: Graph, members: Integers) -> Integers:
+    """Each node's place among the members, or −1."""
     number = np.full(len(graph.start) - 1, -1, np.int32)
-    for members in groups:
-        number[members] = np.arange(len(members), dtype=np.int32)
+    number[members] = np.arange(len(members), dtype=np.int32)
     return number
 
 

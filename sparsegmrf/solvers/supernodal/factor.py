@@ -383,7 +383,8 @@ class CholeskyFactor(Factor):
         with self._lock.reading():
             if self._matrix is None:
                 raise GMRFError(
-                    "This factor is empty, because its last refactor failed. Refactor it with a positive definite J."
+                    "This factor is empty, because its last refactor failed, or was cut short by Ctrl-C or a fork. "
+                    "Refactor it with a positive definite J."
                 )
             yield self._matrix
 
