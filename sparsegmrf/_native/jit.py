@@ -1,10 +1,12 @@
 """The two decorators that compile our kernels."""
 
 import hashlib
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
+from importlib.util import resolve_name
 from typing import Any, TypeVar, cast
 
 import numba
@@ -72,13 +74,23 @@ def _fingerprint(module_name: str) -> str:
     found = {module_name}
     unread = [module_name]
     while unread:
-        homes = {str(getattr(value, "__module__", "")) for value in vars(sys.modules[unread.pop()]).values()}
+        homes = _homes(unread.pop())
         unread += (new := {home for home in homes if home.startswith(package)} - found)
         found |= new
     digest = hashlib.sha256()
     for name in sorted(found):
         digest.update(_source(name))
     return digest.hexdigest()[:8]
+
+
+@cache
+def _homes(module_name: str) -> set[str]:
+    """Where a module's names come from. A constant doesn't know that, so the import statements are read too."""
+    module = sys.modules[module_name]
+    relative = re.findall(rb"^from (\.[\w.]+) import", _source(module_name), re.MULTILINE)
+    imported = {resolve_name(name.decode(), module.__package__) for name in relative}
+    defining = {str(getattr(value, "__module__", "")) for value in vars(module).values()}
+    return imported | defining
 
 
 @cache

@@ -83,7 +83,8 @@ class DenseFactor(Factor):
         return 2 * float(np.log(self._decomposition.pivots()).sum())
 
     def inverse_diagonal(self) -> Floats:
-        return _squared_norms(self._root.T)
+        # Many fields are asked for nothing else, and L⁻¹ would double what each of them holds.
+        return _squared_norms(self._root.T) if "_root" in vars(self) else self._decomposition.variances()
 
     def color(self, z: ArrayLike) -> Floats:
         return self._decomposition.apply(as_columns(z, self.shape[0], "z"), lower=False)

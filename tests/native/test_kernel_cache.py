@@ -159,6 +159,14 @@ def test_the_cache_follows_the_sources_text_and_not_its_time(start, tmp_path, mo
     assert start()(np.ones(1)) == 3
 
 
+def test_a_change_to_an_imported_constant_renames_the_cache(monkeypatch):
+    user = importlib.import_module("sparsegmrf.solvers.supernodal.solve_block").__name__
+    before = jit._fingerprint(user)
+    read = jit._source
+    monkeypatch.setattr(jit, "_source", lambda name: read(name) + b"#" * name.endswith(".solve_tasks"))
+    assert jit._fingerprint.__wrapped__(user) != before
+
+
 TILES = """
 import sys
 import numpy as np
