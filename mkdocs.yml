@@ -17,6 +17,7 @@ nav:
       - tutorials/kriging.md
       - tutorials/bayesian-network.md
       - tutorials/own-model.md
+      - tutorials/sensors.md
       - tutorials/gallery.md
   - Guides to fields: [guide.md, graph.md, saved-fields.md]
   - Guides to models: [models.md, domains.md, fitting.md, tables.md, networks.md, plots.md]

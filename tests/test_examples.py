@@ -120,6 +120,15 @@ def test_the_spde_agrees_with_dense_kriging_and_beats_linear_interpolation(run):
 
 
 @pytest.mark.slow
+def test_the_placed_sensors_beat_random_ones_and_the_updates_are_exact(run):
+    names = run("sensors")
+    assert names["worst"][-1] < 0.9 * min(names["worst_at_random"])
+    assert len(set(names["sites"])) == len(names["sites"])
+    np.testing.assert_allclose(names["posterior"].var(), names["at_once"].var(), rtol=1e-9)
+    assert 0.85 < names["covered"] <= 1
+
+
+@pytest.mark.slow
 def test_the_network_reads_the_alarm_as_wear_and_is_learned_again(run):
     names = run("bayesian_network")
     worn = [answer.probabilities("pump")["worn"] for answer in names["answers"].values()]

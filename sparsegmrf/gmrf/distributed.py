@@ -143,11 +143,24 @@ class Distributed:
         with system.explained():
             return quadrature(self._J.scaled(system.settings.max_iter), count, generator)
 
-    def observe(self, y: ArrayLike, at: Any = None, *, A: Any = None, noise_variance: ArrayLike) -> Any:
+    def observe(
+        self,
+        y: ArrayLike,
+        at: Any = None,
+        *,
+        A: Any = None,
+        noise_variance: Any = None,
+        noise_precision: Any = None,
+        update: bool = False,
+    ) -> Any:
         m = len(self._h)
         with together(self._J.comm):
             if A is not None:
                 raise UnsupportedQueryError("A distributed field observes nodes only. Add AᵀA / variance to J's rows.")
+            if noise_precision is not None:
+                raise UnsupportedQueryError("A distributed field takes independent noise only, as noise_variance.")
+            if noise_variance is None:
+                raise InvalidInputError("Give noise_variance.")
             nodes = np.arange(m) if at is None else self._labels.positions(at, "at")
             values = self._labels.vector(y, "y", nodes, missing=True, beside={"at": at})
             variance = self._labels.vector(

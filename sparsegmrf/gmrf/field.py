@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .._base.arrays import Floats, Seed, as_count, as_floats, as_generator, as_vector, read_only, require
 from .._base.indexes import require_same_rows
 from .._base.labels import Labels, Nodes, labels_of_matrix, optional_labels
-from .._base.matrix import MatrixLike, Symmetric, as_finite_csr, weighted_gram
+from .._base.matrix import MatrixLike, Symmetric, as_finite_csr
 from .._native.symmetry import checked_symmetric
 from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
@@ -21,10 +21,12 @@ from ..solvers.iterative.estimates import Estimate, estimate_variances
 from .distributed import Distributed, communicator, spread_rows
 from .history import History
 from .information_form import InformationForm
+from .low_rank import updated
 from .moments import invert_covariance
+from .noise import with_noise
 from .normalisation import Normalisation, stated_determinant
 from .null_space import as_basis
-from .observations import LOG_TWO_PI, Observations, as_observations, as_projector
+from .observations import LOG_TWO_PI, Observations, Values, as_projector
 from .precision import Precision
 from .storage import read_history, write_history
 
@@ -510,14 +512,21 @@ class GMRF:
         return pd.DataFrame({"mean": self.mean(), "std": self.std()}, index=index, copy=True)
 
     def observe(
-        self, y: ArrayLike, at: Nodes | None = None, *, A: MatrixLike | None = None, noise_variance: ArrayLike
+        self,
+        y: ArrayLike,
+        at: Nodes | None = None,
+        *,
+        A: MatrixLike | None = None,
+        noise_variance: ArrayLike | None = None,
+        noise_precision: MatrixLike | None = None,
+        update: bool = False,
     ) -> "GMRF":
         """The posterior given y = x[at] + noise, or y = Ax + noise, or with neither y = x + noise.
 
         This is kriging, or Gaussian process regression, with the field as the prior. The posterior's `mean` is the
         kriging prediction at every node, and its `var` is the kriging variance. `noise_variance` is the nugget.
 
-        With W = diag(1 / noise_variance), the posterior has J + AᵀWA and h + AᵀWy. It is factored at its own first
+        With W for the noise's precision, the posterior has J + AᵀWA and h + AᵀWy. It is factored at its own first
         query, and shares this field's symbolic analysis if the observations add no edge.
 
         Parameters
@@ -528,8 +537,16 @@ class GMRF:
             The node of each value. A node may be observed more than once.
         A : sparse matrix or array_like, shape (m, n), optional
             Instead of `at`, the combination of nodes behind each value, such as a mesh's projector to some points.
-        noise_variance : float or array_like, shape (m,)
+        noise_variance : float or array_like, shape (m,), optional
             The variance of the independent Gaussian noise. For values without noise, use `condition`.
+        noise_precision : sparse matrix or array_like, shape (m, m), optional
+            Instead of `noise_variance`, the inverse covariance W of correlated noise, which must be positive definite.
+            A number or a vector is its diagonal. The noise of missing values is integrated out.
+        update : bool, default False
+            Whether the posterior should answer from this field's factor, by a change of low rank. That takes one solve
+            for each value, at once, and the mean and all variances then follow in a pass over the nodes. The answers
+            are the same. The posterior gets a factor of its own where that is cheaper, where the change would cost
+            more than four digits, or where this field is improper or has an iterative solver.
 
         Returns
         -------
@@ -546,10 +563,15 @@ class GMRF:
         >>> posterior.mean(), posterior.var()
         (array([1., 2., 3.]), array([0.75, 1.  , 0.75]))
         """
-        observations = as_observations(self.labels, y, at, A, noise_variance)
-        if observations is None:
+        if not isinstance(update, bool | np.bool_):
+            raise InvalidInputError(f"update must be True or False, not {update!r}.")
+        noisy = with_noise(Values(self.labels, y, at, A), noise_variance, noise_precision)
+        if noisy is None:
             return self
-        matrix = self._precision.matrix.plus(weighted_gram(observations.A, observations.weight))
+        observations, gram = noisy
+        if update:
+            return self._observed(observations, *updated(self._precision, observations, gram, self._form.known_mode()))
+        matrix = self._precision.matrix.plus(gram.matrix())
         return self._observed(observations, self._precision.with_matrix(matrix))
 
     def condition(self, nodes: Nodes, values: ArrayLike) -> "GMRF":

@@ -60,6 +60,9 @@ class InformationForm:
         self.precision.factor()
         return self._mode.get(lambda: self.precision.mode(self.h))
 
+    def known_mode(self) -> Floats | None:
+        return self._mode.value
+
     def logdet_and_rank(self) -> PseudoDeterminant:
         """ln det J and J's rank, with errors and warnings that name a remedy."""
         advice = "Or, to normalise an improper prior, give a whole basis as null_space=."

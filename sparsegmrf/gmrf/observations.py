@@ -1,19 +1,25 @@
-"""Noisy observations of a field: their log likelihood, and how the arguments of `GMRF.observe` become one."""
+"""Noisy observations of a field: their values, their log likelihood, and what they add to J."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._base.arrays import Floats, as_vector, require
+from .._base.arrays import Floats, as_vector
 from .._base.indexes import index_of, require_same_rows
 from .._base.labels import Labels, Nodes
-from .._base.matrix import MatrixLike, as_finite_csr
+from .._base.matrix import MatrixLike, as_finite_csr, weighted_gram
+from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
 
 LOG_TWO_PI = math.log(2 * math.pi)
+# The clique of a row up to this long is too small to ask the system for room.
+_SHORT_ROW = 1000
+# With the copies that the sum with J makes.
+_BYTES_OF_AN_ENTRY = 80
 
 
 class Observations(NamedTuple):
@@ -43,42 +49,71 @@ class Observations(NamedTuple):
         return self.constant + float((distance * (self.gradient - 0.5 * self.weight * distance)).sum())
 
 
-def as_observations(
-    labels: Labels, y: ArrayLike, at: Nodes | None, A: MatrixLike | None, noise_variance: ArrayLike
-) -> Observations | None:
-    """Check the arguments of `GMRF.observe`, and leave out the missing values. If all are missing, return None."""
-    n = len(labels)
-    if A is None:
-        nodes = np.arange(n) if at is None else labels.positions(at, "at")
-        rows = sp.csr_array((np.ones(len(nodes)), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), n))
-    elif at is None:
-        rows = as_projector(labels, A)
-    else:
-        raise InvalidInputError("Give either at or A, not both.")
+class Gram(NamedTuple):
+    """AᵀWA, which observations add to J. W is a symmetric matrix, or a vector for a diagonal one."""
 
-    def owner(k: int) -> str:
-        return f"node {labels.name(nodes[k])}" if A is None else f"row {k} of A"
+    A: sp.csr_array
+    W: Floats | sp.csr_array
 
-    def vector(given: ArrayLike, name: str, **earlier: Any) -> Floats:
+    @classmethod
+    def total(cls, grams: Sequence["Gram"]) -> "Gram":
+        A = sp.vstack([gram.A for gram in grams], format="csr")
+        weights = [gram.W for gram in grams]
+        if all(W.ndim == 1 for W in weights):
+            return cls(A, np.concatenate(weights))
+        return cls(A, sp.block_diag([sp.diags_array(W) if W.ndim == 1 else W for W in weights], format="csr"))
+
+    def matrix(self) -> sp.csr_array:
+        longest = int(np.diff(self.A.indptr).max())
+        if longest > _SHORT_ROW:
+            what = f"The posterior's J, in which a row of A joins {longest:,} nodes all to each other,"
+            require_memory(_BYTES_OF_AN_ENTRY * longest**2, what)
+        if isinstance(self.W, np.ndarray):
+            return weighted_gram(self.A, self.W)
+        product = self.A.T.tocsr() @ (self.W @ self.A)
+        return 0.5 * product + 0.5 * product.T
+
+
+class Values:
+    """The arguments y, at and A of `GMRF.observe`, checked. `y` has NaN for a missing value, and `A` a row for each."""
+
+    def __init__(self, labels: Labels, y: ArrayLike, at: Nodes | None, A: MatrixLike | None) -> None:
+        n = len(labels)
+        self._labels = labels
+        self._nodes = None
         if A is None:
-            return labels.vector(given, name, nodes, missing=True, beside={"at": at} | earlier)
-        checked = as_vector(given, rows.shape[0], name, owner, missing=True)
-        require_same_rows(given, name, {"A": A} | earlier)
-        if name == "y" and index_of(A) is None and (np.diff(rows.indptr) == 1).all():
+            nodes = np.arange(n) if at is None else labels.positions(at, "at")
+            self._nodes = nodes
+            self.A = sp.csr_array((np.ones(len(nodes)), nodes, np.arange(len(nodes) + 1)), shape=(len(nodes), n))
+        elif at is None:
+            self.A = as_projector(labels, A)
+        else:
+            raise InvalidInputError("Give either at or A, not both.")
+        # The caller's own objects, against whose indexes those of later arguments are checked.
+        self._arguments: dict[str, Any] = {"at": at} if A is None else {"A": A}
+        self.y = self.vector(y, "y")
+        if A is not None and index_of(A) is None and (np.diff(self.A.indptr) == 1).all():
             # A projector picks nodes as `at` does, but it has lost the index that would show y to be its column.
-            labels.require_order(given, name, rows.indices, only_warn=True)
+            labels.require_order(y, "y", self.A.indices, only_warn=True)
+        self._arguments["y"] = y
+
+    def owner(self, k: int) -> str:
+        return f"row {k} of A" if self._nodes is None else f"node {self._labels.name(self._nodes[k])}"
+
+    def vector(self, given: ArrayLike, name: str) -> Floats:
+        """Check an argument that has a number for each value."""
+        if self._nodes is not None:
+            return self._labels.vector(given, name, self._nodes, missing=True, beside=self._arguments)
+        checked = as_vector(given, self.A.shape[0], name, self.owner, missing=True)
+        self.require_order(given, name)
         return checked
 
-    values = vector(y, "y")
-    variance = vector(noise_variance, "noise_variance", y=y)
-    seen = ~np.isnan(values)
-    rule = "positive (for values without noise, use condition)"
-    # With a smaller variance, 1 / variance or y / variance overflows.
-    least = np.finfo(float).tiny * np.maximum(np.abs(values), 1.0)
-    require((variance >= least) | ~seen, variance, "noise_variance", rule, owner)
-    if not seen.any():
-        return None
-    return Observations.gaussian(rows[seen], values[seen], variance[seen])
+    def require_order(self, given: Any, name: str) -> None:
+        """Raise or warn if the argument's index lists the values in another order."""
+        if self._nodes is None:
+            require_same_rows(given, name, self._arguments)
+        else:
+            self._labels.require_order(given, name, self._nodes, beside=self._arguments)
 
 
 def as_projector(labels: Labels, A: MatrixLike) -> sp.csr_array:

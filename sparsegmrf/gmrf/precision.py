@@ -10,6 +10,7 @@ import scipy.sparse as sp
 from .._base.arrays import Floats, Integers, Seed, as_count, as_floats, as_generator
 from .._base.labels import Labels
 from .._base.matrix import Symmetric
+from .._runtime.accuracy import TOLERATED_ERROR, collect_accuracy_warnings
 from .._runtime.locks import Once
 from ..errors import GMRFError, NotPositiveDefiniteError
 from ..solvers.choice import Automatic
@@ -43,11 +44,12 @@ class Precision:
         self._variances: Once[Floats] = Once()
         self._logdet: Once[float] = Once()
         self._workspace: Workspace | None = None
+        self._is_unsound = False
 
     @property
     def dimension(self) -> int:
         """The number of nodes, less the number of independent constraints."""
-        return self.matrix.n - (self.subspace.count if self.subspace else 0)
+        return len(self.labels) - (self.subspace.count if self.subspace else 0)
 
     def with_matrix(self, matrix: Symmetric) -> "Precision":
         """Another J under the same constraints."""
@@ -88,6 +90,26 @@ class Precision:
 
     def factor(self) -> Factor:
         return self._factor.get(self._make_factor)
+
+    def has_sound_factor(self) -> bool:
+        """Factor J if that takes no error and no warning. If it does, they are left for a query of this very field."""
+        if self._factor.value is None and not self._is_unsound:
+            try:
+                with collect_accuracy_warnings() as errors:
+                    factor = self._make_factor()
+            except NotPositiveDefiniteError:
+                errors = [np.inf]
+            self._is_unsound = max(errors, default=0.0) > TOLERATED_ERROR
+            if not self._is_unsound:
+                self._factor.get(lambda: factor)
+        return not self._is_unsound
+
+    def factor_entries(self) -> int | None:
+        """The entries of L, if J has been analysed by a solver that tells."""
+        return getattr(self._analysis.value, "nnz", None)
+
+    def known_variances(self) -> Floats | None:
+        return self._variances.value
 
     def solve(self, b: Floats) -> Floats:
         factor = self.factor()

@@ -36,6 +36,9 @@ class DenseDecomposition(Decomposition):
     def pivots(self) -> Floats:
         return self._lower.diagonal()
 
+    def lower(self) -> Floats:
+        return self._lower
+
     def apply(self, b: Floats, *, lower: bool = True, upper: bool = True) -> Floats:
         x = np.array(b, np.float64, order="C")
         if not x.size:

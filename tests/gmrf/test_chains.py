@@ -10,7 +10,7 @@ import sparsegmrf as sg
 from tests.matrices import random_definite, seeds
 from tests.solvers.supernodal.test_factor import ORDERINGS, tiny_tasks
 
-STEPS = st.lists(st.sampled_from(["observe", "condition", "constrain", "marginal"]), min_size=1, max_size=5)
+STEPS = st.lists(st.sampled_from(["observe", "update", "condition", "constrain", "marginal"]), min_size=1, max_size=5)
 
 
 @given(st.integers(40, 90), st.sampled_from([*ORDERINGS, "given"]), st.integers(1, 4), STEPS, seeds)
@@ -35,8 +35,8 @@ def test_any_chain_in_any_units_agrees_with_dense_algebra(n, ordering, threads, 
             elif step == "constrain":
                 field = field.constrain((A / unit)[:, nodes], y)
             else:
-                field = field.observe(y, A=(A / unit)[:, nodes], noise_variance=1.0)
-            gain = np.linalg.solve(A @ cov @ A.T + (step == "observe") * np.eye(2), A @ cov).T
+                field = field.observe(y, A=(A / unit)[:, nodes], noise_variance=1.0, update=step == "update")
+            gain = np.linalg.solve(A @ cov @ A.T + (step in ("observe", "update")) * np.eye(2), A @ cov).T
             mean, cov = mean + gain @ (y - A @ mean), cov - gain @ A @ cov
         nodes = np.array(field.labels)
         assert_allclose(field.mean() / unit[nodes], mean[nodes], atol=1e-6)

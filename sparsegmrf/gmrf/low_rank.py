@@ -1,0 +1,214 @@
+"""A posterior that answers from its prior's factor, by Woodbury's identity.
+
+The observations since the last factorisation are the k rows of B, scaled to unit noise. With the prior's covariance Σ₀,
+
+    I + BΣ₀Bᵀ = CCᵀ,    V = C⁻¹BΣ₀,    Σ = Σ₀ − VᵀV.
+
+More observations append rows to C and V, at one solve each, and change no earlier row. So posteriors share those.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.typing import ArrayLike
+from scipy.linalg import cholesky, solve_triangular
+
+from .._base.arrays import Floats, as_columns
+from .._base.matrix import MatrixLike, Symmetric, as_finite_csr
+from .._runtime.blas_threads import single_threaded_blas
+from .._runtime.locks import Once
+from .._runtime.memory import available_memory
+from ..solvers.constrained.subspace import Subspace
+from ..solvers.interface import Factor, Unconstrained
+from .observations import Gram, Observations
+from .precision import Precision
+
+# No variance may be below its prior's by more than this factor, so the subtraction costs at most four digits.
+MOST_SHRINKAGE = 1e4
+# V may hold this many times the numbers of L. On grids and meshes, its solves then cost about what factoring does.
+_SIZE_OVER_FACTOR = 3
+# The entries in a column of L that are assumed where the solver doesn't tell.
+_USUAL_COLUMN = 10
+# Beyond this, the work on C would outgrow a solve.
+_MOST_RANK = 200
+
+
+class Correction(NamedTuple):
+    """B, C and V, and the terms that the same observations add to J."""
+
+    B: sp.csr_array
+    C: Floats
+    # V's rows, in one block for each call of `observe`.
+    blocks: tuple[Floats, ...]
+    grams: tuple[Gram, ...]
+
+    @classmethod
+    def empty(cls, n: int) -> "Correction":
+        return cls(sp.csr_array((0, n)), np.empty((0, 0)), (), ())
+
+    def times_v(self, A: sp.csr_array) -> Floats:
+        """AVᵀ, which reads only the columns of V that A uses."""
+        if not self.blocks:
+            return np.empty((A.shape[0], 0))
+        used, columns = np.unique(A.indices, return_inverse=True)
+        narrow = sp.csr_array((A.data, columns, A.indptr), shape=(A.shape[0], len(used)))
+        return narrow @ np.concatenate([block[:, used] for block in self.blocks]).T
+
+    def extended(self, prior: Precision, rows: sp.csr_array, gram: Gram) -> "Correction | None":
+        """The correction with these rows too, or None if it would lose too many digits."""
+        border = self.times_v(rows)
+        # The current covariance times the new rows, Σ₀(rowsᵀ − BᵀC⁻ᵀ borderᵀ), takes one solve.
+        right = self.B.T @ -_divide(self.C, border.T, transposed=True)
+        entries = rows.tocoo()
+        np.add.at(right, (entries.col, entries.row), entries.data)
+        covariances = prior.solve(right)
+        explained = rows @ covariances
+        # The trace of BΣ₀Bᵀ bounds its largest eigenvalue, and so how far any variance has shrunk.
+        trace = np.square(self.C).sum() - len(self.C) + np.square(border).sum() + explained.trace()
+        if not 1 + trace <= MOST_SHRINKAGE:
+            return None
+        with single_threaded_blas():
+            corner = cholesky(np.eye(len(explained)) + explained, lower=True, check_finite=False)
+        block = covariances.T / corner if len(corner) == 1 else _divide(corner, covariances.T)
+        C = np.block([[self.C, np.zeros(border.T.shape)], [border, corner]])
+        return Correction(sp.vstack([self.B, rows], format="csr"), C, (*self.blocks, block), (*self.grams, gram))
+
+
+class LowRankFactor(Factor):
+    """The covariance Σ₀ − VᵀV. `variances` are those after the first `counted` blocks of V, if they are known."""
+
+    def __init__(self, prior: Precision, correction: Correction, variances: Floats | None, counted: int) -> None:
+        super().__init__(len(prior.labels))
+        self.prior = prior
+        self.correction = correction
+        self.variances = variances
+        self.counted = counted
+        self._whole: Once[Precision] = Once()
+
+    def whole(self) -> Precision:
+        """The same posterior with its J summed up, for the queries that need J or its own factor."""
+        return self._whole.get(lambda: _summed(self.prior, self.correction.grams))
+
+    def solve(self, b: ArrayLike) -> Floats:
+        B, C, *_ = self.correction
+        right = as_columns(b, self.shape[0], "b")
+        half = _divide(C, B @ self.prior.solve(right))
+        return self.prior.solve(right - B.T @ _divide(C, half, transposed=True))
+
+    def logdet(self) -> float:
+        return self.prior.logdet() + 2 * float(np.log(self.correction.C.diagonal()).sum())
+
+    def inverse_diagonal(self) -> Floats:
+        result = self.prior.variances() if self.variances is None else self.variances
+        for block in self.correction.blocks[self.counted :]:
+            squares = np.einsum("ij,ij->j", block, block)
+            result = np.subtract(result, squares, out=squares)
+        # A node that constraints fix has no variance, and rounding may take it below that.
+        return result if self.prior.subspace is None else np.maximum(result, 0.0)
+
+    def linear_var(self, A: MatrixLike) -> Floats:
+        rows = as_finite_csr(A, "A", self.shape[0])
+        result = self.prior.linear_variances(rows)
+        for block in self.correction.blocks:
+            result = result - np.square(rows @ block.T).sum(axis=1)
+        return np.maximum(result, 0.0)
+
+    def color(self, z: ArrayLike) -> Floats:
+        """A draw x from the prior becomes x − Vᵀ(C + I)⁻¹Bx, with no more noise (Andrews, 1968)."""
+        B, C, *_ = self.correction
+        x = self.prior.factor().color(z)
+        weights = _divide(C + np.eye(len(C)), B @ x)
+        return x - self.prior.solve(B.T @ _divide(C, weights, transposed=True))
+
+    def covariances_on_pattern(self, pattern: sp.csr_array) -> Floats:
+        # The prior's selected inverse would cost most of this, and lacks the edges that the observations add.
+        return self.whole().factor().covariances_on_pattern(pattern)
+
+    @property
+    def _extra_noise(self) -> int:
+        return self.prior.factor()._extra_noise
+
+    def _unconstrained(self, matrix: Symmetric) -> Unconstrained:
+        return self.whole().factor()._unconstrained(matrix)
+
+
+class UpdatedPrecision(Precision):
+    """A precision whose factor is a low-rank one. Summing J takes longer than an update, so that waits for a use."""
+
+    def __init__(self, low_rank: LowRankFactor) -> None:
+        prior = low_rank.prior
+        super().__init__(prior.matrix, prior.labels, prior.solver)
+        del self.matrix
+        self.subspace = prior.subspace
+        self.low_rank = low_rank
+        self._factor = Once(low_rank)
+
+    @cached_property
+    def matrix(self) -> Symmetric:  # type: ignore[override]
+        return self.low_rank.whole().matrix
+
+    def with_matrix(self, matrix: Symmetric) -> Precision:
+        return self.low_rank.whole().with_matrix(matrix)
+
+    def within(self, subspace: Subspace | None) -> Precision:
+        return self.low_rank.whole().within(subspace)
+
+
+def updated(
+    precision: Precision, observations: Observations, gram: Gram, mode: Floats | None
+) -> tuple[Precision, Floats | None]:
+    """The posterior's precision, and its mode if that follows from `mode`, the one before these observations.
+
+    Where a low-rank change would cost more time or digits than a new factor, the precision is an ordinary one.
+    """
+    if isinstance(precision, UpdatedPrecision):
+        before = precision.low_rank
+    else:
+        before = LowRankFactor(precision, Correction.empty(len(precision.labels)), None, 0)
+    prior = before.prior
+    root = np.sqrt(observations.weight)
+    A = observations.A
+    rows = sp.csr_array((A.data * np.repeat(root, np.diff(A.indptr)), A.indices, A.indptr), shape=A.shape)
+    correction = None
+    if _is_worth_updating(prior, len(before.correction.C), rows.shape[0]):
+        with np.errstate(over="ignore", invalid="ignore"):
+            correction = before.correction.extended(prior, rows, gram)
+    if correction is None:
+        return _summed(prior, (*before.correction.grams, gram)), None
+
+    if (variances := precision.known_variances()) is None:
+        after = LowRankFactor(prior, correction, before.variances, before.counted)
+    else:
+        after = LowRankFactor(prior, correction, variances, len(before.correction.blocks))
+    if mode is not None:
+        corner = correction.C[-len(root) :, -len(root) :]
+        innovation = _divide(corner, root * (observations.centre - A @ mode))
+        step = np.einsum("i,ij->j", innovation, correction.blocks[-1])
+        mode = np.add(mode, step, out=step)
+    return UpdatedPrecision(after), mode
+
+
+def _is_worth_updating(prior: Precision, rank: int, added: int) -> bool:
+    n = len(prior.labels)
+    if not prior.solver.is_direct_method or not n or rank + added > _MOST_RANK or not prior.has_sound_factor():
+        return False
+    entries = prior.factor_entries() or _USUAL_COLUMN * n
+    if (rank + added) * n > _SIZE_OVER_FACTOR * entries:
+        return False
+    # The solve holds a few copies of the new rows. Asking the system takes longer than a small update.
+    needed = 4 * 8 * added * n
+    return needed < 2**26 or needed < available_memory()
+
+
+def _summed(prior: Precision, grams: tuple[Gram, ...]) -> Precision:
+    return prior.with_matrix(prior.matrix.plus(Gram.total(grams).matrix()))
+
+
+def _divide(lower: Floats, b: Floats, *, transposed: bool = False) -> Floats:
+    """lower⁻¹b or lower⁻ᵀb. BLAS is held to one thread, since its sums would otherwise depend on their number."""
+    if not b.size:
+        return b
+    with single_threaded_blas():
+        return solve_triangular(lower, b, lower=True, trans=int(transposed), check_finite=False)

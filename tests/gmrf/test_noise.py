@@ -1,0 +1,86 @@
+"""Correlated noise, against the covariance form of the same posterior."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.stats import multivariate_normal
+
+import sparsegmrf as sg
+from tests.dense import check_moments
+from tests.matrices import grid, random_definite, seeds
+
+
+@given(st.integers(1, 30), st.sampled_from([1, 2, 5, 100]), st.sampled_from([0, 0.3]), st.booleans(), seeds)
+def test_correlated_noise_agrees_with_the_covariance_form(n, count, missing, update, seed):
+    rng = np.random.default_rng(seed)
+    J = random_definite(n, 3, seed)
+    W = random_definite(count, 3, seed + 1)
+    A = rng.standard_normal((count, n)) * (rng.random((count, n)) < 0.3)
+    mean = rng.standard_normal(n)
+    y = np.where(rng.random(count) < missing, np.nan, rng.standard_normal(count))
+    field = sg.GMRF(J, mean=mean).observe(y, A=A, noise_precision=W if seed % 2 else W.toarray(), update=update)
+
+    seen = ~np.isnan(y)
+    covariance = np.linalg.inv(J.toarray())
+    A = A[seen]
+    total = A @ covariance @ A.T + np.linalg.inv(W.toarray())[seen][:, seen]
+    gain = np.linalg.solve(total, A @ covariance).T
+    check_moments(field, mean + gain @ (y[seen] - A @ mean), covariance - gain @ A @ covariance, 1e-8)
+    evidence = multivariate_normal(A @ mean, total).logpdf(y[seen]) if seen.any() else 0.0
+    assert field.log_evidence() == pytest.approx(evidence, abs=1e-7)
+
+
+def test_the_posterior_has_the_edges_of_the_noise_and_no_others_and_is_saved(tmp_path):
+    W = sp.csr_array(grid(20, 20))
+    y = np.random.default_rng(0).standard_normal(400)
+    field = sg.GMRF(sp.eye_array(400)).observe(y, noise_precision=W)
+    assert_array_equal(field.precision.indices, (W + sp.eye_array(400)).tocsr().sorted_indices().indices)
+    field.save(tmp_path / "field.npz")
+    expected = multivariate_normal(None, np.eye(400) + np.linalg.inv(W.toarray())).logpdf(y)
+    assert sg.load(tmp_path / "field.npz").log_evidence() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("precision", [4.0, [4, 4, 0], np.diag([4, 4, 1])])
+def test_a_number_or_a_vector_is_the_diagonal(precision):
+    field = sg.GMRF(np.eye(3)).observe([5.0, 10.0, np.nan], noise_precision=precision)
+    assert_allclose(field.mean(), [4, 8, 0])
+    assert field.log_evidence() == pytest.approx(multivariate_normal(None, 1.25 * np.eye(2)).logpdf([5, 10]))
+
+
+@pytest.mark.parametrize(
+    ("noise", "message"),
+    [
+        ({}, "Give noise_variance or noise_precision"),
+        ({"noise_variance": 1, "noise_precision": 1}, "not both"),
+        ({"noise_precision": np.eye(3)}, r"each of the 2 values, but its shape is \(3, 3\)"),
+        ({"noise_precision": np.ones((2, 2, 2))}, "each of the 2 values"),
+        ({"noise_precision": [[2, 1], [0.5, 2]]}, "noise_precision must be symmetric"),
+        ({"noise_precision": [[1, np.nan], [np.nan, 1]]}, "noise_precision must be finite"),
+        ({"noise_precision": [[1, 2], [2, 1]]}, "indefinite.*node 'c'"),
+        ({"noise_precision": [[1, 0], [0, 0]]}, "singular.*values of node 'a'.$"),
+        ({"noise_precision": [1, -1]}, "positive.*node 'a'"),
+        ({"noise_precision": np.inf}, "noise_precision must be"),
+    ],
+)
+def test_bad_noise_is_named(noise, message):
+    with pytest.raises(sg.InvalidInputError, match=message):
+        sg.GMRF(np.eye(3), labels=list("abc")).observe([1.0, 2.0], at=["c", "a"], **noise)
+
+
+def test_a_table_in_another_order_than_the_values_is_refused():
+    field = sg.GMRF(np.eye(2), labels=["a", "b"])
+    W = pd.DataFrame([[2, 1], [1, 3]], index=["b", "a"], columns=["b", "a"])
+    for y in pd.Series({"a": 1.0, "b": 2.0}), [1.0, 2.0]:
+        with pytest.raises(sg.InvalidInputError, match="noise_precision is read by position"):
+            field.observe(y, noise_precision=W)
+    assert_allclose(field.observe([1.0, 2.0], at=["b", "a"], noise_precision=W).precision.diagonal(), [4, 3])
+
+
+def test_nearly_singular_noise_is_blamed_for_the_lost_digits():
+    W = [[1, 1 - 1e-13], [1 - 1e-13, 1]]
+    with pytest.warns(sg.IllConditionedWarning, match="noise_precision"):
+        sg.GMRF(np.eye(2)).observe([1.0, 2.0], noise_precision=W)
