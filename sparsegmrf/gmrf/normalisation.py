@@ -1,6 +1,7 @@
 """The log determinant, the rank and the mode that a field's density needs, where the field may be improper."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,9 +10,11 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import splu
 
 from .._base.arrays import Floats, Seed, as_floats
+from .._runtime.blas_threads import single_threaded_blas
 from .._runtime.locks import Once
 from ..errors import InvalidInputError, NotPositiveDefiniteError
 from ..solvers.constrained.clusters import left_singular
+from ..solvers.constrained.factoring import anchor_weights
 from ..solvers.constrained.orthonormal import orthonormal_rows
 from ..solvers.constrained.subspace import Subspace, overlaps
 from ..solvers.iterative.estimates import Estimate, estimate_logdet
@@ -20,6 +23,10 @@ from .precision import Precision
 
 # A constraint whose cosine with the null space is below this leaves it flat.
 _ORTHOGONAL = 1e-8
+# A null space with more columns than this may cost more to check than J does to factor.
+_MANY_COLUMNS = 256
+# The density is bounded if h's product with each flat direction is below this share of its terms.
+_LEVEL = 1e-8
 
 
 class PseudoDeterminant(NamedTuple):
@@ -38,6 +45,8 @@ class _Anchored(NamedTuple):
     # The product of these two picks the part of h that the constraints make constant. That part may have a
     # gradient along the null space, so it is taken out before the mode is sought.
     constant_part: tuple[sp.csr_array, sp.csr_array] | None = None
+    # Under a chain of constraints, these columns are instead the directions that stay flat.
+    flat: Floats | None = None
 
 
 def stated_determinant(logdet: Any, n: int, basis: sp.csc_array | None) -> Callable[[], PseudoDeterminant] | None:
@@ -104,8 +113,9 @@ class Normalisation:
     def mode(self, h: Floats) -> Floats:
         """A point where exp(−½ xᵀJx + hᵀx) is greatest, up to a move along the null space."""
         anchored = self._anchored.get(self._anchor)
-        space = self.null_space()
-        if space and anchored.precision is not self._precision:
+        if anchored.flat is not None:
+            _require_level(anchored.flat, h, self._precision)
+        elif anchored.precision is not self._precision and (space := self.null_space()):
             if anchored.constant_part:
                 left, right = anchored.constant_part
                 h = h - left @ (right @ h)
@@ -155,8 +165,8 @@ class Normalisation:
         return factor.solve(factor.solve(h, trans="T"))
 
     def _determinant_from_factor(self) -> PseudoDeterminant:
-        anchored = self._anchored.get(self._anchor)
         try:
+            anchored = self._anchored.get(self._anchor)
             return PseudoDeterminant(anchored.precision.logdet() + anchored.correction, anchored.rank)
         except NotPositiveDefiniteError as error:
             if self._basis is not None:
@@ -171,11 +181,16 @@ class Normalisation:
         times that under Q₂ alone, to which the anchors make no difference beyond their usual correction.
         """
         precision = self._precision
-        space = self.null_space()
         subspace = self._precision.subspace
         proper = _Anchored(precision, 0.0, precision.dimension)
-        if space is None:
+        if subspace and (basis := self.basis()) is not None and _MANY_COLUMNS < basis.shape[1] <= subspace.count:
+            with suppress(NotPositiveDefiniteError):
+                precision.factor()
+                return proper
+        if (space := self.null_space()) is None:
             return proper
+        if subspace and subspace.chain and (found := _anchored_by_witnesses(precision, space, subspace.chain.length)):
+            return found
         anchored = precision.with_matrix(precision.matrix.plus_diagonal(space.anchors))
         rank = precision.matrix.n - space.dimension
         if subspace is None:
@@ -193,3 +208,56 @@ class Normalisation:
         anchored = anchored.within(Subspace(second @ subspace.Q, second @ subspace.offset))
         constant_part = (first @ subspace.Q).T @ sp.diags_array(1 / squares), first @ cosines @ flat
         return _Anchored(anchored, space.correction + float(np.log(squares).sum()), rank - len(others), constant_part)
+
+
+def _anchored_by_witnesses(precision: Precision, space: NullSpace, most: int) -> _Anchored | None:
+    """Anchor each direction that the constraints leave flat, as the factorisation finds it. None if there are too many.
+
+    This needs no orthonormal rows. The formula of `null_space.py` holds within the subspace, for those directions as N.
+    """
+    matrix = precision.matrix
+    available = anchor_weights(matrix, np.zeros(matrix.n, np.int64))
+    weights = np.zeros(matrix.n)
+    anchored = precision
+    errors: list[NotPositiveDefiniteError] = []
+    pinned: list[int] = []
+    while True:
+        try:
+            anchored.factor()
+            break
+        except NotPositiveDefiniteError as error:
+            node = int(np.argmax(np.abs(error.witness)))
+            if error.kind == "indefinite" or weights[node]:
+                raise
+            errors.append(error.with_traceback(None))
+        if len(errors) > most:
+            return None
+        pinned.append(node)
+        weights[node] = available[node]
+        anchored = precision.with_matrix(matrix.plus_diagonal(weights))
+    if not errors:
+        return _Anchored(precision, 0.0, precision.dimension)
+    # A pull on one anchor moves the field along a flat direction. A witness is only a rough one.
+    flat = anchored.covariance_columns(np.array(pinned)) * weights[pinned]
+    for _ in range(2):
+        flat -= anchored.solve(matrix.csr() @ flat)
+    if not (declared := space.contains(flat)).all():
+        raise errors[np.argmin(declared)]
+    with single_threaded_blas():
+        log_volume = np.log(np.abs(np.linalg.qr(flat).R.diagonal())).sum()
+        correction = 2 * (log_volume - np.linalg.slogdet(flat[pinned])[1]) - np.log(weights[pinned]).sum()
+    return _Anchored(anchored, float(correction), precision.dimension - len(errors), flat=flat)
+
+
+def _require_level(flat: Floats, h: Floats, precision: Precision) -> None:
+    """Raise if the density grows without bound along one of these directions."""
+    gradient = np.einsum("ij,i->j", flat, h)
+    scale = np.einsum("ij,i->j", np.abs(flat), np.abs(h) + np.sqrt(np.abs(precision.matrix.diagonal())))
+    if (rising := np.abs(gradient) > _LEVEL * scale).any():
+        column = np.argmax(rising)
+        node = precision.labels.name(int(np.argmax(np.abs(flat[:, column]))))
+        raise InvalidInputError(
+            f"The prior can't be normalised: its density grows along a direction of null_space that the constraints "
+            f"leave free, which moves node {node} most and whose product with h is {gradient[column]:.3g}. "
+            "Give h = J @ mean, or pass mean=."
+        )

@@ -12,8 +12,10 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 from scipy.linalg import qr
 from scipy.sparse.csgraph import connected_components
+from scipy.sparse.linalg import splu
 
 from .._base.arrays import Floats, Integers, as_floats, offsets
 from .._base.labels import Labels
@@ -27,6 +29,8 @@ _TOLERANCE = 1e-8
 _CURVATURE = 1e-10
 # Columns that are independent by less than this are taken for dependent.
 _INDEPENDENCE = 1e-12
+# A computed direction lies in the null space if it is within this share of its size.
+_WITHIN = 1e-6
 
 
 class NullSpace:
@@ -64,6 +68,13 @@ class NullSpace:
                 f"The prior can't be normalised: its density grows along column {column} of null_space, whose "
                 f"product with h is {gradient[column]:.3g}. Give h = J @ mean, or pass mean=."
             )
+
+    def contains(self, directions: Floats) -> NDArray[np.bool_]:
+        """For each column, whether it is the one direction of the null space that has its values at the anchors."""
+        pinned = np.flatnonzero(self.anchors)
+        nearest = self.basis @ splu(self.basis[pinned].tocsc()).solve(directions[pinned])
+        root = self._root[:, None]
+        return np.abs(root * (directions - nearest)).max(axis=0) <= _WITHIN * np.abs(root * directions).max(axis=0)
 
     def _check(self, matrix: Symmetric, labels: Labels) -> None:
         residual = (matrix.csr() @ self.basis).tocoo()

@@ -21,6 +21,8 @@ from ..latent import LatentModel
 
 # An eigenvalue of the scaled Gram matrix below this is rounding, which grows with the number of rows.
 _DEPENDENT = 1e-11
+# An entry below this, in a row whose terms add up to 1, is rounding.
+_ROUNDING = 1e-14
 # Rows that join the linear programme at a time. Most problems are settled by the first lot.
 _ROWS_AT_ONCE = 1000
 
@@ -36,9 +38,12 @@ def require_identified(model: LatentModel, values: Values) -> None:
     moves, N = A @ N @ sp.diags_array(1 / size), N @ sp.diags_array(1 / size)
     held = sp.csr_array((0, N.shape[1]))
     if subspace := model.prior._subspace:
-        held = subspace.Q @ N
-        reach = abs(subspace.Q) @ abs(N) @ np.ones(N.shape[1])
+        held = subspace.rows @ N
+        reach = abs(subspace.rows) @ abs(N) @ np.ones(N.shape[1])
         held = sp.diags_array(1 / np.where(reach > 0, reach, 1.0)) @ held
+        # Rounding in a long row would join thousands of flat directions to each other, in a dense Gram matrix.
+        held.data[np.abs(held.data) < _ROUNDING] = 0.0
+        held.eliminate_zeros()
     if (free := _null_vector(sp.vstack([moves, held], format="csr"))) is not None:
         raise _unidentified(model, N @ free, A)
     signs = model.log_likelihood(values).separation_signs()

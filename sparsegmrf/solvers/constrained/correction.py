@@ -29,10 +29,9 @@ from ..._native.blas import single_threaded_blas
 from ..._native.patterns import add_outer
 from ..._runtime.accuracy import warn_if_inaccurate
 from ..._runtime.memory import require_memory
-from ...errors import InvalidInputError
 from ..interface import Factor, Unconstrained, batches, checked_covariances
 from .clusters import padding, ranks_within, stacks
-from .properness import NEARLY_SINGULAR, require_proper
+from .properness import NEARLY_SINGULAR, indistinct_constraints, require_proper
 from .subspace import overlaps
 
 # A node is fixed if the constraints leave it less than this share of its variance.
@@ -156,7 +155,7 @@ class CorrectedFactor(Factor):
     def inverse_diagonal(self) -> Floats:
         before = self._base.inverse_diagonal()
         after = before + self._change()
-        fixed = self._fixed
+        fixed = self._fixed | (before == 0)
         # A constraint that all but fixes a node leaves it a variance that is a difference of large numbers.
         warn_if_inaccurate((EPSILON * before[~fixed] / np.maximum(after, EPSILON * before)[~fixed]).max(initial=0))
         return np.where(fixed, 0.0, np.maximum(after, 0.0))
@@ -231,7 +230,4 @@ def _cholesky(G: Floats) -> Floats:
     try:
         return np.asarray(np.linalg.cholesky(G), np.float64)
     except np.linalg.LinAlgError:
-        raise InvalidInputError(
-            "The constraints can't be told apart in working precision, because the variances of the nodes that they "
-            "join differ too widely. Put those nodes on similar scales, or use condition for single nodes."
-        ) from None
+        raise indistinct_constraints() from None

@@ -27,7 +27,7 @@ def factor_on_subspace(J: Symmetric, Q: sp.csr_array, plan: Partition, factor: F
     outer = Q[np.flatnonzero(plan.outer)]
     everything = np.zeros(J.n, np.int64)
     weights = np.zeros(J.n)
-    weights[plan.border] = _weights(J, everything)[plan.border]
+    weights[plan.border] = anchor_weights(J, everything)[plan.border]
     try:
         base = _with_border(J.plus_diagonal(weights), inner, plan, factor)
     except NotPositiveDefiniteError as error:
@@ -40,17 +40,20 @@ def factor_on_subspace(J: Symmetric, Q: sp.csr_array, plan: Partition, factor: F
 
 def _with_border(J: Symmetric, Q: sp.csr_array, plan: Partition, factor: Factorer) -> Factor:
     if not len(plan.border):
-        return _by_group(J, Q, plan.group, factor)
-    return BorderedFactor(_by_group(decoupled(J, plan.border), Q, plan.group, factor), J, plan.border)
+        return factor_by_group(J, Q, plan.group, factor)
+    return BorderedFactor(factor_by_group(decoupled(J, plan.border), Q, plan.group, factor), J, plan.border)
 
 
-def _by_group(J: Symmetric, Q: sp.csr_array, group: Integers, factor: Factorer) -> Factor:
+def factor_by_group(
+    J: Symmetric, Q: sp.csr_array, group: Integers, factor: Factorer, every: sp.csr_array | None = None
+) -> Factor:
+    """`every` is given where `factor` imposes constraints of its own, and is as for `CorrectedFactor`."""
     if not Q.shape[0]:
         return factor(J)
     # A constraint is mostly there to remove a flat or nearly flat direction, which an anchor on it removes too.
     row = np.repeat(np.arange(Q.shape[0]), np.diff(Q.indptr))
     anchors = Q.indices[_largest(np.abs(Q.data), row)]
-    available = _weights(J, group)
+    available = anchor_weights(J, group)
     weights = np.zeros(J.n)
     flat = sp.csr_array((0, J.n))
     while True:
@@ -59,17 +62,17 @@ def _by_group(J: Symmetric, Q: sp.csr_array, group: Integers, factor: Factorer) 
         try:
             base = factor(anchored)
         except NotPositiveDefiniteError as error:
-            pieces = _pieces(anchored, error.witness)
+            pieces = _pieces(anchored, error.witness, None if every is None else group)
             anchors = pieces.indices[_largest(np.abs(pieces.data), pieces.tocoo().row)]
             if error.kind == "indefinite" or weights[anchors].all():
                 raise
             flat = sp.vstack([flat, pieces], format="csr")
             _require_enough_constraints(J, Q, group, flat)
         else:
-            return CorrectedFactor(base, J, weights, Q, group)
+            return CorrectedFactor(base, J, weights, Q, group, every)
 
 
-def _weights(J: Symmetric, group: Integers) -> Floats:
+def anchor_weights(J: Symmetric, group: Integers) -> Floats:
     """A weight on each node's own scale. Where J gives it none, that of its group."""
     diagonal = J.diagonal()
     if (known := diagonal > 0).all():
@@ -85,10 +88,13 @@ def _largest(values: Floats, owner: Integers) -> Integers:
     return best[np.diff(owner[best], prepend=-1) > 0]
 
 
-def _pieces(matrix: Symmetric, witness: Floats) -> sp.csr_array:
-    """A null vector's connected pieces, as rows. Each is a null vector too."""
+def _pieces(matrix: Symmetric, witness: Floats, group: Integers | None) -> sp.csr_array:
+    """A null vector's connected pieces, or its pieces in these groups, as rows. Each is a null vector too."""
     carriers = np.flatnonzero(witness)
-    piece = component_numbers(matrix.principal(carriers))
+    if group is None:
+        piece = component_numbers(matrix.principal(carriers))
+    else:
+        piece = np.unique(group[carriers], return_inverse=True)[1]
     pieces = sp.csr_array((witness[carriers], (piece, carriers)), shape=(piece.max() + 1, matrix.n))
     return sp.diags_array(1 / abs(pieces).max(axis=1).toarray().ravel()) @ pieces
 

@@ -1,5 +1,7 @@
 """Gram–Schmidt on the rows of Ax = e, which finds the redundant rows and those that contradict the others."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +13,9 @@ from ..._runtime.memory import require_memory
 from .clusters import clusters_of, gathered, scattered, stacks
 
 # A unit row that keeps less than this length, once the others are taken out, depends on them.
-_INDEPENDENCE = 1e-12
+INDEPENDENCE = 1e-12
 # Such a row's right-hand side must agree with theirs to this share of the numbers that went into it.
-_AGREEMENT = 1e-11
+AGREEMENT = 1e-11
 # Up to this many overlapping rows are never worth splitting.
 _FEW_ROWS = 64
 
@@ -45,24 +47,52 @@ class _RowRecords(NamedTuple):
 def orthonormal_rows(A: sp.csr_array, e: Floats | None = None, size: Floats | None = None) -> Orthonormal:
     """Raises `Contradiction`. `size` bounds the numbers that each entry of e was computed from."""
     k = A.shape[0]
+    unit, norms = unit_rows(A)
+    # Short rows go first, so that few rows fill in.
+    order = np.argsort(np.diff(A.indptr), kind="stable")
+    unit = unit[order]
+    e = np.zeros(k) if e is None else (e / norms)[order]
+    size = np.abs(e) if size is None else (size / norms)[order]
+    records = _RowRecords(e, size**2, np.full(k, EPSILON**2), np.ones(k))
+    with naming_rows(order, norms), single_threaded_blas():
+        Q = _eliminate_all(unit, records)
+    return _independent(Q, records, norms[order])
+
+
+def orthonormal_remainders(remainders: Floats, e: Floats, size: Floats, norms: Floats) -> Orthonormal:
+    """The same for what is left of unit rows once others are taken out. `norms` were their lengths as given."""
+    k, n = remainders.shape
+    # Each of the n steps that took the others out may have added its rounding.
+    records = _RowRecords(e.copy(), size**2, np.full(k, n * EPSILON**2), np.ones(k))
+    with single_threaded_blas():
+        blocks = _eliminate(np.array(remainders[None], order="C"), np.arange(k)[None], np.arange(n)[None], records)
+    return _independent(scattered([blocks], (k, n)), records, norms)
+
+
+def unit_rows(A: sp.csr_array) -> tuple[sp.csr_array, Floats]:
+    """A's rows scaled to the length 1, and their lengths. An empty row counts as having the length 1."""
+    k = A.shape[0]
     counts = np.diff(A.indptr)
     owner = np.repeat(np.arange(k), counts)
     largest = np.full(k, np.finfo(float).tiny)
     np.maximum.at(largest, owner, np.abs(A.data))
     norms = np.where(counts > 0, largest * np.sqrt(np.bincount(owner, (A.data / largest[owner]) ** 2, k)), 1.0)
-    # Short rows go first, so that few rows fill in.
-    order = np.argsort(counts, kind="stable")
-    unit = sp.csr_array((A.data / norms[owner], A.indices, A.indptr), shape=A.shape)[order]
-    e = np.zeros(k) if e is None else (e / norms)[order]
-    size = np.abs(e) if size is None else (size / norms)[order]
-    records = _RowRecords(e, size**2, np.full(k, EPSILON**2), np.ones(k))
+    return sp.csr_array((A.data / norms[owner], A.indices, A.indptr), shape=A.shape), norms
+
+
+@contextmanager
+def naming_rows(taken: Integers, norms: Floats) -> Iterator[None]:
+    """A `Contradiction` among these unit rows leaves the block in terms of the rows as they were given."""
     try:
-        with single_threaded_blas():
-            Q = _eliminate_all(unit, records)
+        yield
     except Contradiction as error:
-        raise Contradiction(int(order[error.row]), error.gap * norms[order[error.row]]) from None
+        row = int(taken[error.row])
+        raise Contradiction(row, error.gap * norms[row]) from None
+
+
+def _independent(Q: sp.csr_array, records: _RowRecords, norms: Floats) -> Orthonormal:
     kept = np.flatnonzero(records.length)
-    return Orthonormal(Q[kept], records.e[kept], float(np.log(records.length[kept] * norms[order[kept]]).sum()))
+    return Orthonormal(Q[kept], records.e[kept], float(np.log(records.length[kept] * norms[kept]).sum()))
 
 
 def _eliminate_all(unit: sp.csr_array, records: _RowRecords) -> sp.csr_array:
@@ -138,8 +168,8 @@ def _sweep(blocks: Floats, rows: Integers, records: _RowRecords, low: int, high:
 def _normalise(vectors: Floats, rows: Integers, records: _RowRecords) -> None:
     length = np.linalg.norm(vectors, axis=1)
     noise = 16 * np.sqrt(records.rounding)
-    independent = length > _INDEPENDENCE + noise
-    wrong = ~independent & (np.abs(records.e) > (_AGREEMENT + noise) * np.sqrt(records.size))
+    independent = length > INDEPENDENCE + noise
+    wrong = ~independent & (np.abs(records.e) > (AGREEMENT + noise) * np.sqrt(records.size))
     if wrong.any():
         raise Contradiction(int(rows[wrong][0]), float(records.e[wrong][0]))
     scale = np.divide(1.0, length, out=np.zeros(len(length)), where=independent)

@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._base.arrays import EPSILON, Floats, Integers
 from ..._base.matrix import Symmetric
+from ...errors import InvalidInputError
 from ..diagnostics.messages import not_positive_definite
 from ..diagnostics.witness import SINGULAR
 
@@ -28,6 +29,13 @@ def require_proper(J: Symmetric, anchored: Symmetric, direction: Floats, group: 
         if failed.any():
             raise not_positive_definite(J, kind, without_noise(direction * failed[group], anchored))
     return float((np.maximum(error, EPSILON * scale)[suspect] / curvature[suspect]).max(initial=0.0))
+
+
+def indistinct_constraints() -> InvalidInputError:
+    return InvalidInputError(
+        "The constraints can't be told apart in working precision, because the variances of the nodes that they "
+        "join differ too widely. Put those nodes on similar scales, or use condition for single nodes."
+    )
 
 
 def without_noise(witness: Floats, anchored: Symmetric) -> Floats:
