@@ -13,8 +13,7 @@ from .._base.matrix import Symmetric
 from .._runtime.locks import Once
 from ..errors import GMRFError, NotPositiveDefiniteError
 from ..solvers.choice import Automatic
-from ..solvers.constrained.factoring import factor_on_subspace
-from ..solvers.constrained.partition import Partition, partition
+from ..solvers.constrained.plan import Plan
 from ..solvers.constrained.subspace import Subspace
 from ..solvers.diagnostics.messages import not_positive_definite
 from ..solvers.interface import Factor, Factoring, Solver, checked_covariances
@@ -38,7 +37,7 @@ class Precision:
         self.subspace: Subspace | None = None
         # Rows whose Gram matrix is a part of J, kept only for a solver that draws by perturbation.
         self.terms: sp.csr_array | None = None
-        self._partition: Once[Partition] = Once()
+        self._plan: Once[Plan] = Once()
         self._factor: Once[Factor] = Once()
         self._variances: Once[Floats] = Once()
         self._logdet: Once[float] = Once()
@@ -55,7 +54,7 @@ class Precision:
         result.subspace = self.subspace
         if matrix.indices is self.matrix.indices:
             result._analysis = self._analysis
-            result._partition = self._partition
+            result._plan = self._plan
         return result
 
     def within(self, subspace: Subspace | None) -> "Precision":
@@ -102,7 +101,7 @@ class Precision:
         """The point that maximises −½ xᵀJx + hᵀx under the constraints."""
         if self.subspace is None:
             return self.solve(h.copy())
-        x = self.subspace.Q.T @ self.subspace.offset
+        x = self.subspace.point
         # The second round recovers the digits that the correction's differences lose.
         for _ in range(2):
             x = x + self.solve(h - self.matrix.csr() @ x)
@@ -158,9 +157,8 @@ class Precision:
         with self.labelling():
             if self.subspace is None:
                 return factor(self.matrix)
-            Q = self.subspace.Q
-            plan = self._partition.get(lambda: partition(self.matrix, Q))
-            return factor_on_subspace(self.matrix, Q, plan, factor)
+            plan = self._plan.get(partial(Plan, self.matrix, self.subspace, self.solver))
+            return plan.factor(self.matrix, factor, (workspace or Workspace()).factor)
 
     def _factor_on_pattern(self, matrix: Symmetric, workspace: Workspace | None) -> Factor:
         if self.terms is not None:
