@@ -10,15 +10,12 @@ import scipy.sparse as sp
 from .._base.arrays import Floats, Integers
 from .._base.matrix import as_symmetric, stack_entries
 from .._runtime.memory import require_memory
-from ..solvers.constrained.clusters import gathered, left_singular, padding, ranks_within, scattered, stacks
+from ..solvers.constrained.clusters import gathered, padding, ranks_within, scattered, stacks
 from ..solvers.constrained.partition import plain_partition
 from ..solvers.constrained.subspace import Subspace
 from ..solvers.interface import batches
 from .precision import Precision
 from .schur import schur_complement
-
-# A combination of constraints with less than this length on the dropped nodes binds the kept ones.
-_BINDING = 1e-10
 
 
 def marginal_precision(precision: Precision, kept: Integers, mean: Floats) -> Precision:
@@ -26,13 +23,11 @@ def marginal_precision(precision: Precision, kept: Integers, mean: Floats) -> Pr
     if precision.subspace is None:
         return precision.on_nodes(schur_complement(precision, kept), kept)
     matrix = precision.matrix
-    Q = precision.subspace.Q
-    group = plain_partition(matrix, Q).group
+    rows = precision.subspace.rows
+    group = plain_partition(matrix, rows).group
     dropped = np.setdiff1d(np.arange(matrix.n), kept, assume_unique=True)
-    rotation, lengths = left_singular(Q[:, dropped])
-    binding = rotation[np.flatnonzero(lengths <= _BINDING)]
-    implied = sp.csr_array(binding @ Q[:, kept])
-    entangled = np.isin(group, group[np.intersect1d(Q.indices, dropped)])
+    entangled = np.isin(group, group[np.intersect1d(rows.indices, dropped)])
+    implied, values = precision.subspace.implied(kept, entangled)
     dense = np.flatnonzero(entangled[kept])
     sparse = np.flatnonzero(~entangled[kept])
 
@@ -43,7 +38,7 @@ def marginal_precision(precision: Precision, kept: Integers, mean: Floats) -> Pr
         pieces.append((_inverse_covariance(precision, kept[dense], group[kept[dense]], implied[:, dense]), dense))
     shape = len(kept), len(kept)
     J = stack_entries([sp.coo_array((p.data, (at[p.row], at[p.col])), shape=shape) for p, at in pieces])
-    subspace = Subspace(implied, binding @ precision.subspace.offset, abs(implied) @ np.abs(mean))
+    subspace = Subspace(implied, values, abs(implied) @ np.abs(mean))
     return precision.on_nodes(as_symmetric(J), kept).within(subspace)
 
 
