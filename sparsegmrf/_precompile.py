@@ -123,6 +123,14 @@ def _query() -> None:
     graph.definiteness(J @ J)
 
 
+def _constrain() -> None:
+    n = _SMALL_SIDE**2
+    sums = sp.kron(sp.eye_array(_SMALL_SIDE), np.ones((1, _SMALL_SIDE)))
+    _use_field(GMRF(_lattice(_SMALL_SIDE, _SMALL_SIDE), 1.0).constrain(sums))
+    # These rows overlap in a chain.
+    _use_field(GMRF(_lattice(n), 1.0).constrain(sp.eye_array(n - 1, n, k=1) - sp.eye_array(n - 1, n)))
+
+
 def _use_field(field: GMRF) -> None:
     field.mean()
     field.var()
@@ -179,6 +187,7 @@ _JOBS: tuple[Callable[[], None], ...] = (
     _order,
     _factor,
     _query,
+    _constrain,
     _iterate,
     _propagate,
     _fit,

@@ -79,6 +79,17 @@ def queries(side):
             close(sg.load(path).var(), field.var())
 
 
+def constraints(side):
+    n = side * side
+    steps = sp.eye_array(n - 1, n, k=1) - sp.eye_array(n - 1, n)
+    level = sg.GMRF(grid(n), 1.0).constrain(steps)
+    close(level.mean(), 10.0)
+    close(level.var(), 10 / n)
+    close(level.linear_var(steps), 0.0)
+    close(level.marginal([0, n - 1]).cov(), 10 / n)
+    close(np.ptp(level.sample(3, rng=0), axis=1), 0.0)
+
+
 def graphs(side):
     G = nx.grid_2d_graph(side, side)
     J = grid(side, side)
@@ -209,7 +220,7 @@ def pictures(side):
         assert ax.images[1].get_array().sum() == sg.solvers.analyze(J).nnz
 
 
-WITH_THE_DEFAULT_SOLVER = [job.__name__ for job in (queries, graphs, models, fits, networks)]
+WITH_THE_DEFAULT_SOLVER = [job.__name__ for job in (queries, constraints, graphs, models, fits, networks)]
 ALL = [*WITH_THE_DEFAULT_SOLVER, *(job.__name__ for job in (factors, iterations, pictures))]
 
 
