@@ -591,8 +591,11 @@ class GMRF:
         """The field given Ax = e exactly.
 
         J may be singular along directions that the constraints remove. Constraints belong to the prior, whatever the
-        order of the calls: `log_evidence` is the density of the data given them. They cost up to two solves for each
-        constraint of the connected part that has the most. The method is known as conditioning by kriging.
+        order of the calls: `log_evidence` is the density of the data given them.
+
+        With a direct solver, many short rows cost about what edges between their nodes would, also where they overlap
+        in a long chain. Each other row costs up to two solves and two columns of n numbers, which connected parts
+        share. That method is known as conditioning by kriging.
 
         Parameters
         ----------
