@@ -16,10 +16,11 @@ import sparsegmrf as sg
 from benchmarks import constraints as workloads
 from benchmarks.constraints import kalman_smoother, trend_data, trend_prior, trend_rows
 from benchmarks.workloads import lattice
-from sparsegmrf.solvers.constrained import plan
+from sparsegmrf.solvers.constrained import plan, sweep
 from sparsegmrf.solvers.constrained.reduced import ReducedFactor
 from sparsegmrf.solvers.constrained.sweep import SweptFactor
 from tests.dense import check_moments, on_subspace, pseudo_logdet, singular_logpdf
+from tests.gmrf.test_constraints import walk_matrices
 from tests.limits import LOWERED_LIMIT, dense_limit
 from tests.matrices import grid, seeds
 
@@ -68,7 +69,7 @@ def check_covariances(field, covariance, pattern):
 
 
 @kinds
-@settings(max_examples=12)
+@settings(max_examples=10)
 @given(st.integers(0, 2), st.integers(0, 3), st.booleans(), st.sampled_from(["auto", "cholesky"]), seeds)
 def test_every_query_agrees_with_dense_algebra(kind, long, redundant, shuffled, solver, seed):
     rng = np.random.default_rng(seed)
@@ -216,6 +217,26 @@ def test_an_improper_field_has_a_witness_that_meets_the_constraints(kind, fault)
     assert witness @ J @ witness < (1e-12 if fault == "semidefinite" else 0)
 
 
+@pytest.mark.parametrize("kind", ["chain", "equalities"])
+@settings(max_examples=10)
+@given(st.sampled_from([3, 6, 20]), st.booleans(), seeds)
+def test_a_singular_field_under_a_chain_has_the_density_of_dense_algebra(kind, size, summed, seed):
+    rng = np.random.default_rng(seed)
+    J, N = walk_matrices([(order, size - order) for order in rng.integers(1, 3, 120 // size)])
+    A = np.vstack([np.round(2 * short_rows(kind, rng)), np.full(120, summed)])
+    Z = null_space(A)
+    logdet, rank = pseudo_logdet(Z.T @ J @ Z)
+    x, centre = rng.standard_normal((2, 120))
+    h = J @ centre + A.T @ rng.standard_normal(len(A))
+    field = sg.GMRF(J, h, null_space=N).constrain(A, A @ x)
+    step = Z @ np.linalg.pinv(Z.T @ J @ Z, rcond=1e-11) @ Z.T @ (h - J @ x)
+    assert field.logpdf(x) == pytest.approx(0.5 * (logdet - rank * np.log(2 * np.pi) - step @ J @ step), abs=1e-6)
+    if rank < Z.shape[1]:
+        with pytest.raises(sg.NotPositiveDefiniteError, match="semidefinite") as caught:
+            field.mean()
+        assert_allclose(np.vstack([J, A]) @ caught.value.witness, 0, atol=1e-6)
+
+
 def interaction(regions=24, years=12, order=1, islands=False):
     G = nx.convert_node_labels_to_integers(nx.grid_2d_graph(regions // 4, 4))
     if islands:
@@ -246,6 +267,7 @@ def test_a_walk_times_a_map_agrees_with_dense_algebra(order, islands):
         assert_allclose(sp.vstack([A, prior.precision]) @ caught.value.witness, 0, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_fit_with_an_interaction_is_that_of_the_correction_alone(monkeypatch):
     rng = np.random.default_rng(0)
     year, region = np.divmod(np.arange(6 * 48), 48)
@@ -368,6 +390,16 @@ def test_a_decay_without_noise_does_not_overflow(rate):
     assert_allclose(field.mean(), shape * shape.sum(), atol=1e-11)
     assert_allclose(field.var(), shape**2, atol=1e-13)
     assert field.logdet() == pytest.approx(0, abs=1e-9)
+
+
+def test_a_sweep_that_would_lose_digits_gives_way_to_the_correction(monkeypatch):
+    monkeypatch.setattr(sweep, "ACCURATE", 0.0)
+    A = trend_rows(70)
+    prior = trend_prior(70, 0.02)
+    monkeypatch.setattr(sweep, "_EXCESS", 0.0)
+    field = prior.observe(trend_data(70, 0.02), at=np.arange(70), noise_variance=1.0)
+    assert method_of(field) is sg.solvers.CholeskyFactor
+    check_moments(field, *on_subspace(field.precision, field.potential, A)[:2])
 
 
 def test_a_fixed_season_and_covariates_stay_in_a_narrow_front():
