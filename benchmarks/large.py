@@ -170,7 +170,7 @@ def tables(folder, peers, environment, group):
         print(*arguments, found, file=sys.stderr, flush=True)
         return found
 
-    if group in ("orderings", "scaling"):
+    if group in ("constraints", "orderings", "scaling"):
         command = [sys.executable, "-m", f"benchmarks.{group}"]
         options = {"cwd": Path(__file__).parent.parent, "env": environment | {"PYTHONUTF8": "1"}, "encoding": "utf-8"}
         return subprocess.check_output(command, **options).strip()

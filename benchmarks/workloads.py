@@ -125,7 +125,7 @@ SUITES = {
     "jax": "jax_jobs.py",
     "sizes": "size_jobs.py",
 }
-LARGE = "growth", "large", "estimates", "orderings", "scaling"  # large.py runs these
+LARGE = "growth", "large", "estimates", "constraints", "orderings", "scaling"  # large.py runs these
 ITERATED = ("grid1000", "mesh200k")
 
 
