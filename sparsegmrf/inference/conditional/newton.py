@@ -28,6 +28,10 @@ NO_MODE = (
     "The posterior seems to have no mode: along a flat direction of the prior the likelihood rises without end, as "
     "under complete separation or for counts that are all zero."
 )
+_ROUNDING = (
+    "J may be so ill-conditioned that rounding hides the mode. Use a less stiff prior: in a fit, give less extreme "
+    "values in hold= or start=."
+)
 
 
 class Mode(NamedTuple):
@@ -74,8 +78,7 @@ class Newton:
             try:
                 step = precision.solve(gradient)
             except NotPositiveDefiniteError:
-                # On the way to infinity, rows lose their weight. Otherwise J is merely ill-conditioned.
-                if not (np.abs(second) < _VANISHED * first_weights).any():
+                if not _has_lost_weight(second, first_weights):
                     raise
                 raise ConvergenceError(NO_MODE, decrements) from None
             decrements.append(decrement := inner(step, gradient))
@@ -101,7 +104,8 @@ class Newton:
             x = x + length * step
             eta = eta + length * change
             density = trial
-        raise ConvergenceError(f"{_MOST_STEPS} Newton steps weren't enough. {NO_MODE}", decrements)
+        cause = NO_MODE if _has_lost_weight(second, first_weights) else _ROUNDING
+        raise ConvergenceError(f"{_MOST_STEPS} Newton steps weren't enough. {cause}", decrements)
 
     def _exact_mode(self, J: Symmetric, h: Floats, likelihood: JointLogLikelihood) -> Mode:
         """For a parabola, one step with the first factor reaches the mode, and refines the solve."""
@@ -138,6 +142,11 @@ class Newton:
         if not np.isfinite(matrix.data).all():
             raise ConvergenceError("The posterior's precision overflows. Put the data on a smaller scale.")
         return self._template.with_matrix(matrix).factoring_in(self._workspace)
+
+
+def _has_lost_weight(second: Floats, first_weights: Floats) -> bool:
+    """On the way to infinity, rows lose their weight. A search that fails without that is merely ill-conditioned."""
+    return bool((np.abs(second) < _VANISHED * first_weights).any())
 
 
 def _require_finite(arrays: list[Floats], decrements: list[float]) -> None:

@@ -129,13 +129,16 @@ def test_a_prior_too_stiff_to_factor_is_not_called_separation():
     x = np.arange(300)
     frame = {"x": x, "g": x % 2, "y": np.random.default_rng(0).integers(3, 74, 300)}
     effect = m.Kronecker(x=m.RandomWalk(300, order=2), g=m.IID(2))
+    messages = []
     for exponent in range(9, 16):
         with warnings.catch_warnings(action="ignore", category=sg.IllConditionedWarning):
             try:
                 sg.fit("y ~ 1", frame, "poisson", effects={"u": effect}, hold={"u.precision": 10.0**exponent})
-            except sg.NotPositiveDefiniteError as error:
-                message = str(error)
-    assert "less extreme values in hold=" in message
+            except (sg.NotPositiveDefiniteError, sg.ConvergenceError) as error:
+                # The processor's rounding decides whether the factor or the search gives up first.
+                messages.append(str(error))
+    assert messages
+    assert all("less extreme values in hold=" in message and "separation" not in message for message in messages)
 
 
 @pytest.mark.parametrize("seed", [6, 8, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(9, 40))])
