@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
-from typing import Any, TypeAlias, overload
+from typing import Any, NamedTuple, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,8 +23,22 @@ _SHOWN = 6
 _PLAIN = (np.str_, np.float64, np.int64)
 
 
+class Spans(NamedTuple):
+    """Runs of `Labels.node_entries`, each of which is a whole node or one entry."""
+
+    start: Integers
+    size: Integers
+
+    @classmethod
+    def of_one(cls, start: Integers) -> "Spans":
+        return cls(start, np.ones(len(start), np.int64))
+
+
 class Labels(Sequence[Hashable]):
-    """An immutable sequence of distinct labels. Integers are held and looked up as an array."""
+    """An immutable sequence of distinct labels. Integers are held and looked up as an array.
+
+    Each label is a node with one entry. In the subclass `VectorLabels`, a node has several.
+    """
 
     def __init__(self, values: range | NDArray[Any]) -> None:
         """`values` is range(n), or an int64 or object array that nobody else holds."""
@@ -81,8 +95,43 @@ class Labels(Sequence[Hashable]):
         """The label at this position, as a message writes it."""
         return repr(self[position])
 
+    @property
+    def node_names(self) -> "Labels":
+        """The nodes' names, in the order of their first entries."""
+        return self
+
+    @property
+    def node_of(self) -> Integers:
+        """Each entry's node, as a position among `node_names`."""
+        return np.arange(len(self))
+
+    @property
+    def node_sizes(self) -> Integers:
+        """Each node's number of entries."""
+        return np.ones(len(self), np.int64)
+
+    @property
+    def node_entries(self) -> Integers:
+        """The positions of all entries, node after node."""
+        return np.arange(len(self))
+
+    def summary(self) -> str:
+        """How many nodes there are, as a repr says it."""
+        return f"{len(self)} nodes"
+
+    def as_scalars(self) -> "Labels":
+        """The same labels, each as a node of its own."""
+        return self
+
     def positions(self, nodes: Any, argument: str, *, distinct: bool = False, masks: bool = True) -> Integers:
         """The positions of several nodes, given as labels or as a boolean mask."""
+        found = self.entries_in(self.spans(nodes, argument, masks=masks))
+        if distinct and (repeated := np.flatnonzero(np.bincount(found) > 1)).size:
+            raise InvalidInputError(f"{argument} names {describe(self.at(repeated))} more than once.")
+        return found
+
+    def spans(self, nodes: Any, argument: str, *, masks: bool = True) -> Spans:
+        """The entries that each of several labels, or each true value of a mask, stands for."""
         # A number can only be one node, where a string or a tuple might be meant as several.
         if isinstance(nodes, int | np.integer) and not isinstance(nodes, bool):
             nodes = [nodes]
@@ -95,19 +144,16 @@ class Labels(Sequence[Hashable]):
             raise InvalidInputError(f"{argument} must have an order, which a set lacks. Pass a list.")
         wanted = _as_array(nodes, argument)
         if wanted.dtype == bool and masks:
-            if len(wanted) != len(self):
-                raise InvalidInputError(
-                    f"{argument} is a mask of length {len(wanted)}, but there are {len(self)} nodes."
-                )
-            self.require_order(nodes, argument)
-            return np.flatnonzero(wanted)
-        found = self._find(wanted)
-        if (found < 0).any():
-            unknown = list(dict.fromkeys(wanted[found < 0].tolist()))
-            raise InvalidInputError(f"{argument} names {describe(unknown, 'unknown label')}. The labels are {self!r}.")
-        if distinct and (repeated := np.flatnonzero(np.bincount(found) > 1)).size:
-            raise InvalidInputError(f"{argument} names {describe(self.at(repeated))} more than once.")
-        return found
+            return self._masked_spans(wanted, nodes, argument)
+        spans = self._named_spans(wanted)
+        if (spans.start < 0).any():
+            unknown = list(dict.fromkeys(wanted[spans.start < 0].tolist()))
+            raise InvalidInputError(f"{argument} names {describe(unknown, 'unknown label')}. {self._listing()}")
+        return spans
+
+    def entries_in(self, spans: Spans) -> Integers:
+        """The positions of the entries in these spans, one span after the other."""
+        return spans.start
 
     def lookup(self, labels: Any) -> Integers:
         """The positions of these labels, with −1 for an unknown one."""
@@ -172,6 +218,19 @@ class Labels(Sequence[Hashable]):
         if not is_numbered or names[known].min() > len(self):
             warn_ambiguous(self._misplaced(argument, index, axis, expected, int(np.argmax(misplaced))))
 
+    def _masked_spans(self, mask: NDArray[np.bool_], given: Any, argument: str) -> Spans:
+        if len(mask) != len(self):
+            raise InvalidInputError(f"{argument} is a mask of length {len(mask)}, but there are {len(self)} nodes.")
+        self.require_order(given, argument)
+        return Spans.of_one(np.flatnonzero(mask))
+
+    def _named_spans(self, wanted: NDArray[Any]) -> Spans:
+        """An unknown label starts at −1."""
+        return Spans.of_one(self._find(wanted))
+
+    def _listing(self) -> str:
+        return f"The labels are {self!r}."
+
     def _misplaced(self, argument: str, index: Any, axis: int, expected: Integers, k: int) -> str:
         holder = "its index has" if axis == 0 else "it has the name"
         return (
@@ -221,9 +280,9 @@ class Labels(Sequence[Hashable]):
 
 
 def as_labels(n_or_labels: Any, argument: str = "labels") -> Labels:
-    """Labels from their number, or a copy of a sequence of them."""
+    """The labels of scalar nodes, from their number or as a copy of a sequence."""
     if isinstance(n_or_labels, Labels):
-        return n_or_labels
+        return n_or_labels.as_scalars()
     if isinstance(n_or_labels, str | bytes | set | frozenset):
         raise InvalidInputError(f"{argument} must be a sequence of labels, not a {type(n_or_labels).__name__}.")
     if not isinstance(n_or_labels, Iterable):

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
-from .._base.arrays import Floats, Seed, as_count, as_floats, as_generator, as_vector, read_only, require
+from .._base.arrays import Floats, Integers, Seed, as_count, as_floats, as_generator, as_vector, read_only, require
 from .._base.indexes import require_same_rows
 from .._base.labels import Labels, Nodes, labels_of_matrix, optional_labels
 from .._base.matrix import MatrixLike, Symmetric, as_finite_csr, weighted_gram
@@ -19,6 +19,7 @@ from ..solvers.choice import as_solver
 from ..solvers.interface import Solver, batches, noise_batches
 from ..solvers.iterative.estimates import Estimate, estimate_variances
 from .distributed import Distributed, communicator, spread_rows
+from .groups import as_groups, group_covariances, node_covariances, split_by_node, with_sizes
 from .history import History
 from .information_form import InformationForm
 from .moments import invert_covariance
@@ -45,6 +46,9 @@ class GMRF:
     Arguments are read by position, so a Series or a DataFrame that lists the nodes in another order is refused. If
     the labels are 0 to n − 1, its index may hold row numbers, and it only warns.
 
+    A field from `Potentials` with `size` has vector nodes. Its n scalars are their entries, labelled (node, k).
+    Wherever nodes are asked for, a node's name stands for all its entries, and their values may have a row for each.
+
     Parameters
     ----------
     J : sparse matrix or array_like, shape (n, n)
@@ -55,6 +59,7 @@ class GMRF:
         The mean, which may be given instead of h.
     labels : sequence of n distinct hashables, optional
         The nodes' names. The default is 0 to n − 1, also for a DataFrame. To keep its names, pass its index.
+        The `labels` of a field with vector nodes give this one the same vector nodes.
     solver : str or sparsegmrf.solvers.Solver, default "auto"
         "auto" is our exact solver, which goes dense for up to 320 nodes. "cholesky" never does. The other names are
         "cholmod", "cg", "petsc" and "gabp".
@@ -94,7 +99,7 @@ class GMRF:
         logdet: float | None = None,
     ) -> None:
         matrix, names = _labelled(J, "J", labels)
-        precision = Precision(matrix, names, as_solver(solver)._with_positions(names.positions))
+        precision = Precision(matrix, names, with_sizes(as_solver(solver)._with_positions(names.positions), names))
         basis = as_basis(null_space, matrix.n)
         names.require_order(null_space, "null_space", beside={"J": J})
         normalisation = Normalisation(precision, basis, stated_determinant(logdet, matrix.n, basis))
@@ -218,11 +223,11 @@ class GMRF:
         count = self.n - self._precision.dimension
         noun = "constraint" if count == 1 else "constraints"
         constraints = f", {count} {noun}" if count else ""
-        return f"GMRF({self.n} nodes, {len(self._precision.matrix.data)} entries in J{constraints})"
+        return f"GMRF({self.labels.summary()}, {len(self._precision.matrix.data)} entries in J{constraints})"
 
     @property
     def n(self) -> int:
-        """The number of nodes."""
+        """The number of nodes, or for vector nodes the number of all their entries."""
         return len(self._h)
 
     @property
@@ -239,6 +244,16 @@ class GMRF:
     def labels(self) -> Labels:
         """The nodes' labels in node order, as an immutable sequence whose `index` gives a label's position."""
         return self._precision.labels
+
+    @property
+    def nodes(self) -> Labels:
+        """The vector nodes' names, in the order of `by_node` and `cov_blocks`. For scalar nodes they are `labels`."""
+        return self.labels.node_names
+
+    @property
+    def sizes(self) -> Integers:
+        """The number of entries that each of `nodes` has in this field, which for scalar nodes is 1."""
+        return read_only(self.labels.node_sizes)
 
     def mean(self) -> Floats:
         """The mean, μ = J⁻¹h.
@@ -299,7 +314,7 @@ class GMRF:
         Returns
         -------
         ndarray, shape (k, k)
-            Their covariance matrix.
+            Their covariance matrix. A vector node has a row and a column for each of its entries.
 
         Raises
         ------
@@ -314,6 +329,67 @@ class GMRF:
         for batch in batches(len(at), self.n):
             result[:, batch] = 0.5 * self._precision.covariance_columns(at[batch])[at]
         return result + result.T
+
+    def cov_blocks(self, groups: Iterable[Nodes | Hashable] | None = None) -> Any:
+        """The covariance of each vector node, or of each of some groups of nodes. These are blocks of Σ = J⁻¹.
+
+        They are exact for any groups. Where J joins each group's nodes, all come from one selected inverse, at about
+        the cost of `var`. Other groups cost one more factorisation, of J on a pattern that holds them, or a solve for
+        each of their entries if that is cheaper. An iterative solver takes those solves, to its tolerance.
+
+        Parameters
+        ----------
+        groups : array_like of labels, shape (m, k), or a list of m lists of labels, optional
+            The nodes of each group, in the order wanted. Groups may overlap. A tuple is read as a group, and any other
+            bare label as a group of one. By default each of `nodes` is a group.
+
+        Returns
+        -------
+        ndarray of shape (m, d, d), or a list of m arrays
+            The covariance of each group's d entries. It is a list if their number differs between the groups.
+
+        Raises
+        ------
+        UnsupportedQueryError
+            If no groups are given, and the solver has no exact variances.
+
+        Examples
+        --------
+        >>> import sparsegmrf as sg
+        >>> walk = sg.Potentials(3, size=2).add_nodes([0], 1.0).add_differences([1, 2], [0, 1], [[2, 1], [1, 1]])
+        >>> field = walk.build()
+        >>> field.cov_blocks()[2]
+        array([[ 3., -2.],
+               [-2.,  5.]])
+        >>> field.cov_blocks([[0, 1], [0, 2]]).shape
+        (2, 4, 4)
+        """
+        if groups is None:
+            return node_covariances(self._precision)
+        return group_covariances(self._precision, as_groups(self.labels, groups))
+
+    def by_node(self, x: ArrayLike) -> Any:
+        """Split values on the entries, such as the mean or some draws, among the vector nodes.
+
+        Parameters
+        ----------
+        x : array_like, shape (n,) or (k, n)
+            One vector, or one in each row.
+
+        Returns
+        -------
+        ndarray of shape (m, d) or (k, m, d), or a list of m arrays
+            A copy with the d entries of each of the m `nodes`. If their sizes differ, it is a list of arrays of shape
+            (d,) or (k, d).
+
+        Examples
+        --------
+        >>> import sparsegmrf as sg
+        >>> field = sg.Potentials(["pose", "landmark"], size=[3, 2]).build()
+        >>> field.by_node([1, 2, 3, 4, 5])
+        [array([1., 2., 3.]), array([4., 5.])]
+        """
+        return split_by_node(self._precision.labels, self._rows(x, "x"))
 
     def linear_var(self, A: MatrixLike) -> Floats:
         """The variances of the linear combinations Ax, which are diag(A Σ Aᵀ).
@@ -562,7 +638,7 @@ class GMRF:
         nodes : sequence of k distinct labels, or a mask
             The nodes whose values are known.
         values : float or array_like, shape (k,)
-            The value of each of those nodes.
+            The value of each of those nodes. For vector nodes of size d, the shape is (k, d) or (k · d,).
 
         Returns
         -------
@@ -779,6 +855,7 @@ def load(path: str | PathLike[str], *, solver: str | Solver | None = None) -> GM
 
 def _labelled(matrix: MatrixLike, name: str, labels: Iterable[Hashable] | None) -> tuple[Symmetric, Labels]:
     """Check and copy a square symmetric matrix, and find the labels of its rows."""
-    names = optional_labels(labels)
+    # Only here do another field's labels keep their vector nodes.
+    names = labels if isinstance(labels, Labels) else optional_labels(labels)
     checked = checked_symmetric(matrix, name, lambda i: names.name(i) if names and i < len(names) else str(i))
     return checked, labels_of_matrix(matrix, checked.n, name, names, "pass labels={}")

@@ -11,12 +11,14 @@ import numpy as np
 from .._base.arrays import Integers, as_count, as_vector
 from .._base.labels import Labels, as_labels
 from .._base.matrix import Symmetric, as_symmetric
+from .._base.vector_labels import VectorLabels
 from ..errors import InvalidInputError, NotPositiveDefiniteError
 from ..solvers.choice import SOLVERS, as_solver
 from ..solvers.constrained.orthonormal import Contradiction
 from ..solvers.constrained.subspace import Subspace
 from ..solvers.interface import Solver
 from .archive import Reader, Writer, reading
+from .groups import with_sizes
 from .history import Data, History, Link
 from .information_form import InformationForm
 from .normalisation import Normalisation, PseudoDeterminant
@@ -25,7 +27,9 @@ from .observations import Observations
 from .precision import Precision
 
 FORMAT = "sparsegmrf field"
-VERSION = 1
+# Only a field with vector nodes needs the second version, so any other opens in every release.
+SCALAR_VERSION = 1
+VECTOR_VERSION = 2
 # The format's names for the vectors of `Observations`, in the order of its fields.
 _BY_ROW = {"centre": "centre", "weight": "weight", "slope": "gradient"}
 # The format's name for a part's known log determinant and rank.
@@ -42,7 +46,8 @@ def write_history(path: str | os.PathLike[str], history: History) -> None:
     solver: dict[str, Any] = {"name": None, "class": type(first.solver).__name__}
     if type(first.solver) in names:
         solver = {"name": names[type(first.solver)], "settings": first.solver._arguments()}
-    header = {"format": FORMAT, "version": VERSION, "solver": solver, "links": entries}
+    version = VECTOR_VERSION if isinstance(first.labels, VectorLabels) else SCALAR_VERSION
+    header = {"format": FORMAT, "version": version, "solver": solver, "links": entries}
     file.json("header", header, default=lambda value: value.tolist())
     file.write(path)
 
@@ -54,12 +59,16 @@ def read_history(path: str | os.PathLike[str], solver: str | Solver | None) -> H
         header = file.json("header") if "header" in file else None
         if not isinstance(header, dict) or header.get("format") != FORMAT:
             raise InvalidInputError("it is no saved field. For a matrix, use sparsegmrf.io.read_matrix.")
-        if type(version := header["version"]) is not int or version != VERSION:
+        if type(version := header["version"]) is not int or version not in (SCALAR_VERSION, VECTOR_VERSION):
             raise InvalidInputError(
-                f"its format has version {version!r}, and this sparsegmrf reads version {VERSION}. Upgrade sparsegmrf."
+                f"its format has version {version!r}, and this sparsegmrf reads versions {SCALAR_VERSION} and "
+                f"{VECTOR_VERSION}. Upgrade sparsegmrf."
             )
         labels = as_labels(file.integers("labels") if "labels" in file else _tuples(file.json("labels.json")[:]))
+        if version == VECTOR_VERSION:
+            labels = _read_entries(file, labels)
         method = chosen._with_positions(labels.positions) if chosen else _stored_solver(header["solver"], len(labels))
+        method = with_sizes(method, labels)
         links: list[Link] = []
         last = as_count(len(header["links"]), "the number of links", least=1) - 1
         for number, entry in enumerate(header["links"]):
@@ -187,13 +196,28 @@ def _write_labels(file: Writer, labels: Labels) -> None:
             return value.item()
         raise ValueError(f"{value!r} is none of those")
 
-    if (values := np.asarray(labels)).dtype == np.int64:
+    if isinstance(labels, VectorLabels):
+        file.arrays["entries.node"] = labels.node_of
+        file.arrays["entries.component"] = labels.component
+    if (values := np.asarray(labels.node_names)).dtype == np.int64:
         file.arrays["labels"] = values
         return
     try:
         file.json("labels.json", values.tolist(), default=plain)
     except ValueError as error:
         raise InvalidInputError(f"Saved labels must be integers, finite floats, text or tuples: {error}.") from None
+
+
+def _read_entries(file: Reader, names: Labels) -> VectorLabels:
+    """The labels of the entries of the vector nodes that have these names."""
+    node = file.integers("entries.node")
+    component = file.integers("entries.component")
+    used, first = np.unique(node, return_index=True)
+    if not np.array_equal(used, np.arange(len(names))) or (np.diff(first) < 0).any():
+        raise ValueError("entries.node must number all the nodes, in the order of their first entries")
+    if len(component) != len(node) or np.unique([node, component], axis=1).shape[1] < len(node):
+        raise ValueError("entries.component must tell each node's entries apart")
+    return VectorLabels(names, node, component)
 
 
 def _tuples(items: list[Any]) -> list[Hashable]:

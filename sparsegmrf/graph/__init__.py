@@ -1,6 +1,7 @@
 """What J means: whether it is definite, and the Markov structure in its zeros.
 
-Each function takes a matrix, whose nodes are its positions, or a field, whose nodes are its labels.
+Each function takes a matrix, whose nodes are its positions, or a field, whose nodes are its labels. In the Markov
+graph, a vector node is one vertex.
 """
 
 from .correlation import marginally_independent, partial_correlations, walk_radius

@@ -6,10 +6,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._base.matrix import Symmetric
+from .._base.vector_labels import VectorLabels
+from .._runtime.blas_threads import single_threaded_blas
 from ..errors import ConvergenceError, InvalidInputError
 from ..gmrf.precision import Precision
 from ..solvers.interface import batches
 from ..solvers.lanczos import recurrence, ritz_pair
+from .nodes import blocks_of, edges_of, node_matrix
 from .precision import MatrixOrField, markov_precision, precision_of
 from .separation import NodeSet, node_sets
 
@@ -19,7 +22,7 @@ _MOST_STEPS = 100_000
 def partial_correlations(J: MatrixOrField) -> sp.csr_array:
     """The correlation of each pair of nodes given all the others, which is −Jᵢⱼ / √(JᵢᵢJⱼⱼ).
 
-    It costs one pass over J.
+    It costs one pass over J. For vector nodes, it gives the correlation of each pair of entries.
 
     Parameters
     ----------
@@ -54,6 +57,9 @@ def walk_radius(J: MatrixOrField, tol: float = 1e-7) -> float:
     Below 1, J is walk-summable: it is definite, and plain belief propagation converges on any schedule.
     The radius is found by the Lanczos method, at one product with J a step.
 
+    Between vector nodes, the size of the partial correlation is the greatest of any two combinations of their entries.
+    That is the spectral norm of Lᵢ⁻¹JᵢⱼLⱼ⁻ᵀ, where Jᵢᵢ = LᵢLᵢᵀ.
+
     Parameters
     ----------
     J : GMRF, sparse matrix or array_like
@@ -80,7 +86,8 @@ def walk_radius(J: MatrixOrField, tol: float = 1e-7) -> float:
     """
     _check_tolerance(tol, 1e-14)
     precision = precision_of(J, names_nodes=False)
-    correlations = abs(_off_diagonal(precision).csr())
+    is_vector = isinstance(precision.labels, VectorLabels)
+    correlations = _canonical_correlations(precision) if is_vector else abs(_off_diagonal(precision).csr())
     if not correlations.data.any():
         return 0.0
     # Lanczos squares the entries, which could overflow or vanish.
@@ -165,6 +172,35 @@ def _off_diagonal(precision: Precision) -> Symmetric:
         )
     root = np.sqrt(diagonal)
     return matrix.with_data(np.where(rows == matrix.indices, 0.0, -matrix.data / (root[rows] * root[matrix.indices])))
+
+
+def _canonical_correlations(precision: Precision) -> sp.csr_array:
+    """The greatest partial correlation between the entries of each two vector nodes."""
+    names = precision.labels.node_names
+    every = np.arange(len(names))
+    u, v = edges_of(node_matrix(precision))
+    # For the nodes of each size d, a stack of matrices T with TᵀJᵢᵢT = I, and each node's place in its stack.
+    whiteners = {}
+    place = np.empty(len(names), np.int64)
+    norms = np.empty(len(u))
+    with single_threaded_blas():
+        for nodes, own in blocks_of(precision, every, every):
+            scale = np.sqrt(np.abs(own.diagonal(axis1=1, axis2=2)))[:, :, None]
+            scale[scale == 0] = 1.0
+            values, vectors = np.linalg.eigh(own / scale / scale.mT)
+            if (values[:, 0] <= 0).any():
+                raise InvalidInputError(
+                    "Partial correlations need each node's own block of J to be positive definite, but that of node "
+                    f"{names.name(nodes[np.argmax(values[:, 0] <= 0)])} isn't."
+                )
+            whiteners[own.shape[1]] = vectors / np.sqrt(values)[:, None, :] / scale
+            place[nodes] = np.arange(len(nodes))
+        for pairs, couplings in blocks_of(precision, u, v):
+            left = whiteners[couplings.shape[1]][place[u[pairs]]]
+            right = whiteners[couplings.shape[2]][place[v[pairs]]]
+            norms[pairs] = np.linalg.matrix_norm(left.mT @ couplings @ right, ord=2)
+    upper = sp.csr_array((norms, (u, v)), shape=(len(names), len(names)))
+    return upper + upper.T
 
 
 def _check_tolerance(tol: float, least: float) -> None:

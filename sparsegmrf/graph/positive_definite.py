@@ -21,7 +21,7 @@ class Definiteness:
     witness : ndarray, shape (n,), or None
         A vector v, in node order, with vᵀJv < 0 (indefinite) or Jv ≈ 0 (semidefinite).
     nodes : list
-        The nodes where the witness isn't zero.
+        The nodes where the witness isn't zero. For vector nodes, they are the entries (node, k).
     """
 
     kind: str

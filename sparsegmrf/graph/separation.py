@@ -9,6 +9,7 @@ from .._base.arrays import Integers
 from .._base.labels import Labels, describe
 from .._native.components import component_numbers
 from ..errors import InvalidInputError
+from .nodes import node_matrix
 from .precision import MatrixOrField, markov_precision
 
 # What a caller may give as a set of nodes: a list or set of labels, a boolean mask, or one label.
@@ -19,7 +20,8 @@ def separated(J: MatrixOrField, a: NodeSet, b: NodeSet, given: NodeSet = ()) -> 
     """Whether every path from a to b passes through `given`.
 
     If so, a and b are conditionally independent given those nodes. The converse can fail where paths cancel, as
-    `marginally_independent` shows. It costs one pass over J.
+    `marginally_independent` shows. It costs one pass over J. A vector node is one vertex, which blocks a path only if
+    all its entries are given.
 
     Parameters
     ----------
@@ -48,8 +50,11 @@ def separated(J: MatrixOrField, a: NodeSet, b: NodeSet, given: NodeSet = ()) -> 
     (False, True)
     """
     precision = markov_precision(J)
-    first, second, barred = node_sets(precision.labels, a=a, b=b, given=given)
-    numbers = component_numbers(precision.matrix, barred)
+    labels = precision.labels
+    first, second, known = node_sets(labels, a=a, b=b, given=given)
+    is_open = np.zeros(len(labels.node_names), bool)
+    is_open[np.delete(labels.node_of, known)] = True
+    numbers = component_numbers(node_matrix(precision), np.flatnonzero(~is_open))[labels.node_of]
     return not np.isin(numbers[first], numbers[second]).any()
 
 
@@ -57,7 +62,7 @@ def node_sets(labels: Labels, **sets: Any) -> list[Integers]:
     """The positions of sets of nodes that must not overlap. One label stands for the set of that node."""
     found: dict[str, Integers] = {}
     for name, nodes in sets.items():
-        if isinstance(nodes, str) or nodes in labels:
+        if isinstance(nodes, str) or nodes in labels.node_names or nodes in labels:
             nodes = [nodes]
         elif isinstance(nodes, set | frozenset) or (isinstance(nodes, tuple) and not nodes):
             nodes = list(nodes)

@@ -1,15 +1,21 @@
-"""The Markov graph, which has an edge wherever Jᵢⱼ isn't zero. A stored zero is no edge."""
+"""The Markov graph, which has an edge wherever Jᵢⱼ isn't zero. A stored zero is no edge.
+
+A vector node is one vertex, and two are joined unless their whole block of J is zero.
+"""
 
 from collections.abc import Hashable
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from .._base.arrays import offsets
+from .._base.arrays import Floats, offsets, ranges
+from .._base.vector_labels import VectorLabels
 from .._native.components import component_numbers
 from ..errors import InvalidInputError
 from ..gmrf import GMRF
+from ..gmrf.precision import Precision
+from .nodes import block_list, edges_of, node_matrix
 from .precision import MatrixOrField, markov_precision
 
 if TYPE_CHECKING:
@@ -31,7 +37,7 @@ def markov_graph(J: MatrixOrField) -> "nx.Graph":
     -------
     networkx.Graph
         Its nodes, in node order, have the attributes ``precision`` (Jᵢᵢ) and ``potential`` (hᵢ), and its edges have
-        ``coupling`` (Jᵢⱼ).
+        ``coupling`` (Jᵢⱼ). For vector nodes those are arrays, and an edge's ``rows`` names the node i.
 
     Raises
     ------
@@ -51,9 +57,12 @@ def markov_graph(J: MatrixOrField) -> "nx.Graph":
     matrix = precision.matrix
     labels = precision.labels
     potentials = J._h if isinstance(J, GMRF) else np.zeros(matrix.n)
-    terms = zip(labels, matrix.diagonal().tolist(), potentials.tolist(), strict=True)
-    if any(label is None for label in labels):
+    if any(label is None for label in labels.node_names):
         raise InvalidInputError("networkx does not allow None as a node's label.")
+    if isinstance(labels, VectorLabels):
+        _add_blocks(graph, precision, potentials)
+        return graph
+    terms = zip(labels, matrix.diagonal().tolist(), potentials.tolist(), strict=True)
     graph.add_nodes_from((label, {"precision": a, "potential": b}) for label, a, b in terms)
     rows = matrix.rows()
     upper = (rows < matrix.indices) & (matrix.data != 0)
@@ -62,10 +71,22 @@ def markov_graph(J: MatrixOrField) -> "nx.Graph":
     return graph
 
 
+def _add_blocks(graph: Any, precision: Precision, h: Floats) -> None:
+    labels = precision.labels
+    names = labels.node_names
+    every = np.arange(len(names))
+    potentials = np.split(h[labels.node_entries], offsets(labels.node_sizes)[1:])[:-1]
+    own = zip(names, block_list(precision, every, every), potentials, strict=True)
+    graph.add_nodes_from((name, {"precision": P, "potential": b}) for name, P, b in own)
+    u, v = edges_of(node_matrix(precision))
+    edges = zip(names.at(u), names.at(v), block_list(precision, u, v), strict=True)
+    graph.add_edges_from((first, second, {"coupling": C, "rows": first}) for first, second, C in edges)
+
+
 def markov_blanket(J: MatrixOrField, node: Hashable) -> list[Hashable]:
     """A node's neighbours, given which it is independent of all the other nodes.
 
-    For a field it reads only one row of J.
+    For a field it reads only the node's own rows of J.
 
     Parameters
     ----------
@@ -92,10 +113,14 @@ def markov_blanket(J: MatrixOrField, node: Hashable) -> list[Hashable]:
     """
     precision = markov_precision(J)
     matrix = precision.matrix
-    position = precision.labels.positions([node], "node", masks=False)[0]
-    row = slice(matrix.indptr[position], matrix.indptr[position + 1])
-    neighbours = matrix.indices[row]
-    return precision.labels.at(neighbours[(matrix.data[row] != 0) & (neighbours != position)])
+    labels = precision.labels
+    position = labels.node_names.positions([node], "node", masks=False)[0]
+    rows = labels.positions([node], "node", masks=False)
+    slots = ranges(matrix.indptr[rows], matrix.indptr[rows + 1] - matrix.indptr[rows])
+    neighbours = matrix.indices[slots[matrix.data[slots] != 0]]
+    if isinstance(labels, VectorLabels):
+        neighbours = np.unique(labels.node_of[neighbours])
+    return labels.node_names.at(neighbours[neighbours != position])
 
 
 def components(J: MatrixOrField) -> list[list[Hashable]]:
@@ -125,7 +150,7 @@ def components(J: MatrixOrField) -> list[list[Hashable]]:
     [[0, 2], [1]]
     """
     precision = markov_precision(J)
-    numbers = component_numbers(precision.matrix)
-    members = precision.labels.at(np.argsort(numbers, kind="stable"))
+    numbers = component_numbers(node_matrix(precision))
+    members = precision.labels.node_names.at(np.argsort(numbers, kind="stable"))
     bounds = offsets(np.bincount(numbers)).tolist()
     return [members[low:high] for low, high in pairwise(bounds)]

@@ -33,8 +33,9 @@ def graph(
 ) -> "Axes":
     """Draw the Markov graph of a matrix or a field, or the arcs of a Bayesian network. The limit is 200 nodes.
 
-    In a Markov graph, a dashed edge is a negative partial correlation, Jᵢⱼ > 0. In a network, parents are above
-    their children, and discrete nodes are square.
+    In a Markov graph, a dashed edge is a negative partial correlation, Jᵢⱼ > 0. A vector node is one vertex, and an
+    edge that stands for a block is solid. In a network, parents are above their children, and discrete nodes are
+    square.
 
     Parameters
     ----------
@@ -82,7 +83,7 @@ def graph(
             connectionstyle=f"arc3,rad={_BEND * _is_blocked(places, start, end)}",
             patchA=nodes[start].get_bbox_patch(),
             patchB=nodes[end].get_bbox_patch(),
-            linestyle="--" if coupling > 0 else "-",
+            linestyle="--" if np.size(coupling) == 1 and coupling > 0 else "-",
             color="0.25",
             mutation_scale=1.3 * font,
             # After the nodes, whose boxes find their size only as they are drawn.
@@ -106,7 +107,7 @@ def _as_graph(source: Any) -> tuple[nx.Graph, set[Hashable]]:
         matrix = as_symmetric(source)
         labels_of_matrix(source, matrix.n, "subject", None, "pass sparsegmrf.GMRF(subject, labels={})")
         source = matrix
-    n = len(source.labels) if isinstance(source, BayesianNetwork) else source.n
+    n = len(source.labels.node_names) if isinstance(source, GMRF | BayesianNetwork) else source.n
     if not 0 < n <= _MOST_NODES:
         raise InvalidInputError(
             f"A diagram shows 1 to {_MOST_NODES} nodes, but there are {n:,}. "

@@ -9,6 +9,7 @@ from .._base.arrays import Integers
 from .._base.dates import as_dates, date_key
 from .._base.labels import Labels, as_labels, describe
 from .._base.matching import match_labels
+from .._base.vector_labels import VectorLabels
 from .._base.warn import warn_ambiguous
 from ..errors import InvalidInputError
 from ..models.domains import Domain
@@ -102,6 +103,8 @@ def _require_count(count: int, places: int, on: Any, advice: str) -> None:
 
 
 def _advice(labels: Labels) -> str:
+    if isinstance(labels, VectorLabels):
+        return " For vector nodes, pass sparsegmrf.plot.values one column of field.by_node(field.mean())."
     parts = list(dict.fromkeys(label[0] for label in labels if _is_compound(label)))
     return f" part= chooses among the {describe(parts, 'part')}." if parts else ""
 

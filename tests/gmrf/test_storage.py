@@ -130,7 +130,7 @@ def test_a_label_that_cannot_be_stored_leaves_the_old_file_whole(label, tmp_path
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda a, h: h.update(version=2), "version 2, and this sparsegmrf reads version 1"),
+        (lambda a, h: h.update(version=3), "version 3, and this sparsegmrf reads versions 1 and 2"),
         (lambda a, h: h.update(format="other"), "no saved field"),
         (lambda a, h: h.update(links=[]), "number of links"),
         (lambda a, h: h["solver"].update(name="os.system"), "damaged"),
