@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from matplotlib.image import imread
 from scipy.interpolate import griddata
+from scipy.optimize import approx_fprime
 
 from tests import tutorials
 from tests.tutorials import Result
@@ -138,6 +139,26 @@ def test_a_model_of_ones_own_fits_as_a_matern_field_on_a_domain_of_ones_own(run)
     np.testing.assert_allclose(names["covariance"], 4 * np.array([[1, 1 / np.e], [1 / np.e, 1]]), rtol=0.005)
     assert again.log_marginal_likelihood == pytest.approx(fit.log_marginal_likelihood, abs=1e-3)
     assert again.hyperparameters["time.range"] == pytest.approx(2 * fit.hyperparameters["day.memory"], rel=0.01)
+
+
+@pytest.mark.slow
+def test_the_optimised_pose_graph_is_a_least_squares_fit_whose_ellipses_hold_the_truth(run):
+    names = run("pose_graph")
+    root = np.linalg.cholesky(names["W"]).T
+
+    def residuals(free):
+        poses = np.vstack([np.zeros(3), free.reshape(-1, 3)])
+        errors = names["relative"](poses[names["u"]], poses[names["v"]]) - names["measured"]
+        errors[:, 2] = np.angle(np.exp(1j * errors[:, 2]))
+        return (errors @ root.T).ravel()
+
+    poses = names["poses"]
+    jacobian = approx_fprime(poses[1:].ravel(), residuals, 1e-7)
+    covariance = np.linalg.inv(jacobian.T @ jacobian)
+    assert np.abs(covariance @ jacobian.T @ residuals(poses[1:].ravel())).max() < 1e-4
+    np.testing.assert_allclose(names["covariances"][-1], covariance[-3:, -3:], rtol=1e-3, atol=1e-6)
+    assert names["distance"](poses) < 0.3 * names["distance"](names["guess"])
+    assert names["inside"].mean() > 0.85
 
 
 @pytest.mark.slow
