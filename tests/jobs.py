@@ -79,6 +79,20 @@ def queries(side):
             close(sg.load(path).var(), field.var())
 
 
+def vector_nodes(side):
+    rng = np.random.default_rng(0)
+    count = side * side // 2
+    u = np.arange(1, count)
+    H = np.eye(2) + 0.1 * rng.standard_normal((2, count - 1, 2, 2))
+    terms = sg.Potentials(count, size=2).add_nodes(range(count), 1.0).add_factors([u, u // 2], [H[0], -H[1]], 1.0)
+    field = terms.build(like=terms.build())
+    columns = columns_of_inverse(field.precision, [0, 1, 2, 3])
+    close(field.cov_blocks()[0], columns[:2, :2])
+    # These pairs are off J's pattern.
+    close(field.cov_blocks(np.column_stack([u, u + 5]) % count)[0, 2:, :2], columns[12:14, 2:])
+    assert len(sg.graph.components(field)) == 1
+
+
 def graphs(side):
     G = nx.grid_2d_graph(side, side)
     J = grid(side, side)
@@ -209,7 +223,7 @@ def pictures(side):
         assert ax.images[1].get_array().sum() == sg.solvers.analyze(J).nnz
 
 
-WITH_THE_DEFAULT_SOLVER = [job.__name__ for job in (queries, graphs, models, fits, networks)]
+WITH_THE_DEFAULT_SOLVER = [job.__name__ for job in (queries, vector_nodes, graphs, models, fits, networks)]
 ALL = [*WITH_THE_DEFAULT_SOLVER, *(job.__name__ for job in (factors, iterations, pictures))]
 
 
