@@ -90,10 +90,6 @@ class VectorLabels(Labels):
         """Where each node starts in `node_entries`, and lastly where they end."""
         return offsets(self.node_sizes)
 
-    def run_sizes(self) -> Integers:
-        """The lengths of the runs of entries of one node. They are the nodes' sizes unless those are interleaved."""
-        return np.diff(np.flatnonzero(np.diff(self._node_of, prepend=-1, append=-1)))
-
     def summary(self) -> str:
         sizes = np.unique(self.node_sizes)
         if len(sizes) > 1:

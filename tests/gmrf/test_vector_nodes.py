@@ -160,6 +160,16 @@ def test_another_field_takes_the_vector_nodes_with_the_labels_and_a_network_take
         network.query({"c": 1.0})
 
 
+def test_a_solvers_settings_keep_their_positions_among_interleaved_nodes():
+    marginal = abc().marginal([("a", 0), "b", ("a", 1), "c"])
+    order = [4, 2, 0, 5, 1, 3]
+    field = sg.GMRF(marginal.precision, labels=marginal.labels, solver=sg.solvers.Cholesky(order))
+    assert field._precision.solver.ordering.tolist() == order
+    solver = sg.solvers.BeliefPropagation(tol=1e-13, feedback=["a", "b"])
+    field = sg.GMRF(marginal.precision, labels=marginal.labels, solver=solver)
+    assert_allclose(field.cov_blocks(), abc().cov_blocks())
+
+
 def sample_prior():
     terms = sg.Potentials(["pose", 7, ("tree", 1.5)], size=[3, 1, 2]).add_nodes(["pose", 7, ("tree", 1.5)], 1.0, 1.0)
     terms.add_factors([[("tree", 1.5)], ["pose"]], [1.0, -np.eye(2, 3)], [1, 2], [[2, 1], [1, 2]])
