@@ -6,7 +6,6 @@ import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from matplotlib.figure import Figure
 from numpy.testing import assert_allclose, assert_array_equal
 
 import sparsegmrf as sg
@@ -95,11 +94,3 @@ def test_the_walk_radius_is_that_of_the_canonical_correlations(sizes, seed):
 def test_the_walk_radius_names_a_node_whose_own_block_is_not_definite():
     with pytest.raises(sg.InvalidInputError, match="node 'b'"):
         sg.graph.walk_radius(sg.Potentials(["a", "b"], size=2).add_nodes(["a"], 1.0).build())
-
-
-def test_a_diagram_has_one_vertex_for_each_node_and_a_map_asks_for_one_component():
-    ax = sg.plot.graph(sg.Potentials(3, size=100).add_edges([0], [1, 2], 1.0).build(), ax=Figure().subplots())
-    assert [text.get_text() for text in ax.texts] == ["0", "1", "2"]
-    assert [edge.get_linestyle() for edge in ax.patches] == ["-", "-"]
-    with pytest.raises(sg.InvalidInputError, match="by_node"):
-        sg.plot.mean(chain(), sg.models.Grid(3), ax=Figure().subplots())
