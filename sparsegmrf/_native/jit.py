@@ -30,13 +30,17 @@ signed: Callable[[Any], int] = cast(Any, np.int64)
 # Our pipeline halves the wait, but it reaches into Numba's compiler. So a newer Numba than it has been tried on uses
 # its own.
 NEWEST_NUMBA = (0, 68)
+
+
+def _declare_with_numba(function: Callable[..., Any], options: dict[str, Any]) -> None:
+    register_jitable(**options)(function)
+
+
 if numba.version_info.short <= NEWEST_NUMBA:
     from .pipeline import Pipeline, declare_routine
 else:
     Pipeline = Compiler  # type: ignore[misc]
-
-    def declare_routine(function: Callable[..., Any], options: dict[str, Any]) -> None:
-        register_jitable(**options)(function)
+    declare_routine = _declare_with_numba
 
 
 class _KernelCompiler(Pipeline):
