@@ -207,6 +207,10 @@ class Factor(ABC):
         """J⁻¹ on these rows and columns, if there is a quicker way than a solve for each."""
         return None
 
+    def _node_covariances(self) -> Floats | None:
+        """Each vector node's own block of J⁻¹, row by row and node after node, if the solver finds them itself."""
+        return None
+
     def _unconstrained(self, matrix: Symmetric) -> Unconstrained:
         """What is left without the constraints. `matrix` is the one that this is the factor of."""
         return Unconstrained(self, matrix, 0.0, 1.0, 0.0)
@@ -310,6 +314,10 @@ class Solver(ABC):
 
     def _with_positions(self, positions_of: Callable[..., Integers]) -> "Solver":
         """The solver for a field, whose `Labels.positions` this is. It differs only where a setting names nodes."""
+        return self
+
+    def _with_sizes(self, sizes: Integers) -> "Solver":
+        """The solver for a field of vector nodes, each of which is this many consecutive rows of J."""
         return self
 
     def _restricted(self, kept: Integers) -> "Solver":
