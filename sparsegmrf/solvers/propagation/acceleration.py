@@ -10,7 +10,7 @@ more, so it serves as a preconditioner. It needs no array of potential messages.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -25,6 +25,13 @@ from .messages import beliefs
 
 # On a mesh the far ends of the edges lie scattered, so they are asked for this many edges early.
 _AHEAD = 32
+# Loading raises a node's own precision to this many times the strength of its couplings.
+DOMINANCE = 1.05
+
+
+class Sweeps(Protocol):
+    def smooth(self, x: Floats) -> float:
+        """x ← M x. Returns xᵀM x, of the x that came in."""
 
 
 class SweepPreconditioner(NamedTuple):
@@ -38,13 +45,22 @@ class SweepPreconditioner(NamedTuple):
     gain: Floats
     weight: Floats  # D
 
+    def smooth(self, x: Floats) -> float:
+        return _smooth(self, x)
+
 
 class NegativeCurvature(Exception):
     """Its argument is a direction along which J doesn't curve upward."""
 
 
-def sweep_preconditioner(edges: Edges, diagonal: Floats, precision: Floats) -> SweepPreconditioner:
-    """For messages that were passed on J with this diagonal, which may be a loaded one."""
+def unswept(weight: Floats) -> SweepPreconditioner:
+    """A diagonal M, in which no message counts."""
+    return SweepPreconditioner(np.empty(0, np.uint32), np.empty(0, np.uint32), np.empty(0), weight)
+
+
+def sweep_preconditioner(edges: Edges, precision: Floats) -> SweepPreconditioner:
+    """For messages that were passed on these edges, whose diagonal may be a loaded one."""
+    diagonal = edges.diagonal
     count = len(edges.coupling) // 2
     n = len(diagonal)
     later, earlier = np.empty((2, count), np.uint32)
@@ -60,21 +76,21 @@ def sweep_preconditioner(edges: Edges, diagonal: Floats, precision: Floats) -> S
     return sweeps
 
 
-def amplification(J: Operator, sweeps: SweepPreconditioner, noise: Floats) -> float:
+def amplification(J: Operator, sweeps: Sweeps, noise: Floats) -> float:
     """A lower bound on MJ's largest eigenvalue, for noise on the scale of h. It is huge for unstable sweeps."""
     smoothed = noise.copy()
-    size = _smooth(sweeps, smoothed)
+    size = sweeps.smooth(smoothed)
     return _multiply(J, smoothed, np.empty(len(noise))) / size
 
 
-def conjugate_gradients(J: Operator, sweeps: SweepPreconditioner, b: Floats, x: Floats) -> Iterator[float]:
+def conjugate_gradients(J: Operator, sweeps: Sweeps, b: Floats, x: Floats) -> Iterator[float]:
     """Add to x in place the solution of J x = b, yielding the norm of the updated residual after each step."""
     # The steps wait for memory, so one spare vector is in turn the residual r, M r, and J times the direction.
     residual = b.copy()
     spare = b.copy()
     direction = np.zeros(len(b))
     previous = np.inf
-    first = size = _smooth(sweeps, spare)
+    first = size = sweeps.smooth(spare)
     while size > SPENT * first:
         _update_direction(spare, size / previous, direction)
         curvature = _multiply(J, direction, spare)
@@ -82,7 +98,7 @@ def conjugate_gradients(J: Operator, sweeps: SweepPreconditioner, b: Floats, x: 
             raise NegativeCurvature(direction)
         previous = size
         yield float(np.sqrt(_advance(size / curvature, direction, spare, x, residual)))
-        size = _smooth(sweeps, spare)
+        size = sweeps.smooth(spare)
 
 
 def _multiply(J: Operator, direction: Floats, image: Floats) -> float:
@@ -137,7 +153,6 @@ def _add_edge(
 
 @kernel
 def _smooth(sweeps: SweepPreconditioner, x: Floats) -> float:
-    """x ← M x. Returns xᵀM x, of the x that came in."""
     later = sweeps.later
     earlier = sweeps.earlier
     gain = sweeps.gain

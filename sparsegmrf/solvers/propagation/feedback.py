@@ -17,8 +17,9 @@ from ..._runtime.memory import require_memory
 from ...errors import ConvergenceError, NotPositiveDefiniteError
 from ..definiteness import definiteness_error_along
 from ..diagnostics.decomposition import SAFE
-from .edges import edges_of
+from .message_graph import MessageGraph
 from .methods import Method, choose
+from .scalar_graph import ScalarGraph
 from .settings import Settings
 
 # The gains' residual, whatever the mean's. S's error is of its second order, and so at rounding level.
@@ -40,7 +41,7 @@ class Feedback(Method):
         self._coupling = rows[:, self._rest]
         self._gains = np.empty((part.n, len(nodes)))
         try:
-            self._inner = choose(part, replace(settings, tol=_GAINS_TOL), edges_of(part), warm)
+            self._inner = choose(self._graph_of_rest(part), replace(settings, tol=_GAINS_TOL), warm)
             for k in range(len(nodes)):
                 self._gains[:, k] = (self._inner.exact or self._inner).solve(self._coupling[[k]].toarray()[0])[0]
         except NotPositiveDefiniteError as error:
@@ -61,6 +62,9 @@ class Feedback(Method):
             warn_if_inaccurate(EPSILON / least)
         self._root = vectors / np.sqrt(values)  # times its transpose, S⁻¹
         self._log_schur = float(np.log(values).sum() - 2 * np.log(self._unit).sum())
+
+    def _graph_of_rest(self, part: Symmetric) -> MessageGraph:
+        return ScalarGraph(part)
 
     @property
     def precision(self) -> Floats | None:  # type: ignore[override]
@@ -100,8 +104,8 @@ class Feedback(Method):
         except NotPositiveDefiniteError as error:
             raise self._failure(self._join(np.zeros(len(step)), error.witness)) from None
 
-    def variances(self) -> Floats | None:
-        if (own := self._inner.variances()) is None:
+    def covariances(self) -> Floats | None:
+        if (own := self._inner.covariances()) is None:
             return None
         rest = own + np.square(self._gains @ self._root).sum(axis=1)
         return self._join(np.square(self._root).sum(axis=1), rest) * self._unit

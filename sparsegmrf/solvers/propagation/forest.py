@@ -34,7 +34,7 @@ class Forest(InPlaceDecomposition):
     def sweep(self, x: Floats, *, lower: bool, upper: bool) -> None:
         _pass(self._parent, self._root, self._gain, x, lower, upper)
 
-    def variances(self) -> Floats:
+    def covariances(self) -> Floats:
         result = self._root**-2
         _spread_variances(self._parent, self._gain, result)
         return self.unpermuted(result)

@@ -1,4 +1,4 @@
-"""Sending messages, on the three schedules.
+"""Sending messages between scalar nodes.
 
 Node i believes a precision Pᵢ and a potential tᵢ: its own, plus the messages that it holds. With j's message
 taken out again, it tells j the precision −Jᵢⱼ² / Pᵢ∖ⱼ and the potential −Jᵢⱼ tᵢ∖ⱼ / Pᵢ∖ⱼ. The precisions don't
@@ -11,9 +11,7 @@ import numpy as np
 
 from ..._base.arrays import Floats, Integers
 from ..._native.block import prefetch
-from ..._native.graphs import row_spans
 from ..._native.jit import kernel, routine, signed
-from ..._runtime.task_graph import parallel_map
 from .edges import Edges
 
 
@@ -24,49 +22,17 @@ class Messages(NamedTuple):
     potential: Floats
 
 
-class _Heap(NamedTuple):
+class Heap(NamedTuple):
     """The nodes, ordered by how much the messages that they hold have changed since they last sent."""
 
     priority: Floats
     nodes: Integers
     place: Integers
 
-
-class Rounds:
-    """Messages on their way to a fixed point. In one round, as many nodes send as there are."""
-
-    def __init__(self, edges: Edges, precision: Floats, h: Floats | None, schedule: str, damping: float) -> None:
-        n = len(edges.diagonal)
-        self._edges = edges
-        self._schedule = schedule
-        self._damping = float(damping)
-        self._h = np.empty(0) if h is None else h
-        self.messages = Messages(precision, np.zeros(0 if h is None else len(precision)))
-        self._backward = False
-        if schedule == "synchronous":
-            self._next = Messages(*(np.empty_like(array) for array in self.messages))
-        elif schedule == "residual":
-            self._heap = _Heap(np.full(n, np.inf), np.arange(n), np.arange(n))
-
-    def step(self) -> float:
-        """One round. Returns the largest relative change of a precision, or infinity if one isn't positive."""
-        edges = self._edges
-        old = self.messages
-        h = self._h
-        damping = self._damping
-        n = len(self._edges.diagonal)
-        if self._schedule == "residual":
-            return _send_by_priority(edges, old, h, damping, self._heap)
-        if self._schedule == "synchronous":
-            new = self._next
-            spans = row_spans(n, len(edges.coupling))
-            self.messages = new
-            self._next = old
-            return max(parallel_map(lambda span: _send_in_order(edges, old, new, h, damping, *span, 1), spans))
-        # "auto" alternates the direction, which carries news both ways along a chain.
-        first, stop, step = (n - 1, -1, -1) if self._backward else (0, n, 1)
-        self._backward = self._schedule == "auto" and not self._backward
-        return _send_in_order(edges, old, old, h, damping, first, stop, step)
+    @classmethod
+    def of(cls, n: int) -> "Heap":
+        """For nodes of which none has sent yet."""
+        return cls(np.full(n, np.inf), np.arange(n), np.arange(n))
 
 
 def beliefs(edges: Edges, own: Floats, held: Floats) -> Floats:
@@ -97,7 +63,7 @@ def _believe(edges: Edges, held: Messages, h: Floats, i: int) -> tuple[float, fl
 
 
 @kernel
-def _send_in_order(
+def send_in_order(
     edges: Edges, old: Messages, new: Messages, h: Floats, damping: float, first: int, stop: int, step: int
 ) -> float:
     largest = 0.0
@@ -124,7 +90,7 @@ def _send_in_order(
 
 
 @kernel
-def _send_by_priority(edges: Edges, held: Messages, h: Floats, damping: float, heap: _Heap) -> float:
+def send_by_priority(edges: Edges, held: Messages, h: Floats, damping: float, heap: Heap) -> float:
     """Priorities are in the units of a unit diagonal, in which the caller makes h's largest entry one."""
     largest = 0.0
     for _ in range(len(heap.nodes)):
@@ -146,14 +112,14 @@ def _send_by_priority(edges: Edges, held: Messages, h: Floats, damping: float, h
                 difference = gain * (potential - held.potential[slot]) - held.potential[out]
                 held.potential[out] += (1.0 - damping) * difference
                 news += abs(difference) / np.sqrt(edges.diagonal[j])
-            _reorder(heap, signed(j), heap.priority[j] + (1.0 - damping) * news)
+            reorder(heap, signed(j), heap.priority[j] + (1.0 - damping) * news)
             unsent += damping * news
-        _reorder(heap, i, unsent)
+        reorder(heap, i, unsent)
     return largest
 
 
 @routine
-def _reorder(heap: _Heap, node: int, priority: float) -> None:
+def reorder(heap: Heap, node: int, priority: float) -> None:
     heap.priority[node] = priority
     place = heap.place[node]
     count = len(heap.nodes)

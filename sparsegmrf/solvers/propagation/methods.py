@@ -22,16 +22,11 @@ from ..iterative.products import Operator
 from ..iterative.refinement import Refinement, Unsolved
 from ..iterative.rows import AllRows
 from ..iterative.stopping import StoppingRule
-from .acceleration import (
-    NegativeCurvature,
-    SweepPreconditioner,
-    amplification,
-    conjugate_gradients,
-    sweep_preconditioner,
-)
-from .edges import Edges, prune
+from .acceleration import NegativeCurvature, Sweeps, amplification, conjugate_gradients, unswept
+from .blocks.forest import BlockForest
 from .forest import Forest
-from .messages import Rounds, beliefs
+from .message_graph import MessageGraph
+from .rounds import Rounds
 from .settings import Settings, step_limit
 from .settling import SETTLED, Settling
 
@@ -71,11 +66,11 @@ class Method(ABC):
         """Add ever better solutions of J d = b to x, in place, and yield estimates of ‖b − J d‖."""
 
     @abstractmethod
-    def variances(self) -> Floats | None:
-        """None where the precision messages don't settle."""
+    def covariances(self) -> Floats | None:
+        """Each node's own block, as `MessageGraph` lays them out. None where the precision messages don't settle."""
 
     def expect_variances(self) -> None:  # noqa: B027
-        """Say that `variances` will follow, so that `solve` may work on them with a spare thread."""
+        """Say that `covariances` will follow, so that `solve` may work on them with a spare thread."""
 
     def logdet(self) -> float | None:
         """None unless the variances are exact too, and `color` is defined."""
@@ -163,94 +158,96 @@ class Method(ABC):
 class TwoPass(Method):
     name = "two-pass"
 
-    def __init__(self, matrix: Symmetric, settings: Settings, forest: Forest) -> None:
-        super().__init__(matrix, settings)
+    def __init__(self, graph: MessageGraph, settings: Settings, forest: Forest | BlockForest) -> None:
+        super().__init__(graph.matrix, settings)
         self._forest = forest
-        error = decompose_definite(matrix, forest)
-        self._variances = forest.variances()
-        warn_if_inaccurate(max(error, EPSILON * inner(matrix.diagonal(), self._variances)))
+        self._own_diagonal = graph.diagonal
+        error = decompose_definite(graph.matrix, forest)
+        self._covariances = forest.covariances()
+        self._logdet = 2 * float(np.log(forest.pivots()).sum())
+        warn_if_inaccurate(max(error, EPSILON * inner(graph.diagonal, graph.variances(self._covariances))))
+
+    def _diagonal(self) -> Floats:
+        return self._own_diagonal
 
     def improve(self, b: Floats, x: Floats) -> Iterator[float]:
         x += (step := self._forest.apply(b))
         yield _distance(self.matrix, step, b)
 
-    def variances(self) -> Floats:
-        return self._variances
+    def covariances(self) -> Floats:
+        return self._covariances
 
     def logdet(self) -> float:
-        return 2 * float(np.log(self._forest.pivots()).sum())
+        return self._logdet
 
     def color(self, z: Floats) -> Floats:
         return self._forest.apply(z, lower=False)
 
 
 class Loopy(Method):
-    def __init__(self, matrix: Symmetric, settings: Settings, edges: Edges, warm: Floats | None) -> None:
-        super().__init__(matrix, settings)
-        self._edges = edges
+    def __init__(self, graph: MessageGraph, settings: Settings, warm: Floats | None) -> None:
+        super().__init__(graph.matrix, settings)
+        self._graph = graph
         self._warm = warm
         self._tol = min(max(settings.tol, 1e-13), SETTLED)
         self._begun: Settling | None = None
 
     def _diagonal(self) -> Floats:
-        return self._edges.diagonal
+        return self._graph.diagonal
 
     def _first_precisions(self) -> Floats:
         """An earlier run's, if they lead anywhere: they may suit only that run's J."""
-        if self._warm is not None and len(self._warm) == len(self._edges.coupling):
-            settled = self._settle(self._edges, self._warm.copy(), _ROUGHLY)
+        if self._warm is not None and len(self._warm) == self._graph.precision_count:
+            settled = self._settle(self._graph, self._warm.copy(), _ROUGHLY)
             if settled is not None:
                 return settled
-        return np.zeros(len(self._edges.coupling))
+        return np.zeros(self._graph.precision_count)
 
-    def _settle(self, edges: Edges, precision: Floats, tol: float) -> Floats | None:
-        return Settling(edges, precision, self.settings.damping, tol).finish()
+    def _settle(self, graph: MessageGraph, precision: Floats, tol: float) -> Floats | None:
+        return Settling(graph, precision, self.settings.damping, tol).finish()
 
     def _last_rounds(self) -> Settling | None:
         """From the present precisions to those of the variances."""
         if self.precision is None:
             return None
-        return Settling(self._edges, self.precision.copy(), self.settings.damping, self._tol)
+        return Settling(self._graph, self.precision.copy(), self.settings.damping, self._tol)
 
-    def variances(self) -> Floats | None:
+    def covariances(self) -> Floats | None:
         rounds = self._begun or self._last_rounds()
         self._begun = None
         settled = rounds.finish() if rounds else None
         # Another J's messages may lie just beyond those that lead to this J's fixed point.
         if settled is None and self._warm is not None:
-            settled = self._settle(self._edges, np.zeros(len(self._edges.coupling)), self._tol)
+            settled = self._settle(self._graph, np.zeros(self._graph.precision_count), self._tol)
         if settled is None:
             return None
         self.precision = settled
-        return 1 / beliefs(self._edges, self._edges.diagonal, settled)
+        return self._graph.covariances(settled)
 
 
 class Accelerated(Loopy):
     name = "accelerated"
 
-    def __init__(self, matrix: Symmetric, settings: Settings, edges: Edges, warm: Floats | None) -> None:
-        super().__init__(matrix, settings, edges, warm)
-        self.precision = self._settle(edges, self._first_precisions(), _ROUGHLY)
-        sweeps = None if self.precision is None else sweep_preconditioner(edges, edges.diagonal, self.precision)
-        self._J = Operator(matrix)
-        noise = fixed_noise(matrix.n) * np.sqrt(edges.diagonal)
+    def __init__(self, graph: MessageGraph, settings: Settings, warm: Floats | None) -> None:
+        super().__init__(graph, settings, warm)
+        self.precision = self._settle(graph, self._first_precisions(), _ROUGHLY)
+        sweeps = None if self.precision is None else graph.sweeps(self.precision)
+        self._J = Operator(self.matrix)
+        noise = fixed_noise(self.matrix.n) * np.sqrt(graph.diagonal)
         if sweeps is None or not amplification(self._J, sweeps, noise) < _UNSTABLE:
             self.name = "loaded"
             sweeps = self._loaded_sweeps()
         self._sweeps = sweeps
 
-    def _loaded_sweeps(self) -> SweepPreconditioner:
+    def _loaded_sweeps(self) -> Sweeps:
         """Johnson, Bickson and Dolev: pass messages on J with its diagonal raised until it is dominant."""
-        edges = self._edges
-        root = np.sqrt(self._edges.diagonal)
-        strength = beliefs(edges, np.zeros(len(root)), np.abs(edges.coupling) / root[edges.neighbour]) * root
-        loaded = edges._replace(diagonal=np.maximum(edges.diagonal, 1.05 * strength))
-        precision = self._settle(loaded, np.zeros(len(edges.coupling)), _ROUGHLY)
+        loaded = self._graph.loaded()
+        precision = self._settle(loaded, np.zeros(loaded.precision_count), _ROUGHLY)
         assert precision is not None, "the messages of a dominant matrix always settle"
-        return sweep_preconditioner(edges, loaded.diagonal, precision)
+        return loaded.sweeps(precision)
 
     def expect_variances(self) -> None:
-        if len(self._edges.coupling) >= _WORTH_A_THREAD:
+        if self._graph.precision_count >= _WORTH_A_THREAD:
             self._begun = self._last_rounds()
 
     def _beside_rounds(self, steps: Iterator[float]) -> Iterator[float]:
@@ -271,11 +268,10 @@ class Accelerated(Loopy):
                 if step == step_limit(len(b)):
                     # Sweeps scatter a cluster of eigenvalues, as of low rank plus a small identity, that is easy
                     # without them. So try uniform loading without limit, where no message counts, before going on.
-                    uniform = np.full(len(b), 1 / self._edges.diagonal.max())
-                    unswept = sweeps._replace(gain=np.empty(0), weight=uniform)
+                    uniform = unswept(np.full(len(b), 1 / self._graph.diagonal.max()))
                     reached = x.copy()
                     x[:] = origin
-                    yield from islice(conjugate_gradients(self._J, unswept, b, x), step)
+                    yield from islice(conjugate_gradients(self._J, uniform, b, x), step)
                     x[:] = reached
         except NegativeCurvature as found:
             raise self._breakdown(found.args[0]) from None
@@ -284,10 +280,8 @@ class Accelerated(Loopy):
 class Plain(Loopy):
     """The textbook iteration, in which precisions and potentials travel together."""
 
-    def __init__(
-        self, matrix: Symmetric, settings: Settings, edges: Edges, warm: Floats | None, exact: TwoPass | None
-    ) -> None:
-        super().__init__(matrix, settings, edges, warm)
+    def __init__(self, graph: MessageGraph, settings: Settings, warm: Floats | None, exact: TwoPass | None) -> None:
+        super().__init__(graph, settings, warm)
         self.name = settings.schedule
         self.exact = exact
         self.precision = self._initial
@@ -297,21 +291,18 @@ class Plain(Loopy):
         return self._first_precisions()
 
     def improve(self, b: Floats, x: Floats) -> Iterator[float]:
-        edges = self._edges
         settings = self.settings
         origin = x.copy()
-        root = np.sqrt(edges.diagonal)
+        root = np.sqrt(self._graph.diagonal)
         unit = np.abs(b / root).max()
         h = b / unit
         # In the units of a unit diagonal, no row's residual grows this much unless the means diverge.
         limit = 1e12 * unit * np.sqrt(inner(root, root))
         previous = np.inf
-        rounds = Rounds(edges, self._initial.copy(), h, settings.schedule, float(settings.damping))
+        rounds = Rounds(self._graph, self._initial.copy(), h, settings.schedule, float(settings.damping))
         while True:
-            failed = rounds.step() == np.inf
-            if failed or not ((precision := beliefs(edges, edges.diagonal, rounds.messages.precision)) > 0).all():
+            if rounds.step() == np.inf or (step := rounds.means(unit)) is None:
                 raise Diverged(f"a precision is no longer positive, so J is not walk-summable. {_USE_AUTO}")
-            step = beliefs(edges, h, rounds.messages.potential) * (unit / precision)
             if not (distance := _distance(self.matrix, step, b)) < limit:
                 raise Diverged(f"the means are diverging. Damping may help. {_USE_AUTO}")
             np.add(origin, step, out=x)
@@ -322,8 +313,8 @@ class Plain(Loopy):
                     return
             previous = distance
 
-    def variances(self) -> Floats | None:
-        return self.exact.variances() if self.exact else super().variances()
+    def covariances(self) -> Floats | None:
+        return self.exact.covariances() if self.exact else super().covariances()
 
     def logdet(self) -> float | None:
         return self.exact.logdet() if self.exact else None
@@ -332,12 +323,12 @@ class Plain(Loopy):
         return self.exact.color(z) if self.exact else super().color(z)
 
 
-def choose(matrix: Symmetric, settings: Settings, edges: Edges, warm: Floats | None) -> Method:
-    pruning, _, is_forest = prune(edges)
-    exact = TwoPass(matrix, settings, Forest(matrix, pruning)) if is_forest else None
+def choose(graph: MessageGraph, settings: Settings, warm: Floats | None) -> Method:
+    forest = graph.forest()
+    exact = None if forest is None else TwoPass(graph, settings, forest)
     if settings.schedule != "auto":
-        return Plain(matrix, settings, edges, warm, exact)
-    return exact or Accelerated(matrix, settings, edges, warm)
+        return Plain(graph, settings, warm, exact)
+    return exact or Accelerated(graph, settings, warm)
 
 
 def _distance(matrix: Symmetric, x: Floats, b: Floats) -> float:

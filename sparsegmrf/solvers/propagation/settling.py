@@ -3,8 +3,8 @@
 import numpy as np
 
 from ..._base.arrays import Floats
-from .edges import Edges
-from .messages import Rounds, beliefs
+from .message_graph import MessageGraph
+from .rounds import Rounds
 
 # Precisions have settled once a round changes them by less than this. On the benchmark grids that takes about ten.
 SETTLED = 1e-8
@@ -17,11 +17,11 @@ _POLISHING_ROUNDS = 1000
 class Settling:
     """Works on `precision` in place, a round at a time."""
 
-    def __init__(self, edges: Edges, precision: Floats, damping: float, tol: float) -> None:
-        self._edges = edges
+    def __init__(self, graph: MessageGraph, precision: Floats, damping: float, tol: float) -> None:
+        self._graph = graph
         self._tol = tol
         self._pace = 1 - damping
-        self._rounds = Rounds(edges, precision, None, "auto", damping)
+        self._rounds = Rounds(graph, precision, None, "auto", damping)
         self._left = int(_SETTLING_ROUNDS / self._pace)
         self._polished = 0
         self.over = self._settled = False
@@ -37,6 +37,5 @@ class Settling:
         """The settled messages, or None if they reach no valid fixed point."""
         while not self.over:
             self.step()
-        edges = self._edges
         precision = self._rounds.messages.precision
-        return precision if self._settled and (beliefs(edges, edges.diagonal, precision) > 0).all() else None
+        return precision if self._settled and self._graph.is_proper(precision) else None

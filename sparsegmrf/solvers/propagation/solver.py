@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,13 @@ from ..._native.symmetry import checked_symmetric
 from ...errors import InvalidInputError, UnsupportedQueryError
 from ..definiteness import probe
 from ..interface import Factor, Solver
-from .edges import edges_of, prune
+from .blocks.feedback import BlockFeedback
+from .blocks.graph import BlockGraph
+from .blocks.nodes import VectorNodes, as_sizes, vector_nodes
 from .feedback import Feedback
 from .methods import Method, choose
+from .regrouped import Grouping, Regrouped
+from .scalar_graph import ScalarGraph
 from .settings import Settings
 
 
@@ -33,6 +38,9 @@ class BeliefPropagationResult:
         The solution of J mean = h.
     var : ndarray, shape (n,), or None
         Approximate unless `exact_variances`. None where J's own precision messages don't settle.
+    cov_blocks : ndarray, shape (nodes, size, size), or list of ndarray, or None
+        Each node's own covariance, with `var` on the diagonals, and exact or None where that is. It is a list where the
+        sizes differ.
     exact_variances : bool
         Whether the graph, less the feedback nodes, is a forest.
     logdet : float or None
@@ -46,9 +54,9 @@ class BeliefPropagationResult:
     history : ndarray, shape (iterations + 1,)
         The residual at the start and after each iteration.
     feedback : ndarray, shape (k,)
-        The positions of the feedback nodes.
-    feedback_var : ndarray, shape (k,)
-        Their variances, which are exact even where `var` is None.
+        The positions of the feedback nodes among the nodes.
+    feedback_var : ndarray, shape (k * size,)
+        The variances of their entries, which are exact even where `var` is None.
     """
 
     mean: Floats
@@ -62,6 +70,7 @@ class BeliefPropagationResult:
     feedback: Integers
     feedback_var: Floats
     _precision: Floats | None = field(default=None)
+    cov_blocks: Floats | list[Floats] | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
         variances = "no" if self.var is None else "exact" if self.exact_variances else "approximate"
@@ -81,12 +90,16 @@ def belief_propagation(
     feedback: Nodes | None = None,
     start: BeliefPropagationResult | ArrayLike | None = None,
     *,
+    size: int | ArrayLike = 1,
     callback: Callable[[int, float], object] | None = None,
     progress: bool = False,
 ) -> BeliefPropagationResult:
     """Solve J mean = h by passing messages along J's edges, in memory proportional to them.
 
     The mean is exact to `tol`. The variances are exact on a forest, and otherwise approximate.
+
+    With `size`, a node is a vector of consecutive rows, and node i tells j the precision −Jⱼᵢ Pᵢ∖ⱼ⁻¹ Jᵢⱼ, where Pᵢ∖ⱼ is
+    its own block plus its other messages. That costs about size³ operations. Only cycles among such nodes then count.
 
     Parameters
     ----------
@@ -108,9 +121,11 @@ def belief_propagation(
         The share of its old value that a message keeps. With "auto" it affects only the precisions.
     feedback : sequence of positions, or int, optional
         Feedback nodes, or the most to choose. Variances are exact at them, and everywhere if they cut every
-        cycle. Each costs one more solve and n more numbers.
+        cycle. Each costs one more solve and n more numbers, for each of its entries.
     start : BeliefPropagationResult or array_like, optional
         An earlier result, for this J and h or for others of their size, or a guess at the mean.
+    size : int or array_like of int
+        The number of rows in every node, or in each. `feedback` counts and numbers these nodes.
     callback : callable, optional
         Called with the iteration's number and its residual.
     progress : bool
@@ -142,10 +157,19 @@ def belief_propagation(
     (array([1., 1., 1., 1.]), array([0.447, 0.447, 0.447, 0.447]), False)
     >>> sg.solvers.belief_propagation(ring, [1, 1, 1, 1], feedback=1).var.round(3)
     array([0.467, 0.467, 0.467, 0.467])
+
+    As two nodes of size 2, the ring has no cycle.
+
+    >>> result = sg.solvers.belief_propagation(ring, [1, 1, 1, 1], size=2)
+    >>> result.method, 15 * result.cov_blocks[0]
+    ('two-pass', array([[7., 3.],
+           [3., 7.]]))
     """
     settings = Settings(tol, max_iter, schedule, damping, callback, progress)
     matrix = checked_symmetric(J)
     potential = as_vector(h, matrix.n, "h")
+    # Scalar nodes are spared the arrays that describe vector nodes.
+    nodes = None if type(size) is int and size == 1 else _nodes_of(as_sizes(size, matrix.n))
     warm = None
     if isinstance(start, BeliefPropagationResult):
         warm = start._precision
@@ -153,22 +177,27 @@ def belief_propagation(
     guess = None if start is None else as_vector(start, matrix.n, "start")
     require_same_rows(h, "h", {"J": J})
     require_same_rows(start, "start", {"J": J, "h": h})
-    method, nodes = _prepare(matrix, settings, _checked_feedback(feedback, as_labels(matrix.n).positions), warm)
+    positions_of = as_labels(matrix.n if nodes is None else len(nodes.sizes)).positions
+    method, cuts = _prepare(matrix, nodes, settings, _checked_feedback(feedback, positions_of), warm)
     method.expect_variances()
     with _reporter(settings) as report:
         mean, history = method.solve(potential, guess, report, strict=True)
-    variances = method.variances()
+    variances = blocks = None
+    if (covariances := method.covariances()) is not None:
+        variances = read_only(_variances(nodes, covariances))
+        blocks = variances.reshape(-1, 1, 1) if nodes is None else nodes.split(read_only(covariances))
     logdet = method.logdet()
     return BeliefPropagationResult(
         mean=read_only(mean),
-        var=None if variances is None else read_only(variances),
+        var=variances,
+        cov_blocks=blocks,
         exact_variances=logdet is not None,
         logdet=logdet,
         method=method.name,
         iterations=len(history) - 1,
         residual=history[-1],
         history=read_only(np.array(history)),
-        feedback=read_only(nodes),
+        feedback=read_only(cuts),
         feedback_var=read_only(method.feedback_variances() if isinstance(method, Feedback) else np.empty(0)),
         _precision=method.precision,
     )
@@ -178,8 +207,8 @@ class BeliefPropagation(Solver):
     """Gaussian belief propagation as a field's solver.
 
     The field gives means and covariance blocks to `tol`. It gives variances, the log determinant and draws only where
-    they are exact: on a forest, or with feedback nodes that cut every cycle. `belief_propagation` describes the
-    settings in full.
+    they are exact: on a forest, or with feedback nodes that cut every cycle. On a field of vector nodes the messages
+    pass between those, and only cycles among them count. `belief_propagation` describes the settings in full.
 
     Parameters
     ----------
@@ -192,7 +221,7 @@ class BeliefPropagation(Solver):
     damping : float in [0, 1)
         The share of its old value that a message keeps.
     feedback : sequence of labels, or int, optional
-        The feedback nodes, or the most to choose.
+        The feedback nodes, or the most to choose. An entry of a vector node stands for the whole node.
     callback : callable, optional
         Called with each iteration's number and residual.
     progress : bool
@@ -208,6 +237,7 @@ class BeliefPropagation(Solver):
     """
 
     _takes_symmetric = True
+    _grouping: Grouping | None = None
 
     def __init__(
         self,
@@ -226,7 +256,14 @@ class BeliefPropagation(Solver):
     def factor(self, J: MatrixLike) -> Factor:
         matrix = checked_symmetric(J)
         feedback = _checked_feedback(self._feedback, as_labels(matrix.n).positions)
-        return _Propagation(_prepare(matrix, self._settings, feedback, None)[0])
+        grouping = self._grouping
+        # The sizes say nothing of a matrix on other nodes than the field's own.
+        if grouping is None or grouping.sizes.sum() != matrix.n:
+            return _Propagation(matrix, None, self._settings, feedback)
+        if not isinstance(feedback, int):
+            feedback = np.unique(grouping.owners()[feedback])
+        factor = partial(_Propagation, nodes=_nodes_of(grouping.sizes), settings=self._settings, feedback=feedback)
+        return factor(matrix) if grouping.order is None else Regrouped(matrix, grouping.order, factor)
 
     def _arguments(self) -> dict[str, Any]:
         settings = {name: value for name, value in vars(self._settings).items() if name != "callback"}
@@ -237,17 +274,26 @@ class BeliefPropagation(Solver):
         solver._feedback = _checked_feedback(self._feedback, positions_of)
         return solver
 
+    def _with_sizes(self, sizes: Integers) -> "BeliefPropagation":
+        solver = copy(self)
+        solver._grouping = Grouping(np.array(sizes, np.int64))
+        return solver
+
     def _restricted(self, kept: Integers) -> "BeliefPropagation":
-        return self._with_positions(lambda nodes, *_, **__: np.flatnonzero(np.isin(kept, nodes)))
+        solver = self._with_positions(lambda nodes, *_, **__: np.flatnonzero(np.isin(kept, nodes)))
+        if self._grouping is not None:
+            solver._grouping = self._grouping.restricted(kept)
+        return solver
 
 
 class _Propagation(Factor):
     _name = "Belief propagation"
 
-    def __init__(self, method: Method) -> None:
-        super().__init__(method.matrix.n)
-        self._method = method
-        self._logdet = method.logdet()
+    def __init__(self, matrix: Symmetric, nodes: VectorNodes | None, settings: Settings, feedback: Any) -> None:
+        super().__init__(matrix.n)
+        self._nodes = nodes
+        self._method = _prepare(matrix, nodes, settings, feedback, None)[0]
+        self._logdet = self._method.logdet()
         self.solves_exactly = self._logdet is not None
 
     def solve(self, b: ArrayLike) -> Floats:
@@ -269,7 +315,10 @@ class _Propagation(Factor):
 
     def inverse_diagonal(self) -> Floats:
         self._require_exact("variances", " estimate_var() gives estimates with their errors.")
-        return np.array(self._method.variances())
+        return _variances(self._nodes, np.array(self._method.covariances()))
+
+    def _node_covariances(self) -> Floats | None:
+        return None if self._logdet is None else np.array(self._method.covariances())
 
     def color(self, z: ArrayLike) -> Floats:
         self._require_exact("draws")
@@ -295,11 +344,29 @@ def _checked_feedback(feedback: Any, positions_of: Callable[..., Any]) -> Any:
     return positions_of(feedback, "feedback", distinct=True)
 
 
-def _prepare(matrix: Symmetric, settings: Settings, feedback: Any, warm: Floats | None) -> tuple[Method, Integers]:
-    probe(matrix)
-    edges = edges_of(matrix)
-    nodes = prune(edges, feedback)[1] if isinstance(feedback, int) else feedback
-    return Feedback(matrix, settings, nodes, warm) if len(nodes) else choose(matrix, settings, edges, warm), nodes
+def _nodes_of(sizes: Integers) -> VectorNodes | None:
+    """None if all are scalars, which have quicker kernels."""
+    return vector_nodes(sizes) if (sizes > 1).any() else None
+
+
+def _variances(nodes: VectorNodes | None, covariances: Floats) -> Floats:
+    return covariances if nodes is None else covariances[nodes.diagonal]
+
+
+def _prepare(
+    matrix: Symmetric, nodes: VectorNodes | None, settings: Settings, feedback: Any, warm: Floats | None
+) -> tuple[Method, Integers]:
+    """The method, and the feedback nodes."""
+    graph = ScalarGraph(matrix) if nodes is None else BlockGraph(matrix, nodes)
+    # The two passes decide definiteness themselves, in a fraction of the time that probing would take for blocks.
+    if not (isinstance(graph, BlockGraph) and graph.is_forest and isinstance(feedback, int)):
+        probe(matrix)
+    cuts = graph.cuts(feedback) if isinstance(feedback, int) else feedback
+    if not len(cuts):
+        return choose(graph, settings, warm), cuts
+    if nodes is None:
+        return Feedback(matrix, settings, cuts, warm), cuts
+    return BlockFeedback(matrix, settings, nodes, cuts, warm), cuts
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""Belief propagation between vector nodes, whose messages are small dense blocks."""
