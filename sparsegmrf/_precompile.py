@@ -148,6 +148,14 @@ def _propagate() -> None:
     GMRF(_shuffled(_lattice(_LARGE_SIDE, _LARGE_SIDE)), 1.0, solver="gabp").mean()
 
 
+def _propagate_blocks() -> None:
+    J = _lattice(_SMALL_SIDE, _SMALL_SIDE)
+    # Pairs of the lattice's nodes have cycles among them, and its rows form a chain.
+    for size in (2, _SMALL_SIDE):
+        for schedule in ("auto", "sequential"):
+            solvers.belief_propagation(J, np.ones(J.shape[0]), schedule=schedule, size=size)
+
+
 def _fit() -> None:
     points = np.random.default_rng(0).random((_SMALL_SIDE**2, 2))
     model = models.Matern(models.Mesh.around(points, max_edge=0.2))
@@ -181,6 +189,7 @@ _JOBS: tuple[Callable[[], None], ...] = (
     _query,
     _iterate,
     _propagate,
+    _propagate_blocks,
     _fit,
     _sample_a_network,
     _serve_extras,

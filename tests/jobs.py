@@ -192,6 +192,10 @@ def iterations(side):
         {"schedule": "synchronous", "damping": 0},
         {"schedule": "residual", "tol": 1e-7},
         {"feedback": [3]},
+        {"size": side},
+        {"size": [1, 2] * (side * side // 3) + [1] * (side * side % 3), "feedback": 1},
+        {"size": [2] * (side * side // 2) + [1] * (side % 2), "schedule": "residual"},
+        {"size": [2] * (side * side // 2) + [1] * (side % 2), "schedule": "synchronous"},
     ):
         result = sg.solvers.belief_propagation(strong, h, **settings)
         close(strong @ sg.solvers.belief_propagation(strong, h, start=result).mean, h, 1e-5)
