@@ -316,8 +316,12 @@ class Solver(ABC):
         """The solver for a field, whose `Labels.positions` this is. It differs only where a setting names nodes."""
         return self
 
-    def _with_sizes(self, sizes: Integers) -> "Solver":
-        """The solver for a field of vector nodes, each of which is this many consecutive rows of J."""
+    def _with_sizes(self, sizes: Integers, rows: Integers | None = None) -> "Solver":
+        """The solver for a field of vector nodes, each of which is this many rows of J.
+
+        `rows` lists those node after node, with the nodes in the order of their first rows. By default they are
+        consecutive.
+        """
         return self
 
     def _restricted(self, kept: Integers) -> "Solver":

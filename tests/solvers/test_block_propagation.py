@@ -404,6 +404,14 @@ def test_a_restricted_solver_keeps_the_nodes_in_any_order(forest, seed, shuffled
     assert_allclose(root @ root.T, covariance, atol=1e-10)
 
 
+def test_a_solver_may_be_told_of_interleaved_nodes():
+    J = chain([2, 2, 2])
+    solver = BeliefPropagation()._with_sizes([2, 2, 2], np.array([0, 3, 1, 4, 2, 5]))
+    kept = [0, 2, 4, 1, 3, 5]
+    blocks = solver.factor(J[np.ix_(kept, kept)])._node_covariances()
+    assert_allclose(block_diag(*blocks.reshape(3, 2, 2)), own_blocks(np.linalg.inv(J), [2, 2, 2]), atol=1e-12)
+
+
 def test_a_witness_is_in_the_order_of_the_restricted_matrix():
     kept = np.random.default_rng(0).permutation(12)
     J = chain([3] * 4, least=-0.1)[np.ix_(kept, kept)]

@@ -20,6 +20,11 @@ class Grouping(NamedTuple):
     sizes: Integers
     order: Integers | None = None  # J's rows, node after node, unless that is their own order
 
+    @classmethod
+    def of(cls, sizes: Integers, order: Integers | None) -> "Grouping":
+        is_consecutive = order is None or np.array_equal(order, np.arange(len(order)))
+        return cls(np.array(sizes, np.int64), None if is_consecutive else order)
+
     def owners(self) -> Integers:
         """The node of each of J's rows."""
         owners = np.repeat(np.arange(len(self.sizes)), self.sizes)
@@ -28,9 +33,7 @@ class Grouping(NamedTuple):
     def restricted(self, kept: Integers) -> "Grouping":
         owners = self.owners()[kept]
         _, first, node, sizes = np.unique(owners, return_index=True, return_inverse=True, return_counts=True)
-        order = np.argsort(first[node], kind="stable")
-        is_consecutive = np.array_equal(order, np.arange(len(order)))
-        return Grouping(sizes[np.argsort(first)].astype(np.int64), None if is_consecutive else order)
+        return Grouping.of(sizes[np.argsort(first)], np.argsort(first[node], kind="stable"))
 
 
 class Regrouped(Factor):

@@ -274,9 +274,9 @@ class BeliefPropagation(Solver):
         solver._feedback = _checked_feedback(self._feedback, positions_of)
         return solver
 
-    def _with_sizes(self, sizes: Integers) -> "BeliefPropagation":
+    def _with_sizes(self, sizes: Integers, rows: Integers | None = None) -> "BeliefPropagation":
         solver = copy(self)
-        solver._grouping = Grouping(np.array(sizes, np.int64))
+        solver._grouping = Grouping.of(sizes, rows)
         return solver
 
     def _restricted(self, kept: Integers) -> "BeliefPropagation":
