@@ -25,13 +25,7 @@ class Groups(NamedTuple):
 
 def with_sizes(solver: Solver, labels: Labels) -> Solver:
     """The solver for a field with these labels, which may be those of vector nodes."""
-    if not isinstance(labels, VectorLabels):
-        return solver
-    if (np.diff(labels.node_of) >= 0).all():
-        return solver._with_sizes(labels.node_sizes)
-    # A marginal has interleaved the nodes, so the solver learns their sizes in an order where they lie side by side.
-    entries = labels.node_entries
-    return solver._restricted(entries)._with_sizes(labels.node_sizes)._restricted(np.argsort(entries))
+    return solver._with_sizes(labels.node_sizes, labels.node_entries) if isinstance(labels, VectorLabels) else solver
 
 
 def split_by_node(labels: Labels, x: Floats) -> Floats | list[Floats]:
@@ -51,7 +45,8 @@ def node_covariances(precision: Precision) -> Floats | list[Floats]:
         return precision.variances().reshape(-1, 1, 1).copy()
     if not precision.solver.is_direct_method:
         factor = precision.factor()
-        if (found := factor._node_covariances()) is not None:
+        found = factor._node_covariances()
+        if found is not None:
             starts = offsets(np.square(sizes))
             stacks = [found[starts[members, None] + _places_above(size)] for size, members in _by_size(sizes)]
             return _in_order(stacks, sizes)

@@ -134,7 +134,7 @@ class Knowing(sg.solvers.Solver):
     def __init__(self, sizes=None):
         self.sizes = sizes
 
-    def _with_sizes(self, sizes):
+    def _with_sizes(self, sizes, rows=None):
         return Knowing(sizes)
 
     def factor(self, J):
