@@ -20,18 +20,23 @@ SINGULAR = 8 * EPSILON
 INDEFINITE = 1e-12
 
 
+def decompose_positive(matrix: Symmetric, decomposition: Decomposition) -> None:
+    """Factor J, or raise if a pivot isn't positive."""
+    if decomposition.decompose(matrix.data) >= 0:
+        raise diagnose(matrix, decomposition)
+
+
 def decompose_definite(
     matrix: Symmetric, decomposition: Decomposition, proof: Callable[[Symmetric], bool] = lambda _: False
 ) -> float:
     """Factor J or raise. Returns an estimate of the answers' relative error. `proof` may vouch for λ ≥ SAFE."""
-    if decomposition.decompose(matrix.data) >= 0:
-        raise diagnose(matrix, decomposition)
+    decompose_positive(matrix, decomposition)
     tests = (decomposition.probe, proof) if decomposition.probes_for_free else (proof, decomposition.probe)
     with np.errstate(all="ignore"):
         if matrix.n == 0 or any(test(matrix) for test in tests):
             return 0.0
         root = np.sqrt(matrix.diagonal())
-        direction = _inverse_iteration(decomposition, root, steps=2)
+        direction = inverse_iteration(decomposition, root, steps=2)
         curvature, rounding = curvature_of(matrix, direction)
         if not curvature > rounding:
             raise diagnose(matrix, decomposition)
@@ -60,7 +65,7 @@ def diagnose(matrix: Symmetric, decomposition: Decomposition) -> NotPositiveDefi
         if curvature < -rounding:
             return not_positive_definite(matrix, "indefinite", concentrate(scaled, direction) / root)
         shift *= 16
-    direction = _inverse_iteration(decomposition, np.ones(matrix.n), steps=5)
+    direction = inverse_iteration(decomposition, np.ones(matrix.n), steps=5)
     direction[np.abs(direction) < 1e-10] = 0.0
     return not_positive_definite(matrix, "semidefinite", direction / root)
 
@@ -114,7 +119,7 @@ def _direction_of_pivot(matrix: Symmetric, rows: Integers, decomposition: Decomp
     return direction / np.abs(direction).max()
 
 
-def _inverse_iteration(decomposition: Decomposition, root: Floats, steps: int) -> Floats:
+def inverse_iteration(decomposition: Decomposition, root: Floats, steps: int) -> Floats:
     """An estimate of Ĵ's lowest eigenvector, in J's own units."""
     direction = fixed_noise(len(root)) / root
     for _ in range(steps):

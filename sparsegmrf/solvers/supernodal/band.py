@@ -45,6 +45,7 @@ class Band(Invertible):
     def __init__(self, pattern: Symmetric, width: int, allocate: Callable[[], Supernodal]) -> None:
         self._pattern = pattern
         self._allocate = allocate
+        self.width = width
         self.nodes = np.arange(pattern.n)
         self._rows = np.empty((pattern.n, width + 1))
         self._fronts: Once[Supernodal] = Once()
@@ -53,6 +54,12 @@ class Band(Invertible):
         self._rows = np.require(self._rows, requirements="W")
         self._fronts = Once()
         return _factor(graph_of(self._pattern), values, self._rows)
+
+    def entries_to_change(self) -> Floats:
+        """The rows in one array, for an update in place."""
+        self._rows = np.require(self._rows, requirements="W")
+        self._fronts.value = None
+        return self._rows.reshape(-1)
 
     def pivots(self) -> Floats:
         return self._rows[:, 0] ** -0.5
@@ -85,7 +92,7 @@ class Band(Invertible):
         return self._fronts.get(convert)
 
     def copy(self) -> "Band":
-        twin = Band(self._pattern, self._rows.shape[1] - 1, self._allocate)
+        twin = Band(self._pattern, self.width, self._allocate)
         twin._rows[:] = self._rows
         return twin
 

@@ -85,6 +85,12 @@ class Supernodal(Invertible):
         twin._outcome = self._outcome
         return twin
 
+    def entries_to_change(self) -> Floats:
+        """L's own numbers, for an update in place."""
+        if not self._panels.flags.writeable:
+            self._panels = self._panels.copy()
+        return self._panels
+
     def pivots(self) -> Floats:
         return self._panels[self.symbolic.pivot_offsets]
 

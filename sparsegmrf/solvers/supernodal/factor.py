@@ -13,23 +13,29 @@ from ..._base.arrays import EPSILON, Floats, Integers, as_columns, as_count, rea
 from ..._base.matrix import MatrixLike, Symmetric, adopt, as_finite_csr
 from ..._native.graphs import graph_of
 from ..._native.symmetry import checked_symmetric, embedded, is_compressed, mirror_of, plain_values
-from ..._runtime.accuracy import warn_if_inaccurate
+from ..._runtime.accuracy import MORE_OBSERVATIONS, warn_if_inaccurate
 from ..._runtime.locks import Once, SharedLock
 from ..._runtime.memory import available_memory, require_memory
 from ...errors import GMRFError
+from ..diagnostics.cancellation import DIGITS_CANCELLED, cancellation_error, require_diagonal_left
 from ..diagnostics.dominance import is_safely_dominant
-from ..diagnostics.witness import decompose_definite
+from ..diagnostics.witness import decompose_definite, decompose_positive
 from ..interface import Factor, Solver, require_pattern
 from ..ordering.etree import elimination_tree
 from ..ordering.select import Ordering, check_ordering, order
 from .band import Band, band_width, cost_of_full_band
+from .change import Change, as_change, lies_within, require_room_to_grow
 from .decomposition import Invertible, Supernodal
+from .kept_matrix import KeptMatrix
 from .linear_var import linear_variances
 from .supernodes import Supernodes, find_supernodes
 from .symbolic import SymbolicFactor, bytes_to_factor
+from .updater import Updater
 
 # Right-hand sides in one sweep. More of them no longer read L less often, but overflow the cache.
 _SWEEP_WIDTH = 64
+# A pattern that grows keeps its ordering until the factor's flops have grown by this factor.
+_STALE_ORDERING = 1.5
 
 
 class Analysis:
@@ -82,6 +88,9 @@ class Analysis:
                 width = None
                 self._supernodes = Once(find_supernodes(tree))
         self._width = width
+        self._asked = ordering if isinstance(ordering, str) else "given"
+        self._uses = uses
+        self._flops_when_ordered = self.flops
         self.memory = self._front_bytes if width is None else 8 * matrix.n * (width + 2)
         # Its arrays grow with the factor, so they wait until the factor is known to fit.
         self._symbolic_factor: Once[SymbolicFactor] = Once()
@@ -94,13 +103,15 @@ class Analysis:
         """The p for which `J[p][:, p]` = L Lᵀ."""
         return read_only(self._permutation.astype(np.int64))
 
-    def factor(self, J: MatrixLike) -> "CholeskyFactor":
+    def factor(self, J: MatrixLike, *, check: bool = True) -> "CholeskyFactor":
         """Factor a matrix that has the analysed pattern, at a cost of `flops`.
 
         Parameters
         ----------
         J : sparse matrix or array_like, shape (n, n)
             Symmetric and positive definite, with the analysed pattern or a part of it.
+        check : bool
+            Whether to test for near-singularity. If False, positive pivots suffice, also in refactors and updates.
 
         Returns
         -------
@@ -116,7 +127,18 @@ class Analysis:
         TooLargeError
             If the factor can't fit in memory. It is raised before the factor is allocated.
         """
-        return CholeskyFactor(self, J)
+        return CholeskyFactor(self, J, check=check)
+
+    def _widened(self, matrix: Symmetric) -> "Analysis":
+        """A new analysis, for a pattern that holds this one."""
+        wider = Analysis(matrix, "natural" if self.ordering == "natural" else self._permutation)
+        if self._asked not in ("natural", "given") and wider.flops > _STALE_ORDERING * self._flops_when_ordered:
+            return Analysis(matrix, self._asked, uses=self._uses)
+        wider.ordering = self.ordering
+        wider._asked = self._asked
+        wider._uses = self._uses
+        wider._flops_when_ordered = self._flops_when_ordered
+        return wider
 
     @cached_property
     def _mirror(self) -> Integers:
@@ -168,11 +190,13 @@ class CholeskyFactor(Factor):
         The ordering and the symbolic factorisation.
     J : sparse matrix or array_like, shape (n, n)
         Symmetric and positive definite, with the analysed pattern or a part of it.
+    check : bool
+        Whether to test for near-singularity. If False, positive pivots suffice, also in refactors and updates.
 
     Attributes
     ----------
     analysis : Analysis
-        The analysis that the factor was made with.
+        The analysis that the factor was made with, or a new one if an update has widened the pattern.
 
     Examples
     --------
@@ -186,13 +210,15 @@ class CholeskyFactor(Factor):
     array([1.  , 0.25])
     """
 
-    def __init__(self, analysis: Analysis, J: MatrixLike) -> None:
+    def __init__(self, analysis: Analysis, J: MatrixLike, *, check: bool = True) -> None:
         super().__init__(analysis.shape[0])
         matrix = analysis._check(J)
         self.analysis = analysis
         self._decomposition = analysis._allocate()
         self._lock = SharedLock()
-        self._matrix: Symmetric | None = None
+        self._checked = bool(check)
+        self._kept: KeptMatrix | None = None  # None while the factor is empty
+        self._updater: Updater | None = None
         self.refactor(matrix)
 
     def __repr__(self) -> str:
@@ -200,7 +226,8 @@ class CholeskyFactor(Factor):
 
     def __getstate__(self) -> dict[str, Any]:
         with self._lock.reading():
-            return vars(self) | {"_decomposition": self._decomposition.copy()}
+            changeable = {"_decomposition": self._decomposition, "_kept": self._kept, "_updater": self._updater}
+            return vars(self) | {name: value.copy() for name, value in changeable.items() if value is not None}
 
     def refactor(self, J: MatrixLike) -> None:
         """Factor another matrix in place, without a new analysis or new memory for L.
@@ -222,11 +249,75 @@ class CholeskyFactor(Factor):
         """
         matrix = self.analysis._check(J)
         with self._lock.writing():
-            self._matrix = None
-            error = decompose_definite(matrix, self._decomposition, is_safely_dominant)
-            self._matrix = matrix
+            # Another thread's update may have widened the pattern by now.
+            matrix = self.analysis._check(matrix)
+            self._kept = None
+            self._updater = None
+            error = self._decompose(matrix, self._decomposition)
+            self._kept = KeptMatrix(matrix)
             self._warned = False
         self._warn(error)
+
+    def update(self, W: MatrixLike) -> None:
+        """Change the factor in place, to that of J + W Wᵀ.
+
+        Each column of W costs the entries of L on its path in the elimination tree, and the first call after a
+        factorisation about one solve more. If W Wᵀ has entries outside the analysed pattern, the factor gets a new
+        `analysis` and is computed anew. A call that raises leaves the factor as it was.
+
+        Parameters
+        ----------
+        W : sparse matrix or array_like, shape (n,) or (n, k)
+            One vector, or one in each column. In CSC or COO form, or as a sparse vector, only its entries are read.
+
+        Raises
+        ------
+        InvalidInputError
+            If W has the wrong shape or is not finite, or if J would overflow.
+        NotPositiveDefiniteError
+            If W so swamps J that the sum is singular to working precision. The error holds a witness.
+        TooLargeError
+            If a wider pattern or a new factor can't fit in memory.
+
+        Examples
+        --------
+        >>> import sparsegmrf as sg
+        >>> factor = sg.solvers.cholesky([[2, -1], [-1, 1]])
+        >>> factor.update([0, 2])
+        >>> factor.solve([1, 4])
+        array([1., 1.])
+        """
+        self._change(as_change(W, self.shape[0], 1.0))
+
+    def downdate(self, W: MatrixLike) -> None:
+        """Change the factor in place, to that of J − W Wᵀ.
+
+        It costs what `update` does. Where more than four digits would cancel, the factor is computed anew from the
+        exact sum of J and all the changes. A call that raises leaves the factor as it was.
+
+        Parameters
+        ----------
+        W : sparse matrix or array_like, shape (n,) or (n, k)
+            One vector, or one in each column. In CSC or COO form, or as a sparse vector, only its entries are read.
+
+        Raises
+        ------
+        InvalidInputError
+            If W has the wrong shape or is not finite, or if J would overflow.
+        NotPositiveDefiniteError
+            If J − W Wᵀ is indefinite, or singular to working precision. The error holds a witness.
+        TooLargeError
+            If a wider pattern or a new factor can't fit in memory.
+
+        Examples
+        --------
+        >>> import sparsegmrf as sg
+        >>> factor = sg.solvers.cholesky([[2, -1], [-1, 5]])
+        >>> factor.downdate([0, 2])
+        >>> factor.inverse_diagonal()
+        array([1., 2.])
+        """
+        self._change(as_change(W, self.shape[0], -1.0))
 
     @property
     def permutation(self) -> Integers:
@@ -305,8 +396,8 @@ class CholeskyFactor(Factor):
         ndarray, shape (n,)
             The diagonal of J⁻¹.
         """
-        with self._reading() as matrix:
-            self._warn_of_inflation(matrix, diagonal := self._decomposition.variances())
+        with self._reading() as kept:
+            self._warn_of_inflation(kept.matrix(), diagonal := self._decomposition.variances())
         return diagonal
 
     def selected_inverse(self) -> sp.csr_array:
@@ -317,8 +408,9 @@ class CholeskyFactor(Factor):
         scipy.sparse.csr_array, shape (n, n)
             The entries of J⁻¹ on the pattern, in both triangles, from Takahashi's recurrence.
         """
-        pattern = self.analysis._pattern
-        arrays = self._analysed_covariances(), pattern.indices.copy(), pattern.indptr.copy()
+        with self._reading() as kept:
+            matrix = kept.matrix()
+            arrays = self._analysed_covariances(matrix), matrix.indices.copy(), matrix.indptr.copy()
         return sp.csr_array(arrays, shape=self.shape)
 
     def linear_var(self, A: MatrixLike) -> Floats:
@@ -338,8 +430,8 @@ class CholeskyFactor(Factor):
             The diagonal of A J⁻¹ Aᵀ.
         """
         rows = as_finite_csr(A, "A", self.shape[0])
-        with self._reading() as matrix:
-            return linear_variances(self._decomposition.supernodal(), matrix, rows, self.analysis.flops)
+        with self._reading() as kept:
+            return linear_variances(self._decomposition.supernodal(), kept.matrix(), rows, self.analysis.flops)
 
     def covariances_on_pattern(self, pattern: sp.csr_array) -> Floats:
         """Compute J⁻¹ at the stored entries of a sparse matrix.
@@ -357,18 +449,18 @@ class CholeskyFactor(Factor):
             J⁻¹ at each stored entry, in the order of ``pattern.data``.
         """
         require_pattern(pattern, self.shape[0])
-        analysed = self.analysis._pattern
-        if analysed.has_pattern_of(pattern):
-            return self._analysed_covariances()
-        slots = analysed.find(adopt(pattern).rows(), pattern.indices)
-        if (slots < 0).any():
-            return super().covariances_on_pattern(pattern)
-        return self._analysed_covariances()[slots]
+        with self._reading() as kept:
+            matrix = kept.matrix()
+            if matrix.has_pattern_of(pattern):
+                return self._analysed_covariances(matrix)
+            slots = matrix.find(adopt(pattern).rows(), pattern.indices)
+            if (slots >= 0).all():
+                return self._analysed_covariances(matrix)[slots]
+        return super().covariances_on_pattern(pattern)
 
-    def _analysed_covariances(self) -> Floats:
-        with self._reading() as matrix:
-            diagonal, values = self._decomposition.covariances(matrix, lambda: self.analysis._mirror)
-            self._warn_of_inflation(matrix, diagonal)
+    def _analysed_covariances(self, matrix: Symmetric) -> Floats:
+        diagonal, values = self._decomposition.covariances(matrix, lambda: self.analysis._mirror)
+        self._warn_of_inflation(matrix, diagonal)
         return values
 
     def _large_block(self, nodes: Integers) -> Floats | None:
@@ -378,15 +470,77 @@ class CholeskyFactor(Factor):
         with self._reading():
             return self._decomposition.supernodal().inverse_block(nodes)
 
+    def _decompose(self, matrix: Symmetric, decomposition: Invertible) -> float:
+        """Returns an estimate of the answers' relative error."""
+        if self._checked:
+            return decompose_definite(matrix, decomposition, is_safely_dominant)
+        decompose_positive(matrix, decomposition)
+        return 0.0
+
+    def _change(self, change: Change) -> None:
+        with self._lock.writing():
+            kept = self._require_kept()
+            if not len(change.nodes):
+                return
+            if not lies_within(change, graph_of(self.analysis._pattern)):
+                require_room_to_grow(change)
+            elif self._rotate(kept, change):
+                return
+            self._factor_anew(kept, change)
+
+    def _rotate(self, kept: KeptMatrix, change: Change) -> bool:
+        if not isinstance(self._decomposition, Supernodal | Band):
+            return False
+        if self._updater is None:
+            self._updater = Updater(kept.matrix(), self.analysis.nnz, self.analysis.flops, self._checked)
+        # A fork, or Ctrl-C between two of these steps, finds the factor empty and never half changed.
+        self._kept = None
+        try:
+            done = self._updater.apply(self._decomposition, change)
+        except BaseException:
+            self._kept = kept if self._updater.is_whole else None
+            raise
+        if done:
+            kept.add(change)
+            self._warned = False
+        self._kept = kept
+        return done
+
+    def _factor_anew(self, kept: KeptMatrix, change: Change) -> None:
+        """The new factor is made beside the old one, which an error or a warning that raises leaves as it was."""
+        kept = kept.copy()
+        kept.add(change)
+        matrix = kept.matrix()
+        analysis = self.analysis
+        if len(matrix.indices) > len(analysis._pattern.indices):
+            analysis = analysis._widened(matrix)
+        decomposition = analysis._allocate()
+        may_cancel = self._checked and change.sign < 0
+        if may_cancel:
+            require_diagonal_left(matrix, kept.given(), decomposition)
+        error = self._decompose(matrix, decomposition)
+        cancelled = cancellation_error(matrix, kept.given(), decomposition) if may_cancel else 0.0
+        remedy = DIGITS_CANCELLED if cancelled > 2 * error else MORE_OBSERVATIONS
+        warned = warn_if_inaccurate(max(error, cancelled), remedy)
+        self._kept = None
+        self.analysis = analysis
+        self._decomposition = decomposition
+        self._updater = None
+        self._warned = warned
+        self._kept = kept
+
+    def _require_kept(self) -> KeptMatrix:
+        if self._kept is None:
+            raise GMRFError(
+                "This factor is empty, because its last refactor failed, or a change to it was cut short by Ctrl-C or "
+                "a fork. Refactor it with a positive definite J."
+            )
+        return self._kept
+
     @contextmanager
-    def _reading(self) -> Iterator[Symmetric]:
+    def _reading(self) -> Iterator[KeptMatrix]:
         with self._lock.reading():
-            if self._matrix is None:
-                raise GMRFError(
-                    "This factor is empty, because its last refactor failed, or was cut short by Ctrl-C or a fork. "
-                    "Refactor it with a positive definite J."
-                )
-            yield self._matrix
+            yield self._require_kept()
 
     def _sweep(self, b: Floats, lower: bool) -> Floats:
         with self._reading():
@@ -480,7 +634,7 @@ def analyze(J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1) -> Ana
     return Analysis(J, ordering, uses=uses)
 
 
-def cholesky(J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1) -> CholeskyFactor:
+def cholesky(J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1, check: bool = True) -> CholeskyFactor:
     """Analyse and factor a sparse symmetric positive definite matrix.
 
     Parameters
@@ -492,6 +646,9 @@ def cholesky(J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1) -> Ch
         time, the ordering's own included. All the named ones but "natural" put dense rows last.
     uses : int
         How many factorisations will follow. The more there are, the longer "auto" looks for a small factor.
+    check : bool
+        Whether to test for near-singularity. If False, positive pivots suffice, also in the factor's refactors and
+        updates. That suits the matrices of an interior-point method, which are definite but beyond the test.
 
     Returns
     -------
@@ -514,4 +671,6 @@ def cholesky(J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1) -> Ch
     >>> factor.inverse_diagonal()
     array([0.75, 1.  , 0.75])
     """
-    return Cholesky(ordering, uses=uses).factor(J)
+    solver = Cholesky(ordering, uses=uses)
+    matrix = checked_symmetric(J)
+    return solver.analyze(matrix).factor(matrix, check=check)

@@ -185,11 +185,11 @@ def _add_entries(problem: _Problem, f: int, front: Block, top: int, bottom: int)
         slab(front, row & -LANES)[row & LANES - 1, row] = problem.values[source]
     for column in range(fronts.width[f] if bottom > size else 0):
         root = math.sqrt(problem.values[fronts.diagonal[np.uint64(fronts.first[f] + column)]])
-        slab(front, size & -LANES)[size & LANES - 1, column] = root * _noise(fronts.first[f] + column)
+        slab(front, size & -LANES)[size & LANES - 1, column] = root * white_noise(fronts.first[f] + column)
 
 
 @routine
-def _noise(column: int) -> float:
+def white_noise(column: int) -> float:
     """A hash of the number, uniform with mean 0 and variance 1."""
     bits = np.uint64(column + 1)
     for _ in range(3):

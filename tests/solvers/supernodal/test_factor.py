@@ -108,7 +108,7 @@ def test_the_probe_that_rides_on_the_factorisation_is_half_a_solve(tasks):
     J = sp.csr_array(sp.block_diag([grid(20, 21) @ grid(20, 21), 1e9 * random_definite(90, 8, seed=2)]))
     with tasks(), sg.threads(3):
         made = sg.solvers.cholesky(J)._decomposition
-    noise = njit(lambda n: [numeric._noise(column) for column in range(n)])
+    noise = njit(lambda n: [numeric.white_noise(column) for column in range(n)])
     z = np.array(noise(100_000))
     assert_allclose([z.mean(), z.var(), z[1:] @ z[:-1] / len(z)], [0, 1, 0], atol=0.01)
     ordered = J.toarray()[np.ix_(made.nodes, made.nodes)]
