@@ -112,6 +112,9 @@ class _Analysis(Analysis):
         self._require_room(self.memory)
         return _Decomposition(self)
 
+    def _widened(self, matrix: Symmetric) -> Analysis:
+        return _Analysis(matrix, self.ordering)
+
     def symbolic(self) -> "_Native":
         native = self._symbolic.get(lambda: _native_class()(self._pattern, self.ordering))
         if not np.array_equal(native.permutation, self._permutation):
