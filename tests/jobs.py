@@ -173,6 +173,12 @@ def factors(side):
             close(factor.whiten(factor.color(given)), given)
         close((factor.selected_inverse() * matrix).sum(), side * side)
         close(factor.L.multiply(factor.L).sum(), matrix.trace())
+        ends = sp.coo_array(([1, -1], ([0, side * side - 1], [0, 0])))
+        for W in (np.eye(side * side, 2), sp.eye_array(side * side, 2, format="csc"), ends):
+            factor.update(W)
+            close(matrix @ (x := factor.solve(b)) + W @ (W.T @ x), b)
+            factor.downdate(W)
+            close((factor.selected_inverse() * matrix).sum(), side * side)
     if find_spec("sksparse"):
         close(sg.solvers.cholmod(J).inverse_diagonal(), sg.GMRF(J).var())
 
