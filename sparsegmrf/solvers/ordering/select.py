@@ -52,7 +52,7 @@ def check_ordering(ordering: Ordering, n: int | None = None) -> str | Integers:
         raise InvalidInputError(f"ordering must be one of {_NAMES} or a 1-D array of integer positions.")
     if n not in (None, len(given)):
         raise InvalidInputError(f"The ordering has {len(given)} positions, but J has {n} rows.")
-    missing = np.setdiff1d(np.arange(len(given)), given)
+    missing = np.flatnonzero(~np.isin(np.arange(len(given)), given))
     if len(missing):
         raise InvalidInputError(
             f"The ordering must be a permutation of 0 to {len(given) - 1}, but {missing[0]} is missing."
