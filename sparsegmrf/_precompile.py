@@ -112,7 +112,7 @@ def _use_factor(factor: solvers.CholeskyFactor, J: sp.csr_array) -> None:
     widely_indexed = sp.csr_array((np.ones(n), np.arange(n), np.arange(n + 1)))
     for matrix in (nearly_symmetric, diagonal, widely_indexed, J):
         factor.refactor(matrix)
-    factor.update(np.eye(n, 1))
+    factor.update(sp.eye_array(n, 1, format="csc"))
     factor.inverse_diagonal()
 
 
