@@ -6,8 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._base.arrays import Floats, Integers, as_columns, offsets
-from ..._base.matrix import MatrixLike, as_csr
-from ..._native.graphs import Graph
+from ..._base.matrix import Symmetric, as_csr
 from ..._native.jit import kernel
 from ..._runtime.memory import require_memory
 from ...errors import InvalidInputError
@@ -15,6 +14,7 @@ from .fronts import rank
 
 # At the peak of summing a new entry of J, placing it and analysing the pattern.
 _BYTES_PER_NEW_ENTRY = 128
+_CSC = sp.csc_array, sp.csc_matrix
 
 
 class Change(NamedTuple):
@@ -26,7 +26,12 @@ class Change(NamedTuple):
     sign: float
 
 
-def as_change(W: MatrixLike, n: int, sign: float) -> Change:
+def as_change(W: Any, n: int, sign: float) -> Change:
+    # The NumPy calls of the general way take half as long as a whole update on 100,000 nodes.
+    if isinstance(W, _CSC) and W.shape[0] == n and W.data.dtype.kind == "f":
+        change = Change(W.indptr.astype(np.int64), W.indices.astype(np.int64), W.data.astype(np.float64), sign)
+        if _is_plain(change.start, change.nodes, change.values, n, W.shape[1]):
+            return change
     nodes, columns, values = _sparse_entries(W, n) if sp.issparse(W) else _dense_entries(W, n)
     if np.count_nonzero(values) < len(values):
         nodes, columns, values = (array[values != 0] for array in (nodes, columns, values))
@@ -78,22 +83,42 @@ def _stored_entries(W: Any) -> tuple[Integers, Integers, Any]:
 def require_room_to_grow(change: Change) -> None:
     """A column with m nonzeros puts m² entries into J."""
     lengths = np.diff(change.start)
-    entries = min(np.square(lengths, dtype=float).sum(), float(len(np.unique(change.nodes))) ** 2)
+    touched = np.count_nonzero(np.bincount(change.nodes))
+    entries = min(np.square(lengths, dtype=float).sum(), float(touched) ** 2)
     what = f"J with W Wᵀ, whose longest column joins {lengths.max():,} nodes to each other,"
     remedy = "Leave the factor as it is, and correct its solves for so long a column by Woodbury's identity."
     require_memory(int(_BYTES_PER_NEW_ENTRY * entries), what, remedy)
 
 
 @kernel
-def lies_within(change: Change, graph: Graph) -> bool:
+def _is_plain(start: Integers, nodes: Integers, values: Floats, n: int, count: int) -> bool:
+    """Whether the arrays of a CSC matrix with this many columns are sound, and already have the form of a `Change`."""
+    if len(start) != count + 1 or start[0] != 0 or not start[count] == len(nodes) == len(values):
+        return False
+    for column in range(count):
+        if not start[column] < start[column + 1] <= len(nodes):
+            return False
+        previous = -1
+        for k in range(start[column], start[column + 1]):
+            if not (previous < nodes[k] < n and 0.0 < abs(values[k]) < np.inf):
+                return False
+            previous = nodes[k]
+    return True
+
+
+def lies_within(change: Change, pattern: Symmetric) -> bool:
     """Whether the pattern holds all of W Wᵀ."""
-    for column in range(len(change.start) - 1):
-        end = change.start[column + 1]
-        for first in range(change.start[column], end - 1):
-            node = change.nodes[first]
-            row = graph.neighbours[graph.start[node] : graph.start[node + 1]]
+    return _are_cliques(change.start, change.nodes, pattern.indptr, pattern.indices)
+
+
+@kernel
+def _are_cliques(start: Integers, nodes: Integers, indptr: Integers, indices: Integers) -> bool:
+    for column in range(len(start) - 1):
+        end = start[column + 1]
+        for first in range(start[column], end - 1):
+            row = indices[indptr[nodes[first]] : indptr[nodes[first] + 1]]
             place = 0
-            for other in change.nodes[first + 1 : end]:
+            for other in nodes[first + 1 : end]:
                 # Among the nodes of a long column, the next place is usually the right one.
                 if place == len(row) or row[place] != other:
                     place = rank(row, len(row), other)

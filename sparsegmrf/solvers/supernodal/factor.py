@@ -482,14 +482,14 @@ class CholeskyFactor(Factor):
             kept = self._require_kept()
             if not len(change.nodes):
                 return
-            if not lies_within(change, graph_of(self.analysis._pattern)):
+            if not lies_within(change, self.analysis._pattern):
                 require_room_to_grow(change)
             elif self._rotate(kept, change):
                 return
             self._factor_anew(kept, change)
 
     def _rotate(self, kept: KeptMatrix, change: Change) -> bool:
-        if not isinstance(self._decomposition, Supernodal | Band):
+        if not isinstance(self._decomposition, (Supernodal, Band)):
             return False
         if self._updater is None:
             self._updater = Updater(kept.matrix(), self.analysis.nnz, self.analysis.flops, self._checked)

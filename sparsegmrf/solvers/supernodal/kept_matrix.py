@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._base.arrays import Floats, Integers, offsets
-from ..._base.matrix import Symmetric, as_symmetric, stack_entries
+from ..._base.matrix import Symmetric, adopt
 from ..._native.jit import kernel, routine
 from ..._runtime.locks import Once
 from ...errors import InvalidInputError
@@ -75,9 +75,8 @@ class KeptMatrix:
         rows = np.concatenate(upper)
         columns = np.concatenate(upper[::-1])
         slots = given.find(rows, columns)
-        if (slots < 0).any():
-            zeros = sp.coo_array((np.zeros(len(rows)), (rows, columns)), shape=(given.n, given.n))
-            given = as_symmetric(stack_entries([given.csr().tocoo(), zeros]))
+        if (missing := slots < 0).any():
+            given = _with_zeros(given, rows[missing], columns[missing])
             slots = given.find(rows, columns)
         values = _rounded_sum([given.data[slots[: len(sums.keys)]], *sums.parts.T])
         if not np.isfinite(values).all():
@@ -89,6 +88,16 @@ class KeptMatrix:
         return given.with_data(data)
 
 
+def _with_zeros(matrix: Symmetric, rows: Integers, columns: Integers) -> Symmetric:
+    """The matrix with these entries, which are distinct and new, stored as zeros."""
+    n = matrix.n
+    keys = np.sort(rows * n + columns)
+    places = np.searchsorted(matrix.rows() * np.int64(n) + matrix.indices, keys)
+    indptr = matrix.indptr + offsets(np.bincount(rows, minlength=n))
+    arrays = np.insert(matrix.data, places, 0.0), np.insert(matrix.indices, places, keys % n), indptr
+    return adopt(sp.csr_array(arrays, shape=(n, n)))
+
+
 def _with_changes(sums: _Sums, changes: list[Change], n: int) -> _Sums:
     lengths = [change.start[1:] - change.start[:-1] for change in changes]
     signs = np.repeat([change.sign for change in changes], [len(each) for each in lengths])
@@ -97,7 +106,9 @@ def _with_changes(sums: _Sums, changes: list[Change], n: int) -> _Sums:
     values = np.concatenate([change.values for change in changes])
     support = sp.csr_array((np.ones(len(nodes), bool), nodes, start), shape=(len(signs), n))
     pairs = sp.triu(support.T @ support)
-    keys = np.union1d(sums.keys, pairs.row * np.int64(n) + pairs.col)
+    # On many keys, sorting takes a small part of the time of `np.union1d`.
+    keys = np.sort(np.concatenate([sums.keys, pairs.row * np.int64(n) + pairs.col]))
+    keys = keys[np.diff(keys, prepend=-1) > 0]
     earlier = np.searchsorted(keys, sums.keys)
     held = count = sums.parts.shape[1]
     while True:

@@ -15,13 +15,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..._base.arrays import EPSILON, Floats, Integers
-from ..._native.block import Block, block, part
+from ..._native.block import Block, block, part, prefetch
 from ..._native.jit import kernel, routine, signed
 from ..._native.underflow import MODERATE
 from ..._native.vector import LANES, load, store, zeros
 from .change import Change
 from .fronts import Fronts, column_start, rank
-from .journal import STAMP, Journal, save
+from .journal import STAMP, Journal, reserve, whole_vectors
 from .numeric import white_noise
 
 # What a kernel returns. Unless it is done, the caller must undo its work.
@@ -35,6 +35,8 @@ _NEGLIGIBLE = EPSILON**2
 _NEGLIGIBLE_NOISE = 1e-9
 # The square root and the divisions of a rotation take about as long as this many of its entries.
 _ENTRIES_PER_PIVOT = 50
+# A path's panels have mostly left the cache, so they are asked for this many entries early.
+_AHEAD = 256
 
 # The columns of `rest` and `local`.
 _W, _NOISE = range(2)
@@ -61,7 +63,6 @@ def rotate_fronts(
     fronts: Fronts, parent: Integers, column_of: Integers, entries: Floats, change: Change, work: Work, journal: Journal
 ) -> int:
     rest = block(work.rest, 0, len(column_of))
-    local = block(work.local, 0, len(work.local) // 2)
     for w in range(len(change.start) - 1):
         first, last = _take_up(change, w, column_of, work, journal)
         if first < 0:
@@ -69,6 +70,7 @@ def rotate_fronts(
         f = rank(fronts.first, len(fronts.first), first + 1) - 1
         while f >= 0 and fronts.first[f] <= last:
             size = fronts.size[f]
+            local = block(work.local, whole_vectors(size) - size, len(work.local) // 2)
             for i in range(size):
                 _move(rest, _row_of(fronts, f, i), local, i)
             spread = False
@@ -77,10 +79,12 @@ def rotate_fronts(
                 start = column_start(fronts, f, i) + i
                 column = block(entries, start, 0)
                 if abs(local[i, _W]) > _NEGLIGIBLE * column[0, 0]:
-                    if not save(journal, entries, j, start, size - i):
-                        return JOURNAL_FULL
-                    if not _rotate(column, part(local, i, 0), size - i, change.sign, work, j):
+                    if change.sign < 0 and not _leaves_enough(column[0, 0], local[i, _W], work.notes):
                         return REFUSED
+                    place = reserve(journal, j, start, size - i)
+                    if place < 0:
+                        return JOURNAL_FULL
+                    _rotate(column, part(local, i, 0), block(journal.saved, place, 0), size - i, change.sign, work, j)
                     spread = True
                 spread |= _solve_for_noise(column, part(local, i, 0), size - i, work, j)
             for i in range(fronts.width[f], size):
@@ -109,11 +113,15 @@ def rotate_band(length: int, column_of: Integers, entries: Floats, change: Chang
                 column[d, 0] = pivot * band[d, j + d]
             spread = abs(rest[j, _W]) > _NEGLIGIBLE * pivot
             if spread:
-                for row in range(j, j + count):
-                    if not save(journal, entries, row, row * length, length):
-                        return JOURNAL_FULL
-                if not _rotate(column, part(rest, j, 0), count, change.sign, work, j):
+                if change.sign < 0 and not _leaves_enough(pivot, rest[j, _W], work.notes):
                     return REFUSED
+                for row in range(j, j + count):
+                    place = reserve(journal, row, row * length, length)
+                    if place < 0:
+                        return JOURNAL_FULL
+                    for d in range(length if place >= journal.spare else 0):
+                        journal.saved[place + d] = band[d, row]
+                _rotate(column, part(rest, j, 0), block(journal.saved, 0, 0), count, change.sign, work, j)
                 band[0, j] = 1.0 / (column[0, 0] * column[0, 0])
                 for d in range(1, count):
                     band[d, j + d] = column[d, 0] / column[0, 0]
@@ -169,10 +177,17 @@ def _move(source: Block, row: int, target: Block, place: int) -> None:
 
 
 @routine
-def _rotate(column: Block, rest: Block, count: int, sign: float, work: Work, j: int) -> bool:
-    """Rotate L's column j with w, both from row j down. Returns False if too little of det J would be left."""
+def _leaves_enough(pivot: float, entry: float, notes: Floats) -> bool:
+    """Whether enough of det J is left once a downdate has taken this entry's square from the pivot's."""
+    notes[_LEFT] *= (pivot - entry) * (pivot + entry) / (pivot * pivot)
+    return notes[_LEFT] > notes[LEAST_LEFT]
+
+
+@routine
+def _rotate(column: Block, rest: Block, saved: Block, count: int, sign: float, work: Work, j: int) -> None:
+    """Rotate L's column j with w, both from row j down, and copy the old column to `saved`."""
     notes = work.notes
-    pivot = column[0, 0]
+    saved[0, 0] = pivot = column[0, 0]
     entry = rest[0, _W]
     before = work.whitened[j]
     carry = notes[_CARRY]
@@ -180,23 +195,18 @@ def _rotate(column: Block, rest: Block, count: int, sign: float, work: Work, j: 
         column[0, 0] = root = math.sqrt(pivot * pivot + entry * entry)
         cosine = pivot / root
         sine = entry / root
-        _plane(column, rest, count, cosine, sine)
+        _plane(column, rest, saved, count, cosine, sine)
         after = cosine * before + sine * carry
         notes[_CARRY] = cosine * carry - sine * before
     else:
-        square = (pivot - entry) * (pivot + entry)
-        notes[_LEFT] *= square / (pivot * pivot)
-        if not notes[_LEFT] > notes[LEAST_LEFT]:
-            return False
-        column[0, 0] = root = math.sqrt(square)
+        column[0, 0] = root = math.sqrt((pivot - entry) * (pivot + entry))
         cosine = root / pivot
         sine = entry / pivot
-        _hyperbolic(column, rest, count, cosine, sine)
+        _hyperbolic(column, rest, saved, count, cosine, sine)
         after = (before + sine * carry) / cosine
         notes[_CARRY] = (carry + sine * before) / cosine
     _set_whitened(work, j, after)
     notes[ROTATED] += count + _ENTRIES_PER_PIVOT
-    return True
 
 
 @routine
@@ -206,30 +216,36 @@ def _vectors_start(count: int) -> int:
 
 
 @routine
-def _plane(column: Block, rest: Block, count: int, cosine: float, sine: float) -> None:
+def _plane(column: Block, rest: Block, saved: Block, count: int, cosine: float, sine: float) -> None:
     zero = zeros(LANES)
     for i in range(1, _vectors_start(count)):
-        entry = column[i, 0]
+        saved[i, 0] = entry = column[i, 0]
         column[i, 0] = entry * cosine + rest[i, _W] * sine
         rest[i, _W] = rest[i, _W] * cosine - entry * sine
     for i in range(_vectors_start(count), count, LANES):
+        prefetch(part(column, i + _AHEAD, 0), 0)
         entries = load(zero, column, i, 0, LANES)
         w = load(zero, rest, i, _W, LANES)
+        store(entries, saved, i, 0, LANES)
         store(entries * cosine + w * sine, column, i, 0, LANES)
         store(w * cosine - entries * sine, rest, i, _W, LANES)
 
 
 @routine
-def _hyperbolic(column: Block, rest: Block, count: int, cosine: float, sine: float) -> None:
+def _hyperbolic(column: Block, rest: Block, saved: Block, count: int, cosine: float, sine: float) -> None:
     """The new w comes from the new column, which is the stable form of this rotation."""
     zero = zeros(LANES)
     secant = 1.0 / cosine
     for i in range(1, _vectors_start(count)):
+        saved[i, 0] = column[i, 0]
         column[i, 0] = entry = (column[i, 0] - rest[i, _W] * sine) * secant
         rest[i, _W] = rest[i, _W] * cosine - entry * sine
     for i in range(_vectors_start(count), count, LANES):
+        prefetch(part(column, i + _AHEAD, 0), 0)
+        entries = load(zero, column, i, 0, LANES)
         w = load(zero, rest, i, _W, LANES)
-        entries = (load(zero, column, i, 0, LANES) - w * sine) * secant
+        store(entries, saved, i, 0, LANES)
+        entries = (entries - w * sine) * secant
         store(entries, column, i, 0, LANES)
         store(w * cosine - entries * sine, rest, i, _W, LANES)
 

@@ -13,7 +13,7 @@ from ..diagnostics.decomposition import SAFE, fixed_noise
 from .band import Band
 from .change import Change
 from .decomposition import Supernodal
-from .journal import Journal, begin, empty_journal, restore
+from .journal import Journal, aligned_empty, begin, empty_journal, restore, whole_vectors
 from .rotations import (
     DONE,
     JOURNAL_FULL,
@@ -34,7 +34,7 @@ _MOST_COLUMNS = 10_000
 _ILL_CONDITIONED = 1e9
 _MOST_COLUMNS_IF_ILL_CONDITIONED = 100
 # A J that was in doubt, and passed the full test, takes it again once its probe has grown by this factor.
-_PROBE_GROWTH = 4
+_PROBE_GROWTH = 2
 # The share of det J that a downdate leaves is uncertain by about ε times the probe. This is a margin on that.
 _MARGIN = 64
 # Numbers in the first journal, which holds a path of a lattice of a million nodes.
@@ -57,8 +57,8 @@ class Updater:
         diagonal = matrix.diagonal()
         self._precisions = np.column_stack([diagonal, diagonal])
         self._probing = probing
-        # A rotation takes about 0.4 ns for an entry. Factoring anew and setting up again take 1 ms, 8 ns for each
-        # entry of L and 0.02 ns for each flop.
+        # A rotation takes about 0.5 ns for an entry. Factoring anew and setting up again take roughly 1 ms, 10 ns for
+        # each entry of L and 0.025 ns for each flop.
         self._budget = 2.5e6 + 20 * nnz + flops / 20
         self._columns = 0
         self._least_probe = np.inf
@@ -85,21 +85,21 @@ class Updater:
 
     def _attempt(self, decomposition: Supernodal | Band, entries: Floats, change: Change) -> int | None:
         if self._scratch is None:
-            self._scratch = self._prepare(decomposition, min(self._room, len(entries)))
+            self._scratch = self._prepare(decomposition)
         rotate, work, journal = self._scratch
-        probe = float(work.notes[PROBE])
+        probe = work.notes.item(PROBE)
         self._least_probe = min(self._least_probe, probe)
         columns = self._columns + len(change.start) - 1
         if columns > (_MOST_COLUMNS if probe < _ILL_CONDITIONED else _MOST_COLUMNS_IF_ILL_CONDITIONED):
             return None
         work.notes[LEAST_LEFT] = max(LEAST_SHARE, _MARGIN * EPSILON * probe)
         work.notes[ROTATED] = 0.0
-        precisions = self._precisions[change.nodes]
+        precisions = self._precisions.take(change.nodes, axis=0)
         begin(journal)
         self.is_whole = False
         try:
             status = rotate(entries, change, work, journal)
-            if status == DONE and work.notes[PROBE] < max(1 / SAFE, _PROBE_GROWTH * self._least_probe):
+            if status == DONE and work.notes.item(PROBE) < max(1 / SAFE, _PROBE_GROWTH * self._least_probe):
                 self._columns = columns
                 return DONE
         except BaseException:
@@ -114,7 +114,7 @@ class Updater:
         self._scratch = None
         self.is_whole = True
 
-    def _prepare(self, decomposition: Supernodal | Band, room: int) -> _Scratch:
+    def _prepare(self, decomposition: Supernodal | Band) -> _Scratch:
         n = len(decomposition.nodes)
         # They may have been unpickled from a read-only buffer.
         self._precisions = np.require(self._precisions, requirements="W")
@@ -132,6 +132,6 @@ class Updater:
         notes = np.zeros(NOTES)
         notes[PROBE] = inner(whitened, whitened)
         rest = np.zeros(2 * n)
-        local = np.empty(2 * longest)
+        local = aligned_empty(2 * whole_vectors(longest))
         work = Work(self._precisions, whitened, rest, local, notes, self._probing, self._budget)
-        return _Scratch(rotate, work, empty_journal(n, room))
+        return _Scratch(rotate, work, empty_journal(n, longest, min(self._room, n * whole_vectors(longest))))

@@ -142,13 +142,14 @@ def test_a_band_changes_in_place(offsets):
     check_queries(factor, J + ends @ ends.T)
 
 
-@pytest.mark.parametrize("make", [lambda: grid(14, 14, 14), lambda: crossed(20_000, 4000, 60)])
-def test_large_fronts_and_collectors_change_in_place(make):
-    J = sp.csr_array(make())
+@pytest.mark.parametrize("has_collectors", [False, True])
+def test_large_fronts_and_collectors_change_in_place(has_collectors):
+    J = sp.csr_array(crossed(20_000, 4000, 60) if has_collectors else grid(14, 14, 14))
     factor = sg.solvers.cholesky(J)
     # The journal has to grow several times.
     with in_place(factor), patch.object(updater, "_FIRST_ROOM", 100):
         J = run_chain(factor, J, np.random.default_rng(0), on_a_clique, steps=12)
+    assert (factor._decomposition.symbolic.fronts.width == 0).any() == has_collectors
     check_solves(factor, J)
     assert_allclose(factor.inverse_diagonal(), sg.solvers.cholesky(J).inverse_diagonal(), rtol=1e-10)
 
@@ -387,8 +388,9 @@ FORMS = [sp.csc_array, sp.csc_matrix, sp.csr_array, sp.coo_array, sp.lil_array, 
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_w_may_have_any_form_and_is_copied(form):
-    W = np.array([[1, 0, 0], [2, 0, -1], [0, 0, 3]])
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, np.float64])
+def test_w_may_have_any_form_and_is_copied(form, dtype):
+    W = np.array([[1, 0], [2, -1], [0, 3]], dtype)
     factor = sg.solvers.cholesky(T)
     factor.update(given := form(W))
     assert_array_equal(sp.csr_array(given).toarray(), W)
@@ -424,6 +426,7 @@ def malformed(**arrays):
         (sp.csc_array([[0], [1j], [0]]), r"complex: W\[1, 0\]"),
         (sp.coo_array([0, 1j, 0]), "complex"),
         (malformed(indices=[0, 3]), "malformed"),
+        (malformed(indices=[-1, 1]), "malformed"),
         (malformed(indptr=[0, 5]), "malformed"),
         ([0, 1e200, 0], r"J\[1, 1\] would overflow"),
     ],
