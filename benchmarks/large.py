@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from scipy.sparse.linalg import cg
 
 from .report import markdown
-from .workloads import build, canonical, lattice, potential, rough, shifted
+from .workloads import SCRIPTS, build, canonical, lattice, potential, rough, shifted
 
 SIDES, SAMPLES, RANKS_SIDE = (93, 200), 450, 128
 
@@ -170,8 +170,8 @@ def tables(folder, peers, environment, group):
         print(*arguments, found, file=sys.stderr, flush=True)
         return found
 
-    if group in ("constraints", "orderings", "scaling"):
-        command = [sys.executable, "-m", f"benchmarks.{group}"]
+    if group in SCRIPTS:
+        command = [sys.executable, "-m", f"benchmarks.{group}", *([peers] if group == "updates" else [])]
         options = {"cwd": Path(__file__).parent.parent, "env": environment | {"PYTHONUTF8": "1"}, "encoding": "utf-8"}
         return subprocess.check_output(command, **options).strip()
     if group == "growth":

@@ -125,7 +125,9 @@ SUITES = {
     "jax": "jax_jobs.py",
     "sizes": "size_jobs.py",
 }
-LARGE = "growth", "large", "estimates", "constraints", "orderings", "scaling"  # large.py runs these
+# Each of these modules prints its own tables.
+SCRIPTS = "orderings", "scaling", "pose_graph", "smoother", "observing", "updates", "constraints", "batches"
+LARGE = "growth", "large", "estimates", *SCRIPTS  # large.py runs these
 ITERATED = ("grid1000", "mesh200k")
 
 
