@@ -34,7 +34,8 @@ print(f"The lake has {prior.n} cells. Their standard deviations reach {prior.std
 # ## The plan
 #
 # Each step finds the cell with the largest variance and observes it. Any value will do as the reading, so we use 0.
-# With `update=True` the posterior keeps the prior's factor, and the step costs one solve.
+# With `update=True` the posterior keeps the prior's factor, and the step costs one solve. Sensors a hundred times as
+# precise as the prior, in standard deviations, would each get a new factor instead, so that no digits are lost.
 
 # %%
 posterior = prior
@@ -62,8 +63,9 @@ figure = plt.figure(figsize=(8, 5.2), layout="constrained")
 maps, chart = figure.subfigures(2)
 before, after = maps.subplots(1, 2)
 curve = chart.subplots()
-sg.plot.values(prior.std(), lake, ax=before, cmap="magma").set_title("Prior standard deviation, °C")
-sg.plot.values(posterior.std(), lake, ax=after, cmap="magma").set_title("With 60 sensors")
+colours = {"cmap": "magma", "vmin": 0, "vmax": prior.std().max()}
+sg.plot.values(prior.std(), lake, ax=before, **colours).set_title("Prior standard deviation, °C")
+sg.plot.values(posterior.std(), lake, ax=after, **colours).set_title("With 60 sensors")
 after.scatter(column[water][sites], row[water][sites], s=12, color="cyan")
 before.set_axis_off()
 after.set_axis_off()

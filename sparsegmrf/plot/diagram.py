@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _MOST_NODES = 200
 # How far an edge curves to avoid a node, as a share of its length.
 _BEND = 0.3
+# A chain of up to this many nodes is drawn in one row.
+_SHORTEST_ROW = 6
 _CONTINUOUS_KINDS = ("gaussian", "conditional_gaussian")
 
 
@@ -63,8 +65,10 @@ def graph(
     drawn, discrete = _as_graph(subject)
     if positions is not None:
         places = _checked(positions, drawn)
+    elif drawn.is_directed():
+        places = _layered_layout(drawn)
     else:
-        places = _layered_layout(drawn) if drawn.is_directed() else _stress_layout(drawn)
+        places = _winding_layout(drawn) if _is_chain(drawn) else _stress_layout(drawn)
     ax = axes(ax)
     font = float(np.clip(40 / np.sqrt(len(drawn)), 5, 11))
     nodes = {}
@@ -125,6 +129,21 @@ def _checked(positions: Any, drawn: nx.Graph) -> dict[Hashable, Any]:
     if missing := [node for node in drawn if node not in positions]:
         raise InvalidInputError(f"positions lacks {describe(missing)}.")
     return {node: as_vector(positions[node], 2, f"The position of node {node!r}") for node in drawn}
+
+
+def _is_chain(drawn: nx.Graph) -> bool:
+    return len(drawn) > 1 and nx.is_tree(drawn) and max(degree for _, degree in drawn.degree) <= 2
+
+
+def _winding_layout(chain: nx.Graph) -> dict[Hashable, Any]:
+    """Rows that run to and fro, since a long chain's nodes would pile up on one line."""
+    end = next(node for node, degree in chain.degree if degree == 1)
+    width = max(_SHORTEST_ROW, int(np.ceil(np.sqrt(len(chain)))))
+    places = {}
+    for step, node in enumerate(nx.dfs_preorder_nodes(chain, end)):
+        row, column = divmod(step, width)
+        places[node] = np.array([width - 1 - column if row % 2 else column, -row], float)
+    return places
 
 
 def _stress_layout(drawn: nx.Graph) -> dict[Hashable, Any]:

@@ -113,6 +113,10 @@ class Batch:
     def height(self, H: dict[str, Any], z: Any, precision: Any) -> int:
         """The length of the residual, which is the number of rows of the first H that isn't a scalar."""
         shapes = [self._shape(blocks, name) for name, blocks in H.items()]
+        # Where z and an identity agree, any H that differs is the one at fault.
+        for shape, size, blocks in zip(shapes, self.sizes, H.values(), strict=True):
+            if not shape and blocks != 0 and size > 1 and self._shape(z, "z")[-1:] == (size,) != (self._call.count,):
+                return size
         stacked = [shape for shape in shapes if len(shape) == 3]
         single = [shape for shape in shapes if len(shape) == 2]
         if stacked or not single:

@@ -168,6 +168,16 @@ def test_a_network_runs_downwards_and_an_arc_bends_round_a_node(ax):
     FigureCanvasAgg(ax.figure).draw()
 
 
+def test_a_long_chain_winds_with_each_node_one_step_from_the_last(ax):
+    order = np.random.default_rng(0).permutation(40)
+    sg.plot.graph(sg.Potentials(40).add_differences(order[1:], order[:-1]).build(), ax=ax)
+    places = {int(text.get_text()): text.get_position() for text in ax.texts}
+    points = np.array([places[node] for node in order])
+    assert len(set(places.values())) == 40
+    assert_allclose(np.linalg.norm(np.diff(points, axis=0), axis=1), 1)
+    assert np.ptp(points, axis=0).max() < 8
+
+
 def test_positions_are_used(ax):
     assert sg.plot.graph([[1]], ax=ax, positions={0: (3, 4)}).texts[0].get_position() == (3, 4)
 
