@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pytensor.tensor as pt
-from pytensor.gradient import DisconnectedType, grad_not_implemented
+from pytensor.gradient import DisconnectedType
 from pytensor.graph import Apply, Op
 from pytensor.tensor.blockwise import Blockwise
 
@@ -12,6 +12,7 @@ from ..errors import InvalidInputError
 from ..models import Model
 from ._density import model_logpdf
 from ._reflection import Reflection
+from ._refusals import no_second_derivative
 
 
 class _Op(Op):
@@ -51,7 +52,7 @@ class Density(_Op):
 
     def pullback(self, inputs: Any, outputs: Any, cotangents: Any) -> list[Any]:
         if any(not isinstance(given.type, DisconnectedType) for given in cotangents[1:]):
-            return [grad_not_implemented(self, k, x, "It has first derivatives only.") for k, x in enumerate(inputs)]
+            raise no_second_derivative("a Field's density")
         return [cotangents[0] * gradient for gradient in outputs[1:]]
 
 

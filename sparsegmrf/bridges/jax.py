@@ -1,7 +1,8 @@
 """Sparse log densities, log determinants and solves for JAX, under `jit`, `grad` and `vmap`.
 
 `pattern` is a SciPy sparse matrix, or what `prepare` made of one. `values` are its stored entries in canonical CSR
-order, with both triangles, and each has its own gradient. The work runs on the CPU, and in 64 bits.
+order, with both triangles, and each has its own gradient. The work runs on the CPU, and in 64 bits. Under `vmap`, one
+call factors the whole batch, across the threads.
 """
 
 from collections.abc import Callable
@@ -18,8 +19,8 @@ from .._runtime.threads import requested_threads, threads
 from ..errors import InvalidInputError
 from ..gmrf.observations import LOG_TWO_PI
 from ..solvers.interface import Solver
-from . import _prepared
-from ._prepared import Prepared
+from . import _rules
+from ._prepared import Prepared, require_symmetry
 
 if TYPE_CHECKING:
     from jax import Array
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 jax = import_extra("jax", "jax", "The JAX bridge")
 jnp = jax.numpy
 buffer_callback = import_extra("jax.experimental.buffer_callback", "jax", "The JAX bridge").buffer_callback
+
+from ._primitive import last_derivative  # noqa: E402
 
 __all__ = ["Prepared", "logdet", "logpdf", "prepare", "solve"]
 
@@ -171,7 +174,8 @@ def solve(pattern: Pattern, values: ArrayLike, b: ArrayLike) -> "Array":
         return jax.ops.segment_sum((entries * x[prepared.columns].T).T, prepared.rows, n, indices_are_sorted=True)
 
     def inverse(matrix: Any, _: Any, given: Any) -> Any:
-        return _call(_prepared.solve, prepared, _like(given.shape), matrix, given)
+        columns = given[:, None] if given.ndim == 1 else given
+        return _call(_rules.solve, prepared, _like(columns.shape), matrix, columns).reshape(given.shape)
 
     fixed = jax.lax.stop_gradient(entries)
     transposed = fixed[prepared._mirror]
@@ -180,16 +184,18 @@ def solve(pattern: Pattern, values: ArrayLike, b: ArrayLike) -> "Array":
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))
 def _logdet(pattern: Prepared, values: Any) -> Any:
-    return _call(_prepared.logdet, pattern, _like(()), values)
+    return _call(_rules.logdet, pattern, _like(()), last_derivative(values))
 
 
 @_logdet.defjvp
 def _logdet_jvp(pattern: Prepared, primals: Any, tangents: Any) -> tuple[Any, Any]:
-    value, gradient = _call(_prepared.logdet_and_gradient, pattern, (_like(()), _like(primals[0].shape)), *primals)
+    values = last_derivative(*primals)
+    value, gradient = _call(_rules.logdet_and_gradient, pattern, (_like(()), _like(values.shape)), values)
     return value, gradient @ tangents[0]
 
 
 def _call(function: Callable[..., Any], pattern: Prepared, shapes: Any, *arrays: Any) -> Any:
+    """Under `vmap` the function gets the whole batch, with an axis of length 1 for each array that is not mapped."""
     # JAX calls back from threads of its own, which are outside the caller's `threads` block.
     count = requested_threads()
 
@@ -207,8 +213,8 @@ def _call(function: Callable[..., Any], pattern: Prepared, shapes: Any, *arrays:
     # very call. `buffer_callback` copies nothing, but for that reason NumPy can't read an accelerator's buffers.
     return jax.lax.platform_dependent(
         *arrays,
-        cpu=buffer_callback(in_place, shapes, vmap_method="sequential"),
-        default=partial(jax.pure_callback, on_host, shapes, vmap_method="sequential"),
+        cpu=buffer_callback(in_place, shapes, vmap_method="expand_dims"),
+        default=partial(jax.pure_callback, on_host, shapes, vmap_method="expand_dims"),
     )
 
 
@@ -236,5 +242,5 @@ def _checked(pattern: Any, values: Any) -> tuple[Prepared, Any]:
         )
     # Traced values can't be looked at. If they are asymmetric the result is NaN.
     if not isinstance(values, jax.core.Tracer):
-        _prepared.require_symmetry(pattern, np.asarray(values))
+        require_symmetry(pattern, np.asarray(values))
     return pattern, values

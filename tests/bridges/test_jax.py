@@ -1,5 +1,7 @@
 """The JAX bridge against JAX's own dense algebra."""
 
+from itertools import product
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -8,10 +10,11 @@ from numpy.testing import assert_allclose
 
 import sparsegmrf as sg
 from sparsegmrf._runtime.threads import thread_count
-from sparsegmrf.bridges import _prepared
+from sparsegmrf.bridges import _prepared, _rules
 from tests.api import signature
 from tests.backends import require
 from tests.matrices import C4, random_definite
+from tests.members import members_like
 
 jax = require("jax")
 jnp, bridge = jax.numpy, sg.bridges.jax
@@ -84,6 +87,58 @@ def test_vmap_over_values_and_over_points(J):
     assert_allclose(jax.vmap(lambda b: bridge.solve(J, J.data, b))(x) @ J.toarray(), x, atol=1e-10)
 
 
+def test_vmap_hands_over_the_whole_batch_in_one_call(J, monkeypatch):
+    counts = []
+    factor_each = _rules.factor_each
+    monkeypatch.setattr(_rules, "factor_each", lambda *given: counts.append(len(given[1])) or factor_each(*given))
+    values = members_like(J, 11)
+    points = np.random.default_rng(0).standard_normal((3, J.shape[0]))
+
+    def total(logdet, solve):
+        def one(values, b):
+            return logdet(values) * jnp.sin(solve(values, b)).sum()
+
+        return lambda *given: jax.vmap(jax.vmap(one, (0, None)), (None, 0))(*given).sum()
+
+    ours = total(lambda values: bridge.logdet(J, values), lambda values, b: bridge.solve(J, values, b))
+    theirs = total(lambda v: jnp.linalg.slogdet(dense(J, v))[1], lambda v, b: jnp.linalg.solve(dense(J, v), b))
+    found, expected = (jax.jit(jax.value_and_grad(function, (0, 1)))(values, points) for function in (ours, theirs))
+    jax.tree.map(lambda a, b: assert_allclose(a, b, rtol=1e-8, atol=1e-10), found, expected)
+    assert counts == [11, 11, 11]
+
+
+def test_vmap_rejects_only_the_bad_members_and_takes_an_empty_batch(J):
+    values = members_like(J, 11)
+    values[4] *= -1
+    densities = jax.vmap(lambda values: bridge.logpdf(J, values, np.zeros(J.shape[0])))
+    expected = [np.linalg.slogdet(dense(J, member) / (2 * np.pi))[1] / 2 for member in values]
+    expected[4] = -np.inf
+    assert_allclose(densities(values), expected)
+    assert densities(values[:0]).shape == (0,)
+
+
+def test_a_second_derivative_is_right_or_raises():
+    J = sp.csr_array(C4 + sp.eye_array(4))
+    x = np.arange(4.0)
+
+    def density(scale, x=x):
+        return bridge.logpdf(J, scale * J.data, x)
+
+    def in_a_loop(scale):
+        return jax.lax.scan(lambda total, step: (total + density(step * scale), None), 0.0, x + 1)[0]
+
+    for function in (density, jax.jit(density), in_a_loop):
+        for outer, inner in product([jax.grad, jax.jacfwd], repeat=2):
+            with pytest.raises(sg.UnsupportedQueryError, match="second derivative"):
+                outer(inner(function))(1.0)
+    assert_allclose(jax.hessian(jax.jit(density), 1)(2.0, x), -2 * J.toarray())
+    assert_allclose(jax.jacfwd(jax.grad(density, 1))(2.0, x), -J @ x)
+    assert_allclose(jax.jacfwd(jax.grad(density), 1)(2.0, x), -J @ x)
+    ours = jax.jit(jax.hessian(lambda values: bridge.solve(J, values, x)))
+    theirs = jax.jit(jax.hessian(lambda values: jnp.linalg.solve(dense(J, values), x)))
+    assert_allclose(ours(J.data), theirs(J.data), atol=1e-12)
+
+
 def test_values_that_are_not_definite(J):
     x = np.ones(J.shape[0])
     value, slope = jax.jit(jax.value_and_grad(lambda v: bridge.logpdf(J, v, x)))(-J.data)
@@ -94,8 +149,8 @@ def test_values_that_are_not_definite(J):
 
 def test_the_thread_count_at_tracing_reaches_the_callback(J, monkeypatch):
     seen = []
-    factor = _prepared._factor
-    monkeypatch.setattr(_prepared, "_factor", lambda *given: seen.append(thread_count()) or factor(*given))
+    factor = _prepared.factor
+    monkeypatch.setattr(_prepared, "factor", lambda *given: seen.append(thread_count()) or factor(*given))
     pattern = bridge.prepare(J)
     compiled = jax.jit(jax.grad(lambda values: bridge.logdet(pattern, values)))
     with sg.threads(37):

@@ -75,6 +75,14 @@ def test_an_improper_model_refuses_prior_draws_and_wrong_names_are_refused():
             Field("z", sg.models.IID(3), tau=1.0)
 
 
+@pytest.mark.parametrize("options", [{}, {"observed": np.ones((2, 3))}])
+def test_a_second_derivative_raises(options):
+    with pm.Model() as joint:
+        Field("x", sg.models.IID(3), precision=pm.Gamma("precision", 2, 1), **options)
+    with pytest.raises(sg.UnsupportedQueryError, match="second derivative"):
+        joint.d2logp(negate_output=False)
+
+
 def test_nuts_recovers_a_bym2_on_a_map_with_an_island():
     model, rng = (
         sg.models.BYM2(nx.disjoint_union(nx.grid_2d_graph(11, 11), nx.empty_graph(1))),
