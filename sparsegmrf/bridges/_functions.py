@@ -18,8 +18,10 @@ from ._prepared import Prepared
 from ._refusals import no_second_derivative, require_members
 
 
-def take(x: Tensor, positions: Integers, axis: int = -1) -> Tensor:
-    return x.index_select(axis, torch.from_numpy(positions.astype(np.int64)))
+def product(pattern: Prepared, values: Tensor, x: Tensor) -> Tensor:
+    """Jx along the last axis, in PyTorch's own operations, which have every derivative."""
+    terms = values * _take(x, pattern.columns)
+    return terms.new_zeros(*terms.shape[:-1], x.shape[-1]).scatter_add(-1, _index(pattern.rows, terms), terms)
 
 
 class LogDeterminant(torch.autograd.Function):
@@ -94,11 +96,11 @@ class Solve(torch.autograd.Function):
             return None, None, None, None
         pattern = context.pattern
         values, x = context.saved_tensors
-        by_b = Solve.apply(pattern, take(values, pattern._mirror), cotangent, False)
+        by_b = Solve.apply(pattern, _take(values, pattern._mirror), cotangent, False)
         by_values = None
         if context.needs_input_grad[1]:
-            products = take(by_b, pattern.rows, -2) * take(x, pattern.columns, -2)
-            by_values = -products.sum(-1).sum_to_size(values.shape)
+            products = _take(by_b.mT, pattern.rows) * _take(x.mT, pattern.columns)
+            by_values = -products.sum(-2).sum_to_size(values.shape)
         return None, by_values, by_b.sum_to_size(context.b_shape), None
 
     @staticmethod
@@ -107,8 +109,7 @@ class Solve(torch.autograd.Function):
         values, x = context.saved_tensors
         if of_values is None:
             return Solve.apply(pattern, values, of_b, False)
-        products = of_values[..., None] * take(x, pattern.columns, -2)
-        change = torch.zeros_like(x).index_add(-2, torch.from_numpy(pattern.rows.astype(np.int64)), -products)
+        change = -product(pattern, of_values[..., None, :], x.mT).mT
         if of_b is not None:
             change = change + of_b
         return Solve.apply(pattern, values, _LastForward.apply(change, x, of_values, of_b), False)
@@ -181,6 +182,15 @@ def needs_gradient(values: Tensor) -> bool:
 def _on_arrays(work: Callable[..., tuple[Floats | None, ...]], *tensors: Tensor) -> Any:
     results = work(*(tensor.numpy(force=True) for tensor in tensors))
     return tuple(None if result is None else torch.from_numpy(result) for result in results)
+
+
+def _take(x: Tensor, positions: Integers) -> Tensor:
+    # On the last axis this is quicker than `index_select`, forwards and backwards.
+    return x.gather(-1, _index(positions, x))
+
+
+def _index(positions: Integers, x: Tensor) -> Tensor:
+    return torch.from_numpy(positions.astype(np.int64)).expand(*x.shape[:-1], -1)
 
 
 def _mapped_first(x: Tensor, axis: int | None, others: int) -> Tensor:

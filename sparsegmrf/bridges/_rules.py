@@ -7,6 +7,7 @@ aren't finite and symmetric it is NaN. In both cases a solve gives NaN.
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -78,13 +79,19 @@ def _solve(pattern: Prepared, values: Floats, b: Floats) -> Floats:
 
     def use_one(member: int, found: Precision | float) -> None:
         if isinstance(found, Precision):
-            rest = values[member] - found.matrix.data
-            x[member] = _refined(pattern, lambda given: found.solve(given[0])[None], rest[None], b[member, None])[0]
+            symmetric = found.matrix.data
+            rest = None if np.array_equal(values[member], symmetric) else values[member, None] - symmetric
+            x[member] = _refined(pattern, partial(_solve_one, found), rest, b[member, None])[0]
         else:
             x[member] = np.nan
 
     factor_each(pattern, values, use_many, use_one)
     return x
+
+
+def _solve_one(precision: Precision, b: Floats) -> Floats:
+    """Solve for a batch of one. A single column goes as a vector, for which solvers have quicker paths."""
+    return precision.solve(b[0, :, 0] if b.shape[2] == 1 else b[0]).reshape(b.shape)
 
 
 def _refined(pattern: Prepared, solve: Callable[[Floats], Floats], rest: Floats | None, b: Floats) -> Floats:
@@ -93,7 +100,7 @@ def _refined(pattern: Prepared, solve: Callable[[Floats], Floats], rest: Floats 
     Each column of b, whose shape is (members, n, k), stops by itself, and is NaN if it doesn't converge.
     """
     x = solve(b)
-    if rest is None or not rest.any():
+    if rest is None:
         return x
     count, n, k = b.shape
     shifts = n * np.arange(count)[:, None]

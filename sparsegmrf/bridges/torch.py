@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 torch = import_extra("torch", "torch", "The PyTorch bridge")
 
-from ._functions import LogDeterminant, Solve, needs_gradient, take  # noqa: E402
+from ._functions import LogDeterminant, Solve, needs_gradient, product  # noqa: E402
 
 __all__ = ["Prepared", "logdet", "logpdf", "prepare", "solve"]
 
@@ -116,7 +116,7 @@ def logpdf(
         raise InvalidInputError(f"x and mean must have shape (..., {n}), not {shapes}.")
     _require_broadcasting(values=entries.shape[:-1], x=points.shape[:-1], mean=centre.shape[:-1])
     residual = points if mean is None else points - centre
-    energy = (take(residual, pattern.rows) * take(residual, pattern.columns) * entries).sum(-1)
+    energy = (residual * product(pattern, entries, residual)).sum(-1)
     return _like(0.5 * (_logdet(pattern, entries, strict) - n * LOG_TWO_PI - energy), values, x, mean)
 
 
