@@ -72,7 +72,7 @@ def symmetric_parts(pattern: Prepared, values: Floats) -> tuple[Floats, NDArray[
 
     Where every J is exactly symmetric, the first is `values` itself.
     """
-    valid = np.isfinite(values).all(axis=-1)
+    valid = np.asarray(np.isfinite(values).all(axis=-1))
     mirrored = values.take(pattern._mirror, axis=-1)
     if np.array_equal(values, mirrored):
         return values, valid
