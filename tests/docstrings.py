@@ -17,7 +17,7 @@ from numpydoc.validate import validate
 import sparsegmrf as sg
 
 MODULES = ["sparsegmrf", *(f"sparsegmrf.{name}" for name in sg.__all__ if inspect.ismodule(getattr(sg, name)))]
-BRIDGES = ["sparsegmrf.bridges.jax", "sparsegmrf.bridges.pymc"]
+BRIDGES = ["sparsegmrf.bridges.jax", "sparsegmrf.bridges.pymc", "sparsegmrf.bridges.torch"]
 
 # An extended summary, examples and See Also are optional. A summary starts beside the quotes, and may be a noun.
 IGNORED_CHECKS = {"ES01", "EX01", "SA01", "GL01", "SS05"}
