@@ -18,6 +18,8 @@ from ._base.matrix import as_symmetric
 from ._native.registry import registered_kernels
 from ._native.waiting import is_watched, skip_notice
 from ._runtime.threads import threads
+from .bridges import _rules
+from .bridges._prepared import Prepared
 from .errors import GMRFError
 from .gmrf import GMRF
 from .plot.pattern import factor_counts
@@ -175,6 +177,12 @@ def _serve_extras() -> None:
     factor.analysis._allocate_fronts().adopt(factor.L, factor.permutation)
 
 
+def _factor_a_batch() -> None:
+    """What only JAX and PyTorch lead to."""
+    J = _lattice(_SMALL_SIDE, _SMALL_SIDE).sorted_indices()
+    _rules.logdet_and_gradient(Prepared(J), np.tile(J.data, (9, 1)))
+
+
 _JOBS: tuple[Callable[[], None], ...] = (
     _order,
     _factor,
@@ -184,4 +192,5 @@ _JOBS: tuple[Callable[[], None], ...] = (
     _fit,
     _sample_a_network,
     _serve_extras,
+    _factor_a_batch,
 )

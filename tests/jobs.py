@@ -22,6 +22,8 @@ from scipy.sparse.linalg import splu
 
 import sparsegmrf as sg
 from sparsegmrf._native.registry import registered_kernels
+from sparsegmrf.bridges import _rules
+from sparsegmrf.bridges._prepared import Prepared
 from tests.matrices import grid
 
 ROOT = Path(__file__).parents[1]
@@ -200,6 +202,17 @@ def iterations(side):
     assert sg.GMRF(chain, solver="gabp").sample(3, rng=0).std() > 0
 
 
+def batches(side):
+    for J in (grid(side, side).sorted_indices(), grid(side).sorted_indices()):
+        pattern = Prepared(J)
+        for count in (2, 30):
+            scales = np.arange(1.0, count + 1)[:, None]
+            values = scales * J.data
+            values.flags.writeable = False
+            close((_rules.logdet_and_gradient(pattern, values)[1] * values).sum(axis=1), J.shape[0])
+            close(J @ (scales * _rules.solve(pattern, values, np.ones((J.shape[0], 1)))[:, :, 0]).T, 1.0)
+
+
 def pictures(side):
     if find_spec("matplotlib"):
         from matplotlib.figure import Figure
@@ -210,7 +223,7 @@ def pictures(side):
 
 
 WITH_THE_DEFAULT_SOLVER = [job.__name__ for job in (queries, graphs, models, fits, networks)]
-ALL = [*WITH_THE_DEFAULT_SOLVER, *(job.__name__ for job in (factors, iterations, pictures))]
+ALL = [*WITH_THE_DEFAULT_SOLVER, *(job.__name__ for job in (factors, iterations, batches, pictures))]
 
 
 def main():
