@@ -14,7 +14,7 @@ from sparsegmrf.bridges import _prepared, _rules
 from tests.api import signature
 from tests.backends import require
 from tests.matrices import C4, random_definite
-from tests.members import members_like
+from tests.members import canonical, dense_members, members_like
 
 jax = require("jax")
 jnp, bridge = jax.numpy, sg.bridges.jax
@@ -87,7 +87,8 @@ def test_vmap_over_values_and_over_points(J):
     assert_allclose(jax.vmap(lambda b: bridge.solve(J, J.data, b))(x) @ J.toarray(), x, atol=1e-10)
 
 
-def test_vmap_hands_over_the_whole_batch_in_one_call(J, monkeypatch):
+def test_vmap_hands_over_the_whole_batch_in_one_call(monkeypatch):
+    J = canonical(random_definite(30, 3, 0))
     counts = []
     factor_each = _rules.factor_each
     monkeypatch.setattr(_rules, "factor_each", lambda *given: counts.append(len(given[1])) or factor_each(*given))
@@ -107,11 +108,12 @@ def test_vmap_hands_over_the_whole_batch_in_one_call(J, monkeypatch):
     assert counts == [11, 11, 11]
 
 
-def test_vmap_rejects_only_the_bad_members_and_takes_an_empty_batch(J):
+def test_vmap_rejects_only_the_bad_members_and_takes_an_empty_batch():
+    J = canonical(random_definite(30, 3, 0))
     values = members_like(J, 11)
     values[4] *= -1
-    densities = jax.vmap(lambda values: bridge.logpdf(J, values, np.zeros(J.shape[0])))
-    expected = [np.linalg.slogdet(dense(J, member) / (2 * np.pi))[1] / 2 for member in values]
+    densities = jax.jit(jax.vmap(lambda values: bridge.logpdf(J, values, np.zeros(30))))
+    expected = np.linalg.slogdet(dense_members(J, values) / (2 * np.pi))[1] / 2
     expected[4] = -np.inf
     assert_allclose(densities(values), expected)
     assert densities(values[:0]).shape == (0,)
@@ -130,10 +132,10 @@ def test_a_second_derivative_is_right_or_raises():
     for function in (density, jax.jit(density), in_a_loop):
         for outer, inner in product([jax.grad, jax.jacfwd], repeat=2):
             with pytest.raises(sg.UnsupportedQueryError, match="second derivative"):
-                outer(inner(function))(1.0)
-    assert_allclose(jax.hessian(jax.jit(density), 1)(2.0, x), -2 * J.toarray())
-    assert_allclose(jax.jacfwd(jax.grad(density, 1))(2.0, x), -J @ x)
-    assert_allclose(jax.jacfwd(jax.grad(density), 1)(2.0, x), -J @ x)
+                jax.eval_shape(outer(inner(function)), 1.0)
+    assert_allclose(jax.jit(jax.hessian(jax.jit(density), 1))(2.0, x), -2 * J.toarray())
+    assert_allclose(jax.jit(jax.jacfwd(jax.grad(density, 1)))(2.0, x), -J @ x)
+    assert_allclose(jax.jit(jax.jacfwd(jax.grad(density), 1))(2.0, x), -J @ x)
     ours = jax.jit(jax.hessian(lambda values: bridge.solve(J, values, x)))
     theirs = jax.jit(jax.hessian(lambda values: jnp.linalg.solve(dense(J, values), x)))
     assert_allclose(ours(J.data), theirs(J.data), atol=1e-12)
