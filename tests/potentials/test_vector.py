@@ -260,3 +260,8 @@ def test_an_iterative_solver_draws_by_perturbing_the_factors():
 
 def test_no_nodes_and_no_terms_make_an_empty_field():
     assert sg.Potentials(0, size=3).add_nodes([], np.empty((0, 3, 3))).build().cov_blocks().shape[0] == 0
+
+
+def test_a_transposed_block_is_blamed_where_z_and_an_identity_agree():
+    with pytest.raises(sg.InvalidInputError, match=r"H\[1\] must have shape \(2, 3\)"):
+        sg.Potentials(2, size=[3, 2]).add_factors([[1], [0]], [1.0, np.eye(3, 2)], z=[1, 2])
