@@ -143,7 +143,7 @@ def _winding_layout(chain: nx.Graph) -> dict[Hashable, Any]:
     for step, node in enumerate(nx.dfs_preorder_nodes(chain, end)):
         row, column = divmod(step, width)
         places[node] = np.array([width - 1 - column if row % 2 else column, -row], float)
-    return places
+    return {node: places[node] for node in chain}
 
 
 def _stress_layout(drawn: nx.Graph) -> dict[Hashable, Any]:
