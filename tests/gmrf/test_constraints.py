@@ -189,9 +189,8 @@ def test_a_node_that_a_constraint_fixes_has_no_variance():
     assert field.linear_var([[3, 7, 0]]) == 0
 
 
-def test_lost_digits_are_reported():
-    with pytest.warns(sg.IllConditionedWarning):
-        sg.GMRF(np.diag([1e-15, 1.0])).constrain([1, 1]).var()
+def test_lost_digits_are_recovered():
+    assert_allclose(sg.GMRF(np.diag([1e-15, 1.0])).constrain([1, 1]).var(), 1.0, rtol=1e-9)
 
 
 def test_an_indefinite_field_is_refused():

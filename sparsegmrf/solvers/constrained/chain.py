@@ -17,7 +17,7 @@ from ..interface import batches
 from .clusters import clusters_of, ranks_within
 from .eliminated import LostDigits, is_affordable
 from .orthonormal import AGREEMENT, Contradiction, naming_rows, orthonormal_remainders, unit_rows
-from .redundancy import independent_rows
+from .redundancy import independent_rows, warn_if_needed
 from .sweep import Sweep, SweptFactor
 
 # A row of up to this many entries is short. That takes in a weekly season.
@@ -77,6 +77,7 @@ class Chain:
             self._require_implied(unit[short], e[short], size[short], np.flatnonzero(~is_kept))
         with naming_rows(long, norms):
             self._add_long(unit[long], e[long], size[long], norms[long])
+        warn_if_needed(unit[short], np.flatnonzero(~is_kept))
         self.rows = sp.vstack([self.short, self.long], format="csr")
         self.values = np.concatenate([e[kept], self.long @ self.point])
 

@@ -30,12 +30,15 @@ from ..._native.patterns import add_outer
 from ..._runtime.accuracy import warn_if_inaccurate
 from ..._runtime.memory import require_memory
 from ..interface import Factor, Unconstrained, batches, checked_covariances
+from .cancellation import SOLVE_NOISE, Cancellation
 from .clusters import padding, ranks_within, stacks
 from .properness import NEARLY_SINGULAR, indistinct_constraints, require_proper
 from .subspace import overlaps
 
-# A node is fixed if the constraints leave it less than this share of its variance.
+# Only a node that orthonormal rows leave less than this share of its squared length can be fixed.
 _UNFREE = 16 * EPSILON
+# With a larger relative error in V, a right-hand side is projected twice, as the answer always is.
+_ROUGH = 1e-12
 
 
 class CorrectedFactor(Factor):
@@ -57,6 +60,7 @@ class CorrectedFactor(Factor):
         self.solves_exactly = base.solves_exactly
         self._every = Q if every is None else every
         self._base = base
+        self._J = J
         self._anchored = J.plus_diagonal(weights)
         self._Q = Q
         self._Qt = Q.T
@@ -84,8 +88,8 @@ class CorrectedFactor(Factor):
             packed[:-1, batch] = base._solve_to_rounding(packed[:-1, batch].copy())
         with single_threaded_blas():
             US = roots[:, None] * packed[anchors]
-            error = self._whiten(packed, J, Q @ packed[:-1], US, row_group, self._group[anchors])
-        warn_if_inaccurate(error)
+            self._error = self._whiten(packed, J, Q @ packed[:-1], US, row_group, self._group[anchors])
+        warn_if_inaccurate(self._error)
         self._packed = self._V = packed[:-1]
         if len(active) > 1:
             slots = np.minimum(self._group, len(active) - 1)[:, None] * width + np.arange(width)
@@ -113,8 +117,8 @@ class CorrectedFactor(Factor):
             G = QS[rows, first] + padding(rows)
             lower = _cholesky(G)
             pivots = lower.diagonal(axis1=1, axis2=2) ** 2
-            error = max(error, EPSILON * (G.diagonal(axis1=1, axis2=2) / pivots).max())
             inverse = np.asarray(np.linalg.inv(lower), np.float64)
+            error = max(error, _error_of(G, inverse))
             packed[nodes, first] = imposed = packed[nodes, first] @ inverse.mT
             self._log_volume += np.log(pivots).sum()
             inverses.append(_entries(inverse, rows, row_group[rows[:, 0]] * packed.shape[1]))
@@ -145,6 +149,8 @@ class CorrectedFactor(Factor):
 
     def _solve_with(self, solve: Callable[[Floats], Floats], b: Floats) -> Floats:
         with single_threaded_blas():
+            if self._error > _ROUGH:
+                b = b - self._Qt @ (self._whitener.T @ (self._V.T @ b))
             shares = self._V.T @ b
         x = solve(b - self._Qt @ (self._whitener.T @ shares))
         return self._projected(x, (np.maximum(self._all_signs, 0.0) * shares.T).T)
@@ -154,11 +160,7 @@ class CorrectedFactor(Factor):
 
     def inverse_diagonal(self) -> Floats:
         before = self._base.inverse_diagonal()
-        after = before + self._change()
-        fixed = self._fixed | (before == 0)
-        # A constraint that all but fixes a node leaves it a variance that is a difference of large numbers.
-        warn_if_inaccurate((EPSILON * before[~fixed] / np.maximum(after, EPSILON * before)[~fixed]).max(initial=0))
-        return np.where(fixed, 0.0, np.maximum(after, 0.0))
+        return self._cancellation().variances(before * ~self._fixed, before + self._change())
 
     def linear_var(self, A: sp.csr_array) -> Floats:
         before = self._base.linear_var(A)
@@ -166,7 +168,11 @@ class CorrectedFactor(Factor):
         with single_threaded_blas():
             for batch in batches(A.shape[0], 4 * len(self._signs)):
                 after[batch] += (A[batch] @ self._V) ** 2 @ self._all_signs
-        return np.where(after > 64 * EPSILON * before, after, 0.0)
+        if self._every is not self._Q:
+            # The base's own constraints leave the rows that they fix a variance that is only rounding.
+            scale = A.power(2) @ np.einsum("ij,ij->i", self._packed, self._packed)
+            before = np.where(before > SOLVE_NOISE * scale, before, 0.0)
+        return self._cancellation().linear_variances(A, before, after, self._every)
 
     def color(self, z: ArrayLike) -> Floats:
         """z has `_extra_noise` more rows than there are nodes."""
@@ -179,16 +185,23 @@ class CorrectedFactor(Factor):
     def covariances_on_pattern(self, pattern: sp.csr_array) -> Floats:
         """`pattern` must be J's."""
         values = checked_covariances(self._base, pattern).copy()
+        entries = adopt(pattern)
+        before = entries.with_data(values).csr().diagonal() * ~self._fixed
         # No edge joins two groups, so the columns that they share don't mix.
-        return add_outer(adopt(pattern), values, self._packed * self._signs, self._packed)
+        values = add_outer(entries, values, self._packed * self._signs, self._packed)
+        return self._cancellation().covariances(entries, before, values)
 
     def _unconstrained(self, matrix: Symmetric) -> Unconstrained:
         inner = self._base._unconstrained(self._anchored)
         free = ~self._fixed
-        variances = free * (inner.variances + self._change())
+        is_sampled = np.any(inner.share)
+        variances = free * (inner.variances + self._change()) if is_sampled else self.inverse_diagonal()
         return inner._replace(
             logdet=inner.logdet + float(self._log_volume), share=free * inner.share, variances=variances
         )
+
+    def _cancellation(self) -> Cancellation:
+        return Cancellation(self._solve_to_rounding, self._J, self._error, len(self._signs))
 
     def _change(self) -> Floats:
         return np.einsum("ij,ij,j->i", self._packed, self._packed, self._signs)
@@ -199,15 +212,12 @@ class CorrectedFactor(Factor):
         every = self._every
         fixed = np.bincount(every.indices, every.data**2, self.shape[0]) > 1 - _UNFREE
         if fixed.any():
-            # A tiny weight on another node still frees this one, if that node's units are as much larger.
+            # Any weight on another node that is more than rounding frees this one, whose units may be as much smaller.
             nodes = np.flatnonzero(fixed)
             columns = sp.csr_array(every.T)
             links = overlaps(columns[nodes], columns).tocoo()
-            diagonal = self._anchored.diagonal()
-            own = diagonal[nodes[links.row]]
-            other = diagonal[links.col]
-            freedom = links.data**2 * np.divide(own, other, out=np.ones(len(own)), where=other > 0)
-            fixed[nodes] = np.bincount(links.row, freedom * (links.col != nodes[links.row]), len(nodes)) <= _UNFREE
+            own = nodes[links.row]
+            fixed[own[links.col != own]] = False
         return fixed
 
     def _projected(self, x: Floats, released: Floats) -> Floats:
@@ -224,6 +234,15 @@ def _entries(blocks: Floats, rows: Integers, first_slots: Integers) -> tuple[Flo
     real = np.tril((rows[:, :, None] >= 0) & (rows[:, None, :] >= 0))
     block, row, column = np.nonzero(real)
     return blocks[real], first_slots[block] + row, rows[block, column]
+
+
+def _error_of(G: Floats, whitener: Floats) -> float:
+    """The relative error in G⁻¹, for a stack of G and of L⁻¹. G's asymmetry shows how good its solves were."""
+    diagonal = G.diagonal(axis1=1, axis2=2)
+    root = np.sqrt(diagonal)
+    noise = (np.abs(G - G.mT) / root[:, :, None] / root[:, None, :]).max(axis=(1, 2))
+    growth = (diagonal * np.einsum("gij,gij->gj", whitener, whitener)).max(axis=1)
+    return float((np.maximum(noise, EPSILON) * growth).max())
 
 
 def _cholesky(G: Floats) -> Floats:

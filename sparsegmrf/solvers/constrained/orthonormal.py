@@ -30,6 +30,7 @@ class Orthonormal(NamedTuple):
     Q: sp.csr_array  # orthonormal rows with the span of A's
     e: Floats  # Ax = e becomes Qx = this
     log_volume: float  # ½ ln det(AAᵀ), over the independent rows
+    dropped: Integers  # the rows that depend on the others
 
 
 class _RowRecords(NamedTuple):
@@ -56,7 +57,7 @@ def orthonormal_rows(A: sp.csr_array, e: Floats | None = None, size: Floats | No
     records = _RowRecords(e, size**2, np.full(k, EPSILON**2), np.ones(k))
     with naming_rows(order, norms), single_threaded_blas():
         Q = _eliminate_all(unit, records)
-    return _independent(Q, records, norms[order])
+    return _independent(Q, records, norms, order)
 
 
 def orthonormal_remainders(remainders: Floats, e: Floats, size: Floats, norms: Floats) -> Orthonormal:
@@ -66,7 +67,7 @@ def orthonormal_remainders(remainders: Floats, e: Floats, size: Floats, norms: F
     records = _RowRecords(e.copy(), size**2, np.full(k, n * EPSILON**2), np.ones(k))
     with single_threaded_blas():
         blocks = _eliminate(np.array(remainders[None], order="C"), np.arange(k)[None], np.arange(n)[None], records)
-    return _independent(scattered([blocks], (k, n)), records, norms)
+    return _independent(scattered([blocks], (k, n)), records, norms, np.arange(k))
 
 
 def unit_rows(A: sp.csr_array) -> tuple[sp.csr_array, Floats]:
@@ -90,9 +91,11 @@ def naming_rows(taken: Integers, norms: Floats) -> Iterator[None]:
         raise Contradiction(row, error.gap * norms[row]) from None
 
 
-def _independent(Q: sp.csr_array, records: _RowRecords, norms: Floats) -> Orthonormal:
+def _independent(Q: sp.csr_array, records: _RowRecords, norms: Floats, order: Integers) -> Orthonormal:
+    """Q and the records are for the given rows in this order."""
     kept = np.flatnonzero(records.length)
-    return Orthonormal(Q[kept], records.e[kept], float(np.log(records.length[kept] * norms[kept]).sum()))
+    log_volume = float(np.log(records.length[kept] * norms[order[kept]]).sum())
+    return Orthonormal(Q[kept], records.e[kept], log_volume, order[records.length == 0])
 
 
 def _eliminate_all(unit: sp.csr_array, records: _RowRecords) -> sp.csr_array:

@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from ..._base.arrays import Floats, Integers
+from ..._base.warn import warn
 from ..._native.jit import kernel, routine
-from .orthonormal import INDEPENDENCE
+from ...errors import IllConditionedWarning
+from .orthonormal import INDEPENDENCE, unit_rows
 from .sparse_rows import Rows, marks, owners, rows_of
 
 # Nothing here tracks the growth of rounding, so a length between INDEPENDENCE and this proves nothing.
@@ -39,6 +41,32 @@ def independent_rows(unit: sp.csr_array, widest: int) -> NDArray[np.bool_] | Non
         return None
     kept[rest] = lengths > INDEPENDENCE
     return kept
+
+
+def warn_if_needed(A: sp.csr_array, dropped: Integers) -> None:
+    """Warn if one of the rows that were dropped as redundant is certainly not.
+
+    A row with a node of its own takes part in no dependence, and once it is set aside others may have one. So
+    x₀ = 0 and xₜ₊₁ = 2xₜ are independent, although each step halves the distance from a dependence.
+    """
+    if not len(dropped):
+        return
+    unit = unit_rows(A)[0]
+    owner = owners(unit)
+    nodes = unit.indices
+    is_large = np.abs(unit.data) > _DOUBTFUL
+    is_independent = np.zeros(A.shape[0], bool)
+    while (is_private := (np.bincount(nodes)[nodes] == 1) & is_large).any():
+        is_independent[owner[is_private]] = True
+        left = ~is_independent[owner]
+        owner, nodes, is_large = owner[left], nodes[left], is_large[left]
+    if is_independent[dropped].any():
+        message = (
+            "The constraints are ill-conditioned: one is independent of the others, but too nearly implied by them to "
+            "be imposed, so the answers may be wrong. That happens where a long chain of them grows from a fixed "
+            "start. Choose the nodes' units so that it doesn't grow."
+        )
+        warn(IllConditionedWarning(message))
 
 
 def _remaining_lengths(unit: sp.csr_array, widest: int) -> Floats | None:

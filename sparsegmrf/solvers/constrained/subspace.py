@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 
 from ..._base.arrays import Floats, Integers
 from .chain import chain_of
-from .clusters import left_singular
+from .clusters import clusters_of, left_singular
 from .orthonormal import orthonormal_rows
+from .redundancy import warn_if_needed
 
 # How far a point may lie off the subspace, as a share of the size of its own numbers or of the field's spread.
 _OFF_SUBSPACE = 1e-8
@@ -43,14 +44,19 @@ class Subspace:
         if chain:
             self.rows, self.values, self._log_volume = chain.rows, chain.values, chain.log_volume
         else:
-            self.rows, self.values, self._log_volume = orthonormal_rows(self.A, e, self.size)
+            self.rows, self.values, self._log_volume, dropped = orthonormal_rows(self.A, e, self.size)
+            warn_if_needed(self.A, dropped)
         self.point: Floats = chain.point if chain else self.rows.T @ self.values
         self.count: int = self.rows.shape[0]
 
     @cached_property
     def Q(self) -> sp.csr_array:
         """Orthonormal rows with A's span. For a chain of k rows they hold about k n numbers."""
-        return orthonormal_rows(self.rows).Q if self.chain else self.rows
+        if not self.chain:
+            return self.rows
+        found = orthonormal_rows(self.rows)
+        warn_if_needed(self.chain.short, found.dropped[found.dropped < self.chain.short.shape[0]])
+        return found.Q
 
     @property
     def offset(self) -> Floats:
@@ -68,7 +74,17 @@ class Subspace:
     def contains(self, points: Floats, spread: Floats) -> NDArray[np.bool_]:
         """For points of shape (k, n). `spread` gives each node a scale for when its values are near zero."""
         scale = (np.abs(points) + spread) @ abs(self.rows).T + np.abs(self.values)
-        return (np.abs(points @ self.rows.T - self.values) <= _OFF_SUBSPACE * scale).all(axis=1)
+        excess = np.abs(points @ self.rows.T - self.values) - _OFF_SUBSPACE * scale
+        if (excess > 0).any():
+            excess -= self._unmoved(points) @ abs(self.rows).T
+        return (excess <= 0).all(axis=1)
+
+    def _unmoved(self, points: Floats) -> Floats:
+        """How far each node that stays at `point` might have moved: it counts as fixed if that is only rounding."""
+        cluster = clusters_of(self.rows)[1]
+        members = sp.csr_array((np.ones(len(cluster)), cluster, np.arange(len(cluster) + 1)))
+        moves = np.abs(points - self.point)
+        return _NOISE * (moves @ members)[:, cluster] * (moves == 0)
 
     def implied(self, kept: Integers, entangled: NDArray[np.bool_]) -> tuple[sp.csr_array, Floats]:
         """The constraints that bind the kept nodes whatever the others are, as rows over those nodes and their values.
