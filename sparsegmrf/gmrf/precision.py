@@ -197,7 +197,17 @@ class Precision:
         except NotPositiveDefiniteError as error:
             named = self.labelled(error)
             if self.subspace:
-                flat = error.kind == "semidefinite"
-                remark = "The constraints don't hold that direction." if flat else "Constraints can't make up for that."
-                named.args = (f"{named} {remark}",)
+                named.args = (f"{named} {_remark(self.subspace, error)}",)
             raise named from None
+
+
+def _remark(subspace: Subspace, error: NotPositiveDefiniteError) -> str:
+    """What the constraints have to do with a J that isn't definite."""
+    if error.kind == "semidefinite":
+        return "The constraints don't hold that direction."
+    if np.abs(subspace.rows @ error.witness).max() <= 1e-8 * np.abs(error.witness).max():
+        return "Constraints can't make up for that."
+    return (
+        "The constraints Ax = e rule that direction out, but J must be semidefinite beyond them too. If it is definite "
+        "within them, add a large enough multiple of AᵀA to J, which changes no answer."
+    )
