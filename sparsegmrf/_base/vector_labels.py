@@ -112,7 +112,7 @@ class VectorLabels(Labels):
         array = as_floats(values, argument)
         if array.ndim == 2:
             nodes = self._node_of if at is None else self._node_of[at]
-            if not _has_node_rows(nodes, array.shape):
+            if not self.has_node_rows(array.shape, at):
                 raise InvalidInputError(
                     f"{argument} must have one value for each of the {len(nodes)} entries, or a row for each node if "
                     f"those are of one size, but its shape is {array.shape}."
@@ -120,6 +120,17 @@ class VectorLabels(Labels):
             self._names.require_order(values, argument, nodes[:: max(array.shape[1], 1)], beside=beside)
             values = array.ravel()
         return super().vector(values, argument, at, missing=missing, beside=beside)
+
+    def has_node_rows(self, shape: tuple[int, ...], at: Integers | None = None) -> bool:
+        """Whether these entries, by default all, fill a table of this shape with one node in each row."""
+        entries = np.arange(len(self)) if at is None else at
+        if len(entries) != shape[0] * shape[1]:
+            return False
+        rows = entries.reshape(shape)
+        nodes = self._node_of[rows]
+        # A node may come twice, but one that runs on into the next row is the sign of a transposed table.
+        runs_on = (nodes[1:] == nodes[:-1]) & (rows[1:] != rows[:-1])
+        return bool((nodes == nodes[:, :1]).all() and not runs_on.any())
 
     def require_order(self, values: Any, argument: str, at: Integers | None = None, **options: Any) -> None:
         """An index may hold the entries' labels, or each entry's node."""
@@ -204,11 +215,3 @@ def _checked_sizes(names: Labels, size: Any) -> Integers:
     require(is_whole, sizes, "size", "a whole number of at least 1", lambda k: f"node {names.name(k)}")
     names.require_order(size, "size")
     return sizes.astype(np.int64)
-
-
-def _has_node_rows(nodes: Integers, shape: tuple[int, ...]) -> bool:
-    """Whether entries of these nodes fill an array of this shape so that each row belongs to one node."""
-    if len(nodes) != shape[0] * shape[1]:
-        return False
-    rows = nodes.reshape(shape)
-    return bool((rows == rows[:, :1]).all())

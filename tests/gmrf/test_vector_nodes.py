@@ -229,3 +229,13 @@ def test_damaged_entries_are_named(name, values, tmp_path):
     np.savez(tmp_path / "changed.npz", **arrays, **({} if values is None else {name: np.array(values)}))
     with pytest.raises(sg.InvalidInputError, match=f"damaged.*{name}"):
         sg.load(tmp_path / "changed.npz")
+
+
+def test_a_transposed_table_of_values_is_refused_also_where_its_rows_divide_the_nodes():
+    field = sg.Potentials(3, size=4).add_nodes(range(3), 1.0).build()
+    values = np.arange(8.0).reshape(2, 4)
+    with pytest.raises(sg.InvalidInputError, match=r"a row for each node.*\(4, 2\)"):
+        field.condition([0, 2], values.T)
+    with pytest.raises(sg.InvalidInputError, match=r"a row for each node.*\(4, 2\)"):
+        field.observe(values.T, [1, 1], noise_variance=1.0)
+    assert_allclose(field.observe(values, [1, 1], noise_variance=1.0).mean()[4:8], values.sum(axis=0) / 3)
