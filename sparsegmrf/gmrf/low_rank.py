@@ -21,7 +21,7 @@ from .._runtime.blas_threads import single_threaded_blas
 from .._runtime.locks import Once
 from .._runtime.memory import available_memory
 from ..solvers.constrained.subspace import Subspace
-from ..solvers.interface import Factor, Unconstrained
+from ..solvers.interface import Factor, Factoring, Unconstrained
 from .observations import Gram, Observations
 from .precision import Precision
 
@@ -141,6 +141,7 @@ class UpdatedPrecision(Precision):
         prior = low_rank.prior
         super().__init__(prior.matrix, prior.labels, prior.solver)
         del self.matrix
+        del self._analysis
         self.subspace = prior.subspace
         self.low_rank = low_rank
         self._factor = Once(low_rank)
@@ -148,6 +149,10 @@ class UpdatedPrecision(Precision):
     @cached_property
     def matrix(self) -> Symmetric:  # type: ignore[override]
         return self.low_rank.whole().matrix
+
+    @cached_property
+    def _analysis(self) -> Once[Factoring]:  # type: ignore[override]
+        return self.low_rank.whole()._analysis
 
     def with_matrix(self, matrix: Symmetric) -> Precision:
         return self.low_rank.whole().with_matrix(matrix)

@@ -87,3 +87,10 @@ def test_a_term_outside_the_pattern_is_named_and_the_remedy_works(size):
 def test_like_must_be_a_field_over_the_same_nodes(like, message):
     with pytest.raises(sg.InvalidInputError, match=message):
         sg.Potentials(2, size=2).build(like=like)
+
+
+def test_an_updated_posterior_lends_its_analysis_too():
+    solver = Counting()
+    posterior = tree(1.0).build(solver).observe([1.0], at=[(3, 0)], noise_variance=1.0, update=True)
+    assert_allclose(tree(2.0).build(like=posterior).var(), tree(2.0).build().var())
+    assert solver.analyses == 1
