@@ -617,7 +617,8 @@ class GMRF:
             The variance of the independent Gaussian noise. For values without noise, use `condition`.
         noise_precision : sparse matrix or array_like, shape (m, m), optional
             Instead of `noise_variance`, the inverse covariance W of correlated noise, which must be positive definite.
-            A number or a vector is its diagonal. The noise of missing values is integrated out.
+            A number or a vector is its diagonal. The noise of missing values is integrated out. At k vector nodes of
+            size d, it may be one block of shape (d, d) for all of them, or a block for each, of shape (k, d, d).
         update : bool, default False
             Whether the posterior should answer from this field's factor, by a change of low rank. That takes one solve
             for each value, at once, and the mean and all variances then follow in a pass over the nodes. The answers

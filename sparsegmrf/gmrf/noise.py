@@ -3,6 +3,7 @@
 Correlated noise with the precision W = RᵀR is independent noise of unit variance on Ry = RAx + noise.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,12 +15,14 @@ from numpy.typing import ArrayLike
 from .._base.arrays import Floats, as_floats, require
 from .._base.labels import as_labels
 from .._base.matrix import MatrixLike, Symmetric
+from .._base.warn import warn_ambiguous
 from .._native.limits import DENSE_LIMIT
 from .._native.symmetry import checked_symmetric
 from .._runtime.accuracy import collect_accuracy_warnings, warn_if_inaccurate
 from ..errors import InvalidInputError, NotPositiveDefiniteError
 from ..solvers.choice import Automatic
 from ..solvers.dense import DenseDecomposition
+from ..solvers.diagnostics.decomposition import SAFE
 from ..solvers.diagnostics.witness import decompose_definite
 from ..solvers.supernodal.factor import cholesky
 from .observations import LOG_TWO_PI, Gram, Observations, Values
@@ -45,6 +48,11 @@ def with_noise(
         variance = values.vector(noise_variance, "noise_variance")
         rule = "positive (for values without noise, use condition)"
         require((variance >= least) | ~seen, variance, "noise_variance", rule, values.owner)
+        if _is_block_and_table(values, noise_variance):
+            warn_ambiguous(
+                "noise_variance is read as a row of variances for each node, but it might be one node's covariance "
+                "matrix. Pass it flattened for the first, or its inverse as noise_precision=W[None] for the second."
+            )
     elif _dimensions(noise_precision) < 2:
         precision = values.vector(_dense(noise_precision), _NAME)
         is_usable = (precision >= np.finfo(float).tiny) & (precision <= 1 / least)
@@ -69,14 +77,50 @@ def _dense(given: Any) -> Any:
     return given.toarray() if sp.issparse(given) else given
 
 
+def _is_block_and_table(values: Values, given: Any) -> bool:
+    """Whether an argument for d nodes of size d is sound both as one block for all and as a row for each."""
+    size = math.isqrt(len(values.y))
+    if size < 2 or not values.is_by_node(size) or np.shape(given) != (size, size):
+        return False
+    table = as_floats(_dense(given), _NAME)
+    if not (np.isfinite(table).all() and (table > 0).all() and np.allclose(table, table.T, atol=0)):
+        return False
+    root = np.sqrt(table.diagonal())
+    return bool(np.linalg.eigvalsh(table / root / root[:, None])[0] > SAFE)
+
+
+def _noise_matrix(values: Values, given: Any) -> Symmetric:
+    """W, from the whole matrix, or from one block for all the vector nodes or for each."""
+    count = len(values.y)
+    shape = np.shape(given)
+    if shape == (count, count):
+        W = checked_symmetric(given, _NAME)
+        values.require_order(given, _NAME)
+        return W
+    size = shape[-1]
+    if not values.is_by_node(size) or shape not in ((size, size), (1, size, size), (count // size, size, size)):
+        raise InvalidInputError(
+            f"{_NAME} must have a row and a column for each of the {count} values, but its shape is {shape}. "
+            "For the values at k vector nodes of one size d, it may also have the shape (d, d) or (k, d, d)."
+        )
+    if _is_block_and_table(values, given):
+        warn_ambiguous(
+            f"{_NAME} is read as one block for all the nodes, but it might be a row of precisions for each. "
+            "Pass it as W[None] for the first, or flattened for the second."
+        )
+    # The blocks keep their type, since single precision may be less symmetric.
+    stack = np.asarray(_dense(given))
+    if stack.dtype != np.float32:
+        stack = as_floats(stack, _NAME)
+    nodes = np.arange(count // size + 1)
+    blocks = np.broadcast_to(stack, (count // size, size, size)).copy()
+    whole = sp.bsr_array((blocks, nodes[:-1], nodes), shape=(count, count)).tocsr()
+    return checked_symmetric(whole, _NAME, values.owner)
+
+
 def _correlated(values: Values, given: Any) -> tuple[Observations, Gram] | None:
     count = len(values.y)
-    if (shape := given.shape if sp.issparse(given) else np.shape(given)) != (count, count):
-        raise InvalidInputError(
-            f"{_NAME} must have a row and a column for each of the {count} values, but its shape is {shape}."
-        )
-    W = checked_symmetric(given, _NAME)
-    values.require_order(given, _NAME)
+    W = _noise_matrix(values, given)
     seen = np.flatnonzero(~np.isnan(values.y))
     with _explained(values):
         root, logdet = _root(W)

@@ -12,6 +12,7 @@ from .._base.arrays import Floats, as_vector
 from .._base.indexes import index_of, require_same_rows
 from .._base.labels import Labels, Nodes
 from .._base.matrix import MatrixLike, as_finite_csr, weighted_gram
+from .._base.vector_labels import VectorLabels
 from .._runtime.memory import require_memory
 from ..errors import InvalidInputError
 
@@ -107,6 +108,12 @@ class Values:
         checked = as_vector(given, self.A.shape[0], name, self.owner, missing=True)
         self.require_order(given, name)
         return checked
+
+    def is_by_node(self, size: int) -> bool:
+        """Whether the values are those of vector nodes, with this many for each."""
+        if self._nodes is None or not isinstance(self._labels, VectorLabels) or not size:
+            return False
+        return self._labels.has_node_rows((len(self._nodes) // size, size), self._nodes)
 
     def require_order(self, given: Any, name: str) -> None:
         """Raise or warn if the argument's index lists the values in another order."""

@@ -84,3 +84,54 @@ def test_nearly_singular_noise_is_blamed_for_the_lost_digits():
     W = [[1, 1 - 1e-13], [1 - 1e-13, 1]]
     with pytest.warns(sg.IllConditionedWarning, match="noise_precision"):
         sg.GMRF(np.eye(2)).observe([1.0, 2.0], noise_precision=W)
+
+
+def vector_field(size):
+    return sg.Potentials(5, size=size).add_nodes(range(5), 1.0).add_differences([1, 2, 3, 4], [0, 1, 2, 3]).build()
+
+
+@pytest.mark.parametrize("update", [False, True])
+@pytest.mark.parametrize("at", [[3], [3, 0], [4, 1, 1], None])
+def test_vector_nodes_take_one_block_of_noise_or_one_for_each(at, update):
+    field = vector_field(3)
+    count = 5 if at is None else len(at)
+    rng = np.random.default_rng(0)
+    roots = rng.standard_normal((count, 3, 5))
+    stack = roots @ roots.mT
+    y = rng.standard_normal((count, 3))
+    y[0, 1] = np.nan
+    for W in stack, stack[:1], stack[0], sp.csr_array(stack[0]):
+        blocks = stack if W is stack else [stack[0]] * count
+        expected = field.observe(y.ravel(), at, noise_precision=sp.block_diag(list(blocks)))
+        posterior = field.observe(y, at, noise_precision=W, update=update)
+        assert_allclose(posterior.mean(), expected.mean())
+        assert_allclose(posterior.cov_blocks(), expected.cov_blocks(), atol=1e-14)
+        assert posterior.log_evidence() == pytest.approx(expected.log_evidence())
+
+
+@pytest.mark.parametrize(
+    ("W", "message"),
+    [
+        (np.eye(2), r"\(d, d\) or \(k, d, d\)"),
+        (np.ones((2, 4)), r"\(d, d\) or \(k, d, d\)"),
+        ([np.eye(2)] * 4, r"\(d, d\) or \(k, d, d\)"),
+        ([np.eye(4)] * 3, r"\(d, d\) or \(k, d, d\)"),
+        ([np.eye(4), np.tri(4)], r"symmetric.*node \(1, 0\)"),
+        ([np.eye(4), np.diag([1, 1, -1, 1])], r"indefinite.*node \(1, 2\)"),
+    ],
+)
+def test_blocks_that_dont_fit_the_nodes_are_refused(W, message):
+    with pytest.raises(sg.InvalidInputError, match=message):
+        vector_field(4).observe(np.ones((2, 4)), [3, 1], noise_precision=W)
+
+
+@pytest.mark.parametrize(
+    ("name", "settled"), [("noise_variance", np.ravel), ("noise_precision", lambda table: table[None])]
+)
+def test_a_square_that_may_be_a_block_or_a_row_for_each_node_warns(name, settled):
+    field = vector_field(2)
+    table = np.array([[2.0, 1.0], [1.0, 3.0]])
+    with pytest.warns(sg.AmbiguousInputWarning, match=name):
+        posterior = field.observe(np.eye(2), [0, 3], **{name: table})
+    assert_array_equal(posterior.mean(), field.observe(np.eye(2), [0, 3], **{name: settled(table)}).mean())
+    field.observe(np.eye(2), [0, 3], noise_variance=np.full((2, 2), 0.1))
