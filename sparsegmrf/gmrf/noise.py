@@ -80,7 +80,7 @@ def _dense(given: Any) -> Any:
 def _is_block_and_table(values: Values, given: Any) -> bool:
     """Whether an argument for d nodes of size d is sound both as one block for all and as a row for each."""
     size = math.isqrt(len(values.y))
-    if size < 2 or not values.is_by_node(size) or np.shape(given) != (size, size):
+    if not 1 < size * size == len(values.y) or not values.is_by_node(size) or np.shape(given) != (size, size):
         return False
     table = as_floats(_dense(given), _NAME)
     if not (np.isfinite(table).all() and (table > 0).all() and np.allclose(table, table.T, atol=0)):

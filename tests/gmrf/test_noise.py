@@ -135,3 +135,4 @@ def test_a_square_that_may_be_a_block_or_a_row_for_each_node_warns(name, settled
         posterior = field.observe(np.eye(2), [0, 3], **{name: table})
     assert_array_equal(posterior.mean(), field.observe(np.eye(2), [0, 3], **{name: settled(table)}).mean())
     field.observe(np.eye(2), [0, 3], noise_variance=np.full((2, 2), 0.1))
+    field.observe(np.ones((3, 2)), [0, 3, 4], noise_precision=table)
