@@ -217,6 +217,8 @@ def _read_entries(file: Reader, names: Labels) -> VectorLabels:
         raise ValueError("entries.node must number all the nodes, in the order of their first entries")
     if len(component) != len(node) or np.unique([node, component], axis=1).shape[1] < len(node):
         raise ValueError("entries.component must tell each node's entries apart")
+    if (component < 0).any():
+        raise ValueError("entries.component must not be negative")
     return VectorLabels(names, node, component)
 
 

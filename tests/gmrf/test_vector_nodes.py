@@ -231,6 +231,15 @@ def test_damaged_entries_are_named(name, values, tmp_path):
         sg.load(tmp_path / "changed.npz")
 
 
+def test_a_negative_component_in_a_file_is_damage(tmp_path):
+    with np.load(SAMPLE) as file:
+        arrays = dict(file)
+    arrays["entries.component"] -= 1
+    np.savez(tmp_path / "changed.npz", **arrays)
+    with pytest.raises(sg.InvalidInputError, match=r"damaged.*negative"):
+        sg.load(tmp_path / "changed.npz")
+
+
 def test_a_transposed_table_of_values_is_refused_also_where_its_rows_divide_the_nodes():
     field = sg.Potentials(3, size=4).add_nodes(range(3), 1.0).build()
     values = np.arange(8.0).reshape(2, 4)
