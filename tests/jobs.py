@@ -102,6 +102,11 @@ def vector_nodes(side):
     # These pairs are off J's pattern.
     close(field.cov_blocks(np.column_stack([u, u + 5]) % count)[0, 2:, :2], columns[12:14, 2:])
     assert len(sg.graph.components(field)) == 1
+    y = np.array([[1.0, np.nan], [2.0, 3.0], [4.0, 5.0]])
+    updated, whole = (field.observe(y, [0, 1, 2], noise_precision=[[2, -1], [-1, 2]], update=u) for u in (True, False))
+    close(updated.var(), whole.var())
+    close(updated.cov_blocks(), whole.cov_blocks())
+    assert np.isfinite(updated.logpdf(updated.sample(2, rng=0))).all()
 
 
 def graphs(side):
