@@ -13,7 +13,7 @@ from ..._base.arrays import EPSILON, Floats, Integers, as_columns, as_count, rea
 from ..._base.matrix import MatrixLike, Symmetric, adopt, as_finite_csr
 from ..._native.graphs import graph_of
 from ..._native.symmetry import checked_symmetric, embedded, is_compressed, mirror_of, plain_values
-from ..._runtime.accuracy import MORE_OBSERVATIONS, warn_if_inaccurate
+from ..._runtime.accuracy import MORE_OBSERVATIONS, TOLERATED_ERROR, warn_if_inaccurate
 from ..._runtime.locks import Once, SharedLock
 from ..._runtime.memory import available_memory, require_memory
 from ...errors import GMRFError
@@ -36,6 +36,8 @@ from .updater import Updater
 _SWEEP_WIDTH = 64
 # A pattern that grows keeps its ordering until the factor's flops have grown by this factor.
 _STALE_ORDERING = 1.5
+# Once the full test has estimated this error, each change takes that test again, whatever the probe says.
+_ERROR_NEAR_A_WARNING = TOLERATED_ERROR / 10
 
 
 class Analysis:
@@ -219,6 +221,7 @@ class CholeskyFactor(Factor):
         self._checked = bool(check)
         self._kept: KeptMatrix | None = None  # None while the factor is empty
         self._updater: Updater | None = None
+        self._tested_error = 0.0
         self.refactor(matrix)
 
     def __repr__(self) -> str:
@@ -254,6 +257,7 @@ class CholeskyFactor(Factor):
             self._kept = None
             self._updater = None
             error = self._decompose(matrix, self._decomposition)
+            self._tested_error = error
             self._kept = KeptMatrix(matrix)
             self._warned = False
         self._warn(error)
@@ -489,7 +493,7 @@ class CholeskyFactor(Factor):
             self._factor_anew(kept, change)
 
     def _rotate(self, kept: KeptMatrix, change: Change) -> bool:
-        if not isinstance(self._decomposition, (Supernodal, Band)):
+        if not isinstance(self._decomposition, (Supernodal, Band)) or self._tested_error > _ERROR_NEAR_A_WARNING:
             return False
         if self._updater is None:
             self._updater = Updater(kept.matrix(), self.analysis.nnz, self.analysis.flops, self._checked)
@@ -527,6 +531,7 @@ class CholeskyFactor(Factor):
         self._decomposition = decomposition
         self._updater = None
         self._warned = warned
+        self._tested_error = error
         self._kept = kept
 
     def _require_kept(self) -> KeptMatrix:

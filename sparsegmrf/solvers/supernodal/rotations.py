@@ -29,6 +29,8 @@ DONE, REFUSED, JOURNAL_FULL = range(3)
 
 # A downdate must leave this share of det J, and of the most that each Jᵢᵢ has been. So it costs at most four digits.
 LEAST_SHARE = 1e-4
+# A column on several nodes that raises a Jᵢᵢ by this factor may leave a tiny pivot, which the probe misses by chance.
+_MOST_GROWTH = 1e7
 # Dropping a wⱼ below this share of Lⱼⱼ changes J by ε times its rounding. That ends a band's path where w has faded.
 _NEGLIGIBLE = EPSILON**2
 # The probe is an estimate, whose entries are about 1 or more.
@@ -145,12 +147,15 @@ def _take_up(change: Change, w: int, column_of: Integers, work: Work, journal: J
     work.notes[_LEFT] = 1.0
     first = n
     last = 0
+    is_watched = work.probing and change.start[w + 1] - change.start[w] > 1
     for k in range(change.start[w], change.start[w + 1]):
         node = change.nodes[k]
         row = signed(column_of[node])
         peak = work.precisions[node, PEAK]
         precision = work.precisions[node, NOW] + change.sign * change.values[k] * change.values[k]
         if not max(LEAST_SHARE * peak, MODERATE[0]) < precision < MODERATE[1]:
+            return -1, -1
+        if is_watched and precision > _MOST_GROWTH * work.precisions[node, NOW]:
             return -1, -1
         work.precisions[node, NOW] = precision
         work.precisions[node, PEAK] = max(peak, precision)

@@ -35,6 +35,8 @@ _ILL_CONDITIONED = 1e9
 _MOST_COLUMNS_IF_ILL_CONDITIONED = 100
 # A J that was in doubt, and passed the full test, takes it again once its probe has grown by this factor.
 _PROBE_GROWTH = 2
+# The probe is one random draw, and often far too low. Above this, only the full test tells whether to warn.
+_NEAR_A_WARNING = 1e10
 # The share of det J that a downdate leaves is uncertain by about ε times the probe. This is a margin on that.
 _MARGIN = 64
 # Numbers in the first journal, which holds a path of a lattice of a million nodes.
@@ -90,8 +92,10 @@ class Updater:
         probe = work.notes.item(PROBE)
         self._least_probe = min(self._least_probe, probe)
         columns = self._columns + len(change.start) - 1
-        if columns > (_MOST_COLUMNS if probe < _ILL_CONDITIONED else _MOST_COLUMNS_IF_ILL_CONDITIONED):
+        most = _MOST_COLUMNS if probe < _ILL_CONDITIONED else _MOST_COLUMNS_IF_ILL_CONDITIONED
+        if columns > most or probe >= _NEAR_A_WARNING:
             return None
+        limit = min(max(1 / SAFE, _PROBE_GROWTH * self._least_probe), _NEAR_A_WARNING)
         work.notes[LEAST_LEFT] = max(LEAST_SHARE, _MARGIN * EPSILON * probe)
         work.notes[ROTATED] = 0.0
         precisions = self._precisions.take(change.nodes, axis=0)
@@ -99,7 +103,7 @@ class Updater:
         self.is_whole = False
         try:
             status = rotate(entries, change, work, journal)
-            if status == DONE and work.notes.item(PROBE) < max(1 / SAFE, _PROBE_GROWTH * self._least_probe):
+            if status == DONE and work.notes.item(PROBE) < limit:
                 self._columns = columns
                 return DONE
         except BaseException:

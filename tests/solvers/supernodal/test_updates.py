@@ -287,6 +287,30 @@ def test_an_update_that_swamps_j_warns_or_raises_as_a_new_factor_would(make):
     check_solves(factor, J)
 
 
+def test_a_stiff_spring_warns_also_where_the_probe_draws_little_noise_for_it():
+    factor = sg.solvers.cholesky(grid(20, 20))
+    # The next update's noise is then nearly opposite at its two nodes.
+    w = column(400, [7], [0.1])
+    for _ in range(325):
+        factor.update(w)
+    with pytest.warns(sg.IllConditionedWarning):
+        factor.update(column(400, [0, 1], [2e6, -2e6]))
+
+
+@pytest.mark.parametrize("shape", [(10, 10), (1000,)])
+def test_a_change_that_leaves_j_ill_conditioned_warns_as_a_new_factor_would(shape):
+    J = lattice(*shape) + 1e-13 * sp.eye_array(np.prod(shape))
+    w = column(J.shape[0], [7, 8], [1e-4, -1e-4])
+    with pytest.warns(sg.IllConditionedWarning):
+        factor = sg.solvers.cholesky(J)
+    # The probe is random, and may be far too low.
+    with patch.object(updater, "fixed_noise", lambda n: np.full(n, 1e-4)), pytest.warns(sg.IllConditionedWarning):
+        factor.update(w)
+    unchecked = sg.solvers.cholesky(J, check=False)
+    with in_place(unchecked):
+        unchecked.update(w)
+
+
 @each_storage
 def test_the_probe_that_is_carried_along_is_that_of_the_new_factor(make):
     J = make()
