@@ -120,3 +120,29 @@ def test_a_field_that_is_definite_only_on_the_subspace_is_right_or_gets_a_remedy
         with pytest.raises(sg.NotPositiveDefiniteError, match="multiple of AᵀA"):
             sg.GMRF(J - 20 * gram, 1.0).constrain(A).mean()
         check_moments(sg.GMRF(J - 20 * gram + 30 * gram, 1.0).constrain(A), *expected)
+
+
+@pytest.mark.parametrize("n", [300, 900])
+@pytest.mark.parametrize("roots", [[0.9], [1.11], [1.11, 0.9], [1.11, 1.35], [-1.35, -1.11, -0.99], [-0.9, -0.9, 1.05]])
+def test_a_well_conditioned_recursion_is_imposed_whether_its_solutions_grow_or_fade(roots, n):
+    rng = np.random.default_rng(0)
+    count = n - len(roots)
+    A = sum(weight * np.eye(count, n, lag) for lag, weight in enumerate(np.poly(roots)))
+    e = rng.standard_normal(count)
+    h = rng.standard_normal(n)
+    field = sg.GMRF(sp.eye_array(n), h).constrain(sp.csr_array(A), e)
+    basis = np.linalg.qr(A.T, mode="complete")[0][:, count:]
+    mean = np.linalg.solve(np.vstack([A, basis.T]), np.append(e, basis.T @ h))
+    np.testing.assert_allclose(field.mean(), mean, atol=1e-9 * np.abs(mean).max())
+    np.testing.assert_allclose(field.var(), np.square(basis).sum(axis=1), atol=1e-9)
+    assert field.logpdf(field.mean()) == pytest.approx(-0.5 * len(roots) * np.log(2 * np.pi))
+
+
+def test_a_long_fading_recursion_neither_overflows_nor_loses_its_values():
+    n = 20_000
+    A = sp.eye_array(n - 1, n) - 0.9 * sp.eye_array(n - 1, n, k=1)
+    field = sg.GMRF(sp.eye_array(n)).constrain(A, 0.1)
+    # The solutions are 1 + c · fading, and the mean is the one nearest to 0.
+    fading = 0.9 ** np.arange(n)[::-1]
+    np.testing.assert_allclose(field.mean(), 1 - fading * fading.sum() / (fading @ fading), atol=1e-12)
+    np.testing.assert_allclose(field.var(), fading**2 / (fading @ fading), atol=1e-12)

@@ -18,7 +18,7 @@ from .clusters import clusters_of, ranks_within
 from .eliminated import LostDigits, is_affordable
 from .orthonormal import AGREEMENT, Contradiction, naming_rows, orthonormal_remainders, unit_rows
 from .redundancy import independent_rows, warn_if_needed
-from .sweep import Sweep, SweptFactor
+from .sweep import LOW_CEILING, Sweep, SweptFactor
 
 # A row of up to this many entries is short. That takes in a weekly season.
 _SHORT = 64
@@ -28,6 +28,8 @@ _FEW_ROWS = 32
 ROWS_FOR_A_SLOT = 2
 # Within the null space of the rows that are kept, a redundant row is zero to this share of the nodes' size.
 _REDUNDANT = 1e-10
+# The sweep's point must meet the rows, and be the nearest to 0, to this share of its size.
+_MISSED = 1e-10
 # Smaller entries of the projector are far below its rounding.
 _NEGLIGIBLE = 1e-20
 
@@ -68,9 +70,10 @@ class Chain:
         sweep = Sweep(identity, self.short)
         if ROWS_FOR_A_SLOT * sweep.width > length:
             raise LostDigits
-        self._projector = SweptFactor(sweep, identity, 0.0, is_affordable(n, 2 * length), e[kept])
+        self._projector = SweptFactor(sweep, identity, 0.0, is_affordable(n, 2 * length), LOW_CEILING, e[kept])
         self.log_gram = self._projector.logdet()
         self.point = self._projector.point()
+        self._require_nearest(e[kept])
         self.long = sp.csr_array((0, n))
         self.log_volume = 0.5 * self.log_gram + float(np.log(norms[kept]).sum())
         with naming_rows(short, norms):
@@ -80,6 +83,14 @@ class Chain:
         warn_if_needed(unit[short], np.flatnonzero(~is_kept))
         self.rows = sp.vstack([self.short, self.long], format="csr")
         self.values = np.concatenate([e[kept], self.long @ self.point])
+
+    def _require_nearest(self, e: Floats) -> None:
+        """The sweep's own estimate of its error doesn't cover the constants, which the point is made of."""
+        allowed = _MISSED * np.abs(self.point).max()
+        off_the_rows = np.abs(self.short @ self.point - e).max()
+        along_the_subspace = np.abs(self._projector.solve(self.point)).max()
+        if not (off_the_rows <= allowed and along_the_subspace <= allowed):
+            raise LostDigits
 
     def _require_implied(self, unit: sp.csr_array, e: Floats, size: Floats, dropped: Integers) -> None:
         if not len(dropped):

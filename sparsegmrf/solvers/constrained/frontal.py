@@ -10,7 +10,8 @@ it, and it has no noise. The steps are a Bayesian network, so solves, draws and 
 
 Which node a constraint is solved for decides the accuracy. In level′ = level + slope, solving for the slope would make
 second differences of the levels, and square the condition number. So the front has slots to spare, in which closed
-nodes wait, and the pivot is the one that J holds most loosely beside the rest of its row.
+nodes wait, and the pivot is the one that J holds most loosely beside the rest of its row. By that rule alone, one node
+could wait for ever while its coefficients grow, as under x = 0.9 x′. So there is a ceiling on how tight a hold counts.
 """
 
 import math
@@ -51,6 +52,13 @@ class Front(NamedTuple):
     work: Floats
 
 
+class Weights(NamedTuple):
+    """Bounds on how tightly J counts as holding each node."""
+
+    least: Floats  # positive stand-ins for J's diagonal
+    most_growth: float
+
+
 class Steps(NamedTuple):
     node: Integers
     slot: Integers
@@ -63,11 +71,11 @@ class Steps(NamedTuple):
 
 @kernel
 def eliminate(
-    J: Rows, A: Rows, e: Floats, entry: Entry, weights: Floats, slot_of: Integers, front: Front, steps: Steps
+    J: Rows, A: Rows, e: Floats, entry: Entry, weights: Weights, slot_of: Integers, front: Front, steps: Steps
 ) -> int:
     """Returns the number of nodes, or the step whose pivot isn't positive, or BROKEN_DOWN.
 
-    `weights` are positive stand-ins for J's diagonal. `slot_of` starts as −1, and the other workspace as zeros.
+    `slot_of` starts as −1, and the other workspace as zeros.
     """
     n = len(entry.order)
     width = len(front.node)
@@ -143,7 +151,7 @@ def _unconstrained_slot(front: Front, waiting: int, closing: Integers, entered: 
 
 
 @routine
-def _loosest_pivot(front: Front, waiting: int, closing: Integers, entered: int, weights: Floats) -> tuple[int, int]:
+def _loosest_pivot(front: Front, waiting: int, closing: Integers, entered: int, weights: Weights) -> tuple[int, int]:
     """The row and the slot of the closed node that adds most variance to a row, beside the row's other nodes."""
     best = -1.0
     best_row = -1
@@ -156,7 +164,9 @@ def _loosest_pivot(front: Front, waiting: int, closing: Integers, entered: int, 
             if front.rows[row, slot] == 0:
                 continue
             node = front.node[slot]
-            share = front.rows[row, slot] * front.rows[row, slot] / max(front.J[slot, slot], weights[node])
+            least = weights.least[node]
+            hold = min(max(front.J[slot, slot], least), weights.most_growth * least)
+            share = front.rows[row, slot] * front.rows[row, slot] / hold
             if share > own and closing[node] <= entered:
                 rival = max(rival, own)
                 own = share

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import NDArray
 
 from ..._base.arrays import EPSILON, Floats, Integers
 from ..._native.blas import single_threaded_blas
 from ..._runtime.memory import require_memory
+from ..diagnostics.decomposition import fixed_noise
 from .clusters import clusters_of, gathered, scattered, stacks
 
 # A unit row that keeps less than this length, once the others are taken out, depends on them.
@@ -18,6 +20,8 @@ INDEPENDENCE = 1e-12
 AGREEMENT = 1e-11
 # Up to this many overlapping rows are never worth splitting.
 _FEW_ROWS = 64
+# The made-up error falls short of a true one by this factor about once in 10,000 rows.
+_OVER_PROBE = 100
 
 
 class Contradiction(Exception):
@@ -34,12 +38,22 @@ class Orthonormal(NamedTuple):
 
 
 class _RowRecords(NamedTuple):
-    """What goes with each row through the elimination. Errors are taken to add in squares."""
+    """What goes with each row through the elimination. Errors are taken to add in squares.
+
+    Along a chain of rows, that rule counts one error many times over, and its bound grows where the errors cancel. So
+    a made-up error of random direction goes through the same arithmetic, and caps the bound.
+    """
 
     e: Floats
     size: Floats  # squared, of the numbers that went into e
     rounding: Floats  # squared, of the row's own rounding error
     length: Floats  # what was left of the row, or 0 if it depends on the others
+    probe: NDArray[np.complex128]  # the made-up error, in a plane so that it seldom cancels by chance
+
+    @classmethod
+    def start(cls, e: Floats, size: Floats, rounding: float) -> "_RowRecords":
+        k = len(e)
+        return cls(e, size**2, np.full(k, rounding**2), np.ones(k), rounding * np.exp(2j * np.pi * fixed_noise(k)))
 
     def take(self, rows: Integers) -> "_RowRecords":
         return _RowRecords(*(np.where(rows >= 0, column[rows], 0.0) for column in self))
@@ -54,7 +68,7 @@ def orthonormal_rows(A: sp.csr_array, e: Floats | None = None, size: Floats | No
     unit = unit[order]
     e = np.zeros(k) if e is None else (e / norms)[order]
     size = np.abs(e) if size is None else (size / norms)[order]
-    records = _RowRecords(e, size**2, np.full(k, EPSILON**2), np.ones(k))
+    records = _RowRecords.start(e, size, EPSILON)
     with naming_rows(order, norms), single_threaded_blas():
         Q = _eliminate_all(unit, records)
     return _independent(Q, records, norms, order)
@@ -64,7 +78,7 @@ def orthonormal_remainders(remainders: Floats, e: Floats, size: Floats, norms: F
     """The same for what is left of unit rows once others are taken out. `norms` were their lengths as given."""
     k, n = remainders.shape
     # Each of the n steps that took the others out may have added its rounding.
-    records = _RowRecords(e.copy(), size**2, np.full(k, n * EPSILON**2), np.ones(k))
+    records = _RowRecords.start(e.copy(), size, n**0.5 * EPSILON)
     with single_threaded_blas():
         blocks = _eliminate(np.array(remainders[None], order="C"), np.arange(k)[None], np.arange(n)[None], records)
     return _independent(scattered([blocks], (k, n)), records, norms, np.arange(k))
@@ -112,7 +126,8 @@ def _eliminate_all(unit: sp.csr_array, records: _RowRecords) -> sp.csr_array:
     for _ in range(2):
         shares = (Q @ late.T).T
         late -= shares @ Q
-        records.e[split:] -= shares @ records.e
+        for signed in (records.e, records.probe):
+            signed[split:] -= shares @ signed
         for column in (records.size, records.rounding):
             column[split:] += shares**2 @ column
     return Q + scattered([_eliminate(late[None], np.arange(split, k)[None], np.arange(n)[None], records)], (k, n))
@@ -162,7 +177,8 @@ def _sweep(blocks: Floats, rows: Integers, records: _RowRecords, low: int, high:
     for _ in range(2):
         shares = blocks[:, rest] @ blocks[:, done].mT
         blocks[:, rest] -= shares @ blocks[:, done]
-        records.e[:, rest] -= np.einsum("gij,gj->gi", shares, records.e[:, done])
+        for signed in (records.e, records.probe):
+            signed[:, rest] -= np.einsum("gij,gj->gi", shares, signed[:, done])
         for column in (records.size, records.rounding):
             column[:, rest] += np.einsum("gij,gj->gi", shares**2, column[:, done])
     _sweep(blocks, rows, records, middle, high)
@@ -170,6 +186,10 @@ def _sweep(blocks: Floats, rows: Integers, records: _RowRecords, low: int, high:
 
 def _normalise(vectors: Floats, rows: Integers, records: _RowRecords) -> None:
     length = np.linalg.norm(vectors, axis=1)
+    cap = np.square(_OVER_PROBE * np.abs(records.probe))
+    if (is_overstated := records.rounding > cap).any():
+        for column in (records.size, records.rounding):
+            column[is_overstated] *= cap[is_overstated] / records.rounding[is_overstated]
     noise = 16 * np.sqrt(records.rounding)
     independent = length > INDEPENDENCE + noise
     wrong = ~independent & (np.abs(records.e) > (AGREEMENT + noise) * np.sqrt(records.size))
@@ -178,6 +198,7 @@ def _normalise(vectors: Floats, rows: Integers, records: _RowRecords) -> None:
     scale = np.divide(1.0, length, out=np.zeros(len(length)), where=independent)
     vectors *= scale[:, None]
     records.e[:] *= scale
+    records.probe[:] *= scale
     records.size[:] *= scale**2
     records.rounding[:] *= scale**2
     records.length[:] *= length * independent

@@ -4,6 +4,7 @@ The correction costs dense columns for every constraint. Where there are many, t
 by a sweep if they overlap in a chain, and else in a sparse basis. The correction then imposes only the others.
 """
 
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ from .partition import Partition, partition, plain_partition
 from .reduced import AnalysedFactorer, Reduction, layout_of
 from .sparse_rows import marks
 from .subspace import Subspace
-from .sweep import Sweep, SweptFactor
+from .sweep import LOW_CEILING, WIDE_CEILING, Sweep, SweptFactor
 
 # A basis must save this many solves, and half of them, to be worth a second pattern.
 _SAVED_SOLVES = 32
@@ -39,7 +40,12 @@ class _Swept(NamedTuple):
     log_gram: float
 
     def factor(self, J: Symmetric, factor: AnalysedFactorer, strict: bool) -> Factor:
-        return SweptFactor(self.sweep, J, self.log_gram, strict)
+        for ceiling in WIDE_CEILING, LOW_CEILING:
+            with suppress(LostDigits):
+                return SweptFactor(self.sweep, J, self.log_gram, True, ceiling)
+        if strict:
+            raise LostDigits
+        return SweptFactor(self.sweep, J, self.log_gram, False, WIDE_CEILING)
 
 
 class _Elimination(NamedTuple):

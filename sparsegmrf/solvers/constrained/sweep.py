@@ -17,7 +17,17 @@ from ..diagnostics.decomposition import fixed_noise
 from ..diagnostics.messages import not_positive_definite
 from ..interface import require_pattern
 from .eliminated import ACCURATE, EliminatedFactor, LostDigits, require_curved
-from .frontal import BROKEN_DOWN, Entry, Front, Steps, eliminate, find_variances, gather_potentials, substitute_back
+from .frontal import (
+    BROKEN_DOWN,
+    Entry,
+    Front,
+    Steps,
+    Weights,
+    eliminate,
+    find_variances,
+    gather_potentials,
+    substitute_back,
+)
 from .properness import indistinct_constraints
 from .sparse_rows import marks, owners, rows_of
 
@@ -30,6 +40,10 @@ _LOOSER = 100
 _SUSPECT = 1e-3
 # The rounding of J's own entries costs any method some digits. The sweep is to blame if it loses this many times more.
 _EXCESS = 100
+# A waiting node's coefficients may grow by the root of these. The wide ceiling only keeps them from overflow, and suits
+# precise observations. The low one suits recursions with growing solutions, and constants, which grow and then cancel.
+WIDE_CEILING = 1e30
+LOW_CEILING = 10.0
 
 
 class Sweep:
@@ -81,16 +95,20 @@ class SweptFactor(EliminatedFactor):
         ln det AAᵀ, which takes the determinant of the sweep's pivots to that of an orthonormal basis.
     strict : bool
         Whether to raise `LostDigits`, and not to warn, where the sweep is to blame for an inaccurate answer.
+    ceiling : float
+        The most that a node counts as held, over its own precision, in the choice of pivots.
     e : ndarray, optional
         The rows' values, for `point`.
     """
 
-    def __init__(self, sweep: Sweep, J: Symmetric, log_gram: float, strict: bool, e: Floats | None = None) -> None:
+    def __init__(
+        self, sweep: Sweep, J: Symmetric, log_gram: float, strict: bool, ceiling: float, e: Floats | None = None
+    ) -> None:
         super().__init__(J.n)
         self._width = sweep.width
         self._log_gram = log_gram
         values = np.zeros(sweep.A.shape[0]) if e is None else e[sweep.row_order]
-        self._steps, status = _eliminated(sweep, J, values)
+        self._steps, status = _eliminated(sweep, J, values, ceiling)
         if status == BROKEN_DOWN:
             raise LostDigits if strict else indistinct_constraints()
         if status < J.n:
@@ -178,7 +196,7 @@ class SweptFactor(EliminatedFactor):
         return np.maximum(of_steps, 0.0), np.maximum(of_rows, 0.0)
 
 
-def _eliminated(sweep: Sweep, J: Symmetric, e: Floats) -> tuple[Steps, int]:
+def _eliminated(sweep: Sweep, J: Symmetric, e: Floats, ceiling: float) -> tuple[Steps, int]:
     n = J.n
     width = sweep.width
     require_memory(8 * n * (width + 10), f"Sweeping a front of {width:,} nodes along a chain of constraints")
@@ -188,7 +206,7 @@ def _eliminated(sweep: Sweep, J: Symmetric, e: Floats) -> tuple[Steps, int]:
     )
     node, slot = np.zeros((2, n), np.int64)
     steps = Steps(node, slot, np.zeros((n, width)), *np.zeros((4, n)))
-    weights = _positive_weights(np.abs(J.diagonal()), sweep.A)
+    weights = Weights(_positive_weights(np.abs(J.diagonal()), sweep.A), ceiling)
     return steps, eliminate(rows_of(J), rows_of(sweep.A), e, sweep.entry, weights, np.full(n, -1), front, steps)
 
 
