@@ -128,6 +128,24 @@ def require_same_rows(value: Any, name: str, beside: Mapping[str, Any], axis: in
             return
 
 
+def require_same_columns(table: Any, name: str, beside: Mapping[str, Any]) -> None:
+    """Raise or warn if a table's columns are in another order than those of a table, or a Series, `beside` it."""
+    if getattr(table, "ndim", 2) != 2 or (columns := names_of(table, -1)) is None:
+        return
+    for other_name, other in beside.items():
+        others = names_of(other, -1)
+        if others is None or len(others) != len(columns):
+            continue
+        comparison = compare(columns, others)
+        if comparison.is_permutation() and not comparison.is_same():
+            k = comparison.first_difference()
+            message = (
+                f"{name} is read by position, but it has the column {name_at(columns, k)} where {other_name} has "
+                f"{name_at(others, k)}. Put them in one order. If its names mean nothing, pass its to_numpy()."
+            )
+            report_wrong_order(message, may_be_meant=counts_rows(others))
+
+
 def report_wrong_order(message: str, *, may_be_meant: bool) -> None:
     """Warn if the caller may have meant this order, and otherwise raise."""
     if not may_be_meant:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..errors import InvalidInputError
 from .arrays import Floats, Integers, as_count, as_floats, offsets, ranges, require
-from .indexes import names_of
+from .indexes import names_of, require_same_columns
 from .labels import Labels, Spans
 
 
@@ -118,7 +118,13 @@ class VectorLabels(Labels):
                     f"those are of one size, but its shape is {array.shape}."
                 )
             self._names.require_order(values, argument, nodes[:: max(array.shape[1], 1)], beside=beside)
+            require_same_columns(values, argument, beside or {})
             values = array.ravel()
+        elif array.ndim == 1 and at is not None and len(array) not in (1, len(at)):
+            raise InvalidInputError(
+                f"{argument} must have shape ({len(at)},), not {array.shape}, since a node's name stands for all its "
+                "entries. To name single entries, write (node, k)."
+            )
         return super().vector(values, argument, at, missing=missing, beside=beside)
 
     def has_node_rows(self, shape: tuple[int, ...], at: Integers | None = None) -> bool:

@@ -608,7 +608,8 @@ class GMRF:
         Parameters
         ----------
         y : array_like, shape (m,)
-            The observed values. NaN, or a masked entry, is a missing value.
+            The observed values. NaN, or a masked entry, is a missing value. At k vector nodes of size d, y and
+            `noise_variance` may also have the shape (k, d).
         at : sequence of m labels, or a mask, optional
             The node of each value. A node may be observed more than once.
         A : sparse matrix or array_like, shape (m, n), optional

@@ -94,7 +94,7 @@ def _noise_matrix(values: Values, given: Any) -> Symmetric:
     count = len(values.y)
     shape = np.shape(given)
     if shape == (count, count):
-        W = checked_symmetric(given, _NAME)
+        W = _checked_whole(given)
         values.require_order(given, _NAME)
         return W
     size = shape[-1]
@@ -108,6 +108,7 @@ def _noise_matrix(values: Values, given: Any) -> Symmetric:
             f"{_NAME} is read as one block for all the nodes, but it might be a row of precisions for each. "
             "Pass it as W[None] for the first, or flattened for the second."
         )
+    values.require_columns(given, _NAME)
     # The blocks keep their type, since single precision may be less symmetric.
     stack = np.asarray(_dense(given))
     if stack.dtype != np.float32:
@@ -116,6 +117,15 @@ def _noise_matrix(values: Values, given: Any) -> Symmetric:
     blocks = np.broadcast_to(stack, (count // size, size, size)).copy()
     whole = sp.bsr_array((blocks, nodes[:-1], nodes), shape=(count, count)).tocsr()
     return checked_symmetric(whole, _NAME, values.owner)
+
+
+def _checked_whole(given: Any) -> Symmetric:
+    try:
+        return checked_symmetric(given, _NAME)
+    except InvalidInputError as error:
+        if "one triangle" in str(error):
+            error.args = (f"{error} But if it is a square root R of the precision, pass R.T @ R.",)
+        raise
 
 
 def _correlated(values: Values, given: Any) -> tuple[Observations, Gram] | None:

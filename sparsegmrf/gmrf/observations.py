@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from .._base.arrays import Floats, as_vector
-from .._base.indexes import index_of, require_same_rows
+from .._base.indexes import index_of, require_same_columns, require_same_rows
 from .._base.labels import Labels, Nodes
 from .._base.matrix import MatrixLike, as_finite_csr, weighted_gram
 from .._base.vector_labels import VectorLabels
@@ -114,6 +114,10 @@ class Values:
         if self._nodes is None or not isinstance(self._labels, VectorLabels) or not size:
             return False
         return self._labels.has_node_rows((len(self._nodes) // size, size), self._nodes)
+
+    def require_columns(self, given: Any, name: str) -> None:
+        """Raise or warn if a table over a vector node's entries names them in another order than y does."""
+        require_same_columns(given, name, {"y": self._arguments["y"]})
 
     def require_order(self, given: Any, name: str) -> None:
         """Raise or warn if the argument's index lists the values in another order."""

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 
 from .._base.arrays import Floats, Integers, as_vector, require
-from .._base.indexes import require_same_rows
+from .._base.indexes import require_same_columns, require_same_rows
 from .._base.labels import Labels, Nodes
 from .._base.matrix import MatrixLike, Symmetric, as_finite_csr, stack_entries, weighted_gram
 from ..errors import InvalidInputError
@@ -142,6 +142,7 @@ def without_empty_rows(rows: sp.csr_array) -> sp.csr_array:
 
 
 def _read_factors(batch: Batch, H: dict[str, Any], z: Any, precision: Any) -> Squares:
+    require_same_columns(precision, "precision", {"z": z})
     height = batch.height(H, z, precision)
     stacks = [batch.matrices(H[name], name, height, size) for name, size in zip(H, batch.sizes, strict=True)]
     return Squares(batch.starts, stacks, batch.vectors(z, "z", height), batch.noise_precision(precision, height))

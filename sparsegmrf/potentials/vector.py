@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from .._base.arrays import Floats, Integers
+from .._base.indexes import require_same_columns
 from .._base.labels import Nodes
 from .._base.matrix import ASYMMETRY_TOLERANCE, Symmetric
 from .._base.vector_labels import VectorLabels
@@ -26,6 +27,7 @@ class VectorTerms(Terms):
         self._node_terms: list[Squares] = []
 
     def add_nodes(self, nodes: Nodes, precision: Any, potential: Any) -> None:
+        require_same_columns(precision, "precision", {"potential": potential})
         checked = []
         for batch in batches_of(self.labels, {"nodes": nodes}):
             size = batch.common_size()
@@ -65,6 +67,7 @@ class VectorTerms(Terms):
 
 
 def _read_differences(batch: Batch, precision: Any, offset: Any) -> Squares:
+    require_same_columns(precision, "precision", {"offset": offset})
     size = batch.common_size()
     W = batch.noise_precision(precision, size)
     return Squares(batch.starts, [identity(size), -identity(size)], batch.vectors(offset, "offset", size), W)

@@ -136,3 +136,29 @@ def test_a_square_that_may_be_a_block_or_a_row_for_each_node_warns(name, settled
     assert_array_equal(posterior.mean(), field.observe(np.eye(2), [0, 3], **{name: settled(table)}).mean())
     field.observe(np.eye(2), [0, 3], noise_variance=np.full((2, 2), 0.1))
     field.observe(np.ones((3, 2)), [0, 3, 4], noise_precision=table)
+
+
+def test_tables_that_name_a_nodes_entries_in_different_orders_are_refused():
+    terms = sg.Potentials(3, size=2).add_nodes(range(3), 1.0)
+    y = pd.DataFrame({"east": [1.0, 2, 3], "north": [4.0, 5, 6]})
+    W = pd.DataFrame([[2.0, -1], [-1, 3]], index=["north", "east"], columns=["north", "east"])
+    calls = [
+        lambda: terms.build().observe(y, noise_variance=y[["north", "east"]]),
+        lambda: terms.build().observe(y, noise_precision=W),
+        lambda: terms.add_factors([range(3)], [1.0], y, precision=W),
+        lambda: terms.add_nodes(range(3), W, potential=y),
+        lambda: terms.add_differences([0], [1], precision=W, offset=y.iloc[0]),
+    ]
+    for call in calls:
+        with pytest.raises(sg.InvalidInputError, match=r"column 'north' where \w+ has 'east'"):
+            call()
+    ordered = W.loc[y.columns, y.columns]
+    assert_allclose(terms.build().observe(y, noise_precision=ordered).precision.diagonal(), [4, 3] * 3)
+
+
+def test_likely_mistakes_are_met_with_the_way_out():
+    field = sg.Potentials(3, size=2).add_nodes(range(3), 1.0).build()
+    with pytest.raises(sg.InvalidInputError, match=r"write \(node, k\)"):
+        field.observe([1.0, 2.0, 3.0], at=range(3), noise_variance=1.0)
+    with pytest.raises(sg.InvalidInputError, match=r"R\.T @ R"):
+        field.observe([1.0, 2.0], at=[0], noise_precision=[[1, 1], [0, 1]])

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -48,7 +48,7 @@ class _RowRecords(NamedTuple):
     size: Floats  # squared, of the numbers that went into e
     rounding: Floats  # squared, of the row's own rounding error
     length: Floats  # what was left of the row, or 0 if it depends on the others
-    probe: NDArray[np.complex128]  # the made-up error, in a plane so that it seldom cancels by chance
+    probe: NDArray[Any]  # the made-up error, complex so that it seldom cancels by chance
 
     @classmethod
     def start(cls, e: Floats, size: Floats, rounding: float) -> "_RowRecords":

@@ -16,7 +16,7 @@ from ..._native.symmetry import checked_symmetric, embedded, is_compressed, mirr
 from ..._runtime.accuracy import MORE_OBSERVATIONS, TOLERATED_ERROR, warn_if_inaccurate
 from ..._runtime.locks import Once, SharedLock
 from ..._runtime.memory import available_memory, require_memory
-from ...errors import GMRFError
+from ...errors import GMRFError, NotPositiveDefiniteError
 from ..diagnostics.cancellation import DIGITS_CANCELLED, cancellation_error, require_diagonal_left
 from ..diagnostics.dominance import is_safely_dominant
 from ..diagnostics.witness import decompose_definite, decompose_positive
@@ -490,7 +490,12 @@ class CholeskyFactor(Factor):
                 require_room_to_grow(change)
             elif self._rotate(kept, change):
                 return
-            self._factor_anew(kept, change)
+            try:
+                self._factor_anew(kept, change)
+            except NotPositiveDefiniteError as error:
+                result = "J + W Wᵀ" if change.sign > 0 else "J − W Wᵀ"
+                error.args = (f"The factor is unchanged, since with {result} in place of J, {error}",)
+                raise
 
     def _rotate(self, kept: KeptMatrix, change: Change) -> bool:
         if not isinstance(self._decomposition, (Supernodal, Band)) or self._tested_error > _ERROR_NEAR_A_WARNING:
@@ -678,4 +683,10 @@ def cholesky(J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1, check
     """
     solver = Cholesky(ordering, uses=uses)
     matrix = checked_symmetric(J)
-    return solver.analyze(matrix).factor(matrix, check=check)
+    analysis = solver.analyze(matrix)
+    try:
+        return analysis.factor(matrix, check=check)
+    except NotPositiveDefiniteError as error:
+        if check and error.kind == "semidefinite" and analysis._allocate().decompose(matrix.data) < 0:
+            error.args = (f"{error} Its pivots are positive, so if you know J to be definite, pass check=False.",)
+        raise

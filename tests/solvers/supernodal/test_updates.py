@@ -561,3 +561,14 @@ def test_cholmods_factor_takes_updates_too():
         J = sp.csr_array(run_chain(factor, J, rng, pick, steps=3))
         check_queries(factor, J)
     assert type(factor._decomposition) is storage
+
+
+def test_a_refusal_names_the_changed_matrix_and_offers_no_check_only_where_that_works():
+    with pytest.raises(sg.NotPositiveDefiniteError, match="unchanged, since with J − W Wᵀ"):
+        sg.solvers.cholesky(np.eye(2)).downdate([2, 0])
+    edge = np.array([[1.0, -1], [-1, 1]])
+    with pytest.raises(sg.NotPositiveDefiniteError, match="check=False"):
+        sg.solvers.cholesky(np.eye(2) + 2.0**50 * edge)
+    with pytest.raises(sg.NotPositiveDefiniteError) as caught:
+        sg.solvers.cholesky(edge)
+    assert "check=False" not in str(caught.value)
