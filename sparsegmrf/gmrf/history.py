@@ -31,8 +31,9 @@ class Data(NamedTuple):
 
     def observed(self, observations: Observations) -> "Data":
         """These data and more, whose A is over the free nodes."""
-        on_prior = observations._replace(A=_lifted(observations.A, self.free, len(self.values)))
-        return self._replace(observations=(*self.observations, on_prior))
+        if len(self.free) < len(self.values):
+            observations = observations._replace(A=_lifted(observations.A, self.free, len(self.values)))
+        return self._replace(observations=(*self.observations, observations))
 
     def conditioned(self, fixed: Integers, values: Floats, others: Integers) -> "Data":
         """These data and x[fixed] = values. `fixed` and `others` are positions among the free nodes."""

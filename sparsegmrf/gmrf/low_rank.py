@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from numpy.typing import ArrayLike
 from scipy.linalg import cholesky, solve_triangular
 
-from .._base.arrays import Floats, as_columns
+from .._base.arrays import Floats, Integers, as_columns
 from .._base.matrix import MatrixLike, Symmetric, as_finite_csr
 from .._runtime.blas_threads import single_threaded_blas
 from .._runtime.locks import Once
@@ -33,47 +33,70 @@ _SIZE_OVER_FACTOR = 3
 _USUAL_COLUMN = 10
 # Beyond this, the work on C would outgrow a solve.
 _MOST_RANK = 200
+# So few take less time one by one than making a SciPy matrix does.
+_FEW_PRODUCTS = 4096
+
+
+class Entries(NamedTuple):
+    """Those of a sparse matrix. Making SciPy's matrices of them would take a third as long as an update's solve."""
+
+    row: Integers
+    column: Integers
+    value: Floats
+
+    def times(self, X: Floats, height: int) -> Floats:
+        if len(self.value) * X.shape[1] > _FEW_PRODUCTS:
+            return sp.coo_array((self.value, (self.row, self.column)), shape=(height, len(X))) @ X
+        result = np.zeros((height, X.shape[1]))
+        np.add.at(result, self.row, self.value[:, None] * X[self.column])
+        return result
 
 
 class Correction(NamedTuple):
     """B, C and V, and the terms that the same observations add to J."""
 
-    B: sp.csr_array
+    B: Entries
     C: Floats
     # V's rows, in one block for each call of `observe`.
     blocks: tuple[Floats, ...]
     grams: tuple[Gram, ...]
 
     @classmethod
-    def empty(cls, n: int) -> "Correction":
-        return cls(sp.csr_array((0, n)), np.empty((0, 0)), (), ())
+    def empty(cls) -> "Correction":
+        return cls(Entries(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)), np.empty((0, 0)), (), ())
 
-    def times_v(self, A: sp.csr_array) -> Floats:
-        """AVᵀ, which reads only the columns of V that A uses."""
-        if not self.blocks:
-            return np.empty((A.shape[0], 0))
-        used, columns = np.unique(A.indices, return_inverse=True)
-        narrow = sp.csr_array((A.data, columns, A.indptr), shape=(A.shape[0], len(used)))
-        return narrow @ np.concatenate([block[:, used] for block in self.blocks]).T
-
-    def extended(self, prior: Precision, rows: sp.csr_array, gram: Gram) -> "Correction | None":
-        """The correction with these rows too, or None if it would lose too many digits."""
-        border = self.times_v(rows)
-        # The current covariance times the new rows, Σ₀(rowsᵀ − BᵀC⁻ᵀ borderᵀ), takes one solve.
-        right = self.B.T @ -_divide(self.C, border.T, transposed=True)
-        entries = rows.tocoo()
-        np.add.at(right, (entries.col, entries.row), entries.data)
-        covariances = prior.solve(right)
-        explained = rows @ covariances
+    def extended(self, prior: Precision, A: sp.csr_array, root: Floats, gram: Gram) -> "Correction | None":
+        """The correction with the rows diag(root) A too, or None if it would lose too many digits."""
+        rank = len(self.C)
+        count = len(root)
+        row = np.repeat(np.arange(count), np.diff(A.indptr))
+        new = Entries(row, A.indices, A.data * root[row])
+        border = np.empty((count, 0))
+        if rank:
+            # The new rows times Vᵀ need only the columns of V that they use.
+            used, places = np.unique(new.column, return_inverse=True)
+            columns = np.concatenate([block.take(used, axis=1) for block in self.blocks])
+            border = new._replace(column=places).times(columns.T, count)
+        B = Entries(*map(np.concatenate, zip(self.B, new._replace(row=new.row + rank), strict=True)))
+        # The current covariance times the new rows is Σ₀Bᵀ times these weights, which takes one solve for each.
+        weights = np.concatenate([-_divide(self.C, border.T, transposed=True), np.eye(count)])
+        covariances = prior.solve(Entries(B.column, B.row, B.value).times(weights, A.shape[1]))
+        explained = root[:, None] * (A @ covariances)
         # The trace of BΣ₀Bᵀ bounds its largest eigenvalue, and so how far any variance has shrunk.
-        trace = np.square(self.C).sum() - len(self.C) + np.square(border).sum() + explained.trace()
+        trace = np.square(self.C).sum() - rank + np.square(border).sum() + explained.trace()
         if not 1 + trace <= MOST_SHRINKAGE:
             return None
-        with single_threaded_blas():
-            corner = cholesky(np.eye(len(explained)) + explained, lower=True, check_finite=False)
-        block = covariances.T / corner if len(corner) == 1 else _divide(corner, covariances.T)
-        C = np.block([[self.C, np.zeros(border.T.shape)], [border, corner]])
-        return Correction(sp.vstack([self.B, rows], format="csr"), C, (*self.blocks, block), (*self.grams, gram))
+        C = np.zeros((rank + count, rank + count))
+        C[:rank, :rank] = self.C
+        C[rank:, :rank] = border
+        if count == 1:
+            C[rank, rank] = np.sqrt(1 + explained.item())
+            block = np.multiply(covariances, 1 / C[rank, rank], out=covariances).T
+        else:
+            with single_threaded_blas():
+                C[rank:, rank:] = cholesky(np.eye(count) + explained, lower=True, check_finite=False)
+            block = _divide(C[rank:, rank:], covariances.T)
+        return Correction(B, C, (*self.blocks, block), (*self.grams, gram))
 
 
 class LowRankFactor(Factor):
@@ -91,8 +114,14 @@ class LowRankFactor(Factor):
         """The same posterior with its J summed up, for the queries that need J or its own factor."""
         return self._whole.get(lambda: _summed(self.prior, self.correction.grams))
 
+    @cached_property
+    def _rows(self) -> sp.csr_array:
+        B = self.correction.B
+        return sp.csr_array((B.value, (B.row, B.column)), shape=(len(self.correction.C), self.shape[0]))
+
     def solve(self, b: ArrayLike) -> Floats:
-        B, C, *_ = self.correction
+        B = self._rows
+        C = self.correction.C
         right = as_columns(b, self.shape[0], "b")
         half = _divide(C, B @ self.prior.solve(right))
         return self.prior.solve(right - B.T @ _divide(C, half, transposed=True))
@@ -103,7 +132,7 @@ class LowRankFactor(Factor):
     def inverse_diagonal(self) -> Floats:
         result = self.prior.variances() if self.variances is None else self.variances
         for block in self.correction.blocks[self.counted :]:
-            squares = np.einsum("ij,ij->j", block, block)
+            squares = np.square(block[0]) if len(block) == 1 else np.einsum("ij,ij->j", block, block)
             result = np.subtract(result, squares, out=squares)
         # A node that constraints fix has no variance, and rounding may take it below that.
         return result if self.prior.subspace is None else np.maximum(result, 0.0)
@@ -117,7 +146,8 @@ class LowRankFactor(Factor):
 
     def color(self, z: ArrayLike) -> Floats:
         """A draw x from the prior becomes x − Vᵀ(C + I)⁻¹Bx, with no more noise (Andrews, 1968)."""
-        B, C, *_ = self.correction
+        B = self._rows
+        C = self.correction.C
         x = self.prior.factor().color(z)
         weights = _divide(C + np.eye(len(C)), B @ x)
         return x - self.prior.solve(B.T @ _divide(C, weights, transposed=True))
@@ -171,15 +201,14 @@ def updated(
     if isinstance(precision, UpdatedPrecision):
         before = precision.low_rank
     else:
-        before = LowRankFactor(precision, Correction.empty(len(precision.labels)), None, 0)
+        before = LowRankFactor(precision, Correction.empty(), None, 0)
     prior = before.prior
     root = np.sqrt(observations.weight)
     A = observations.A
-    rows = sp.csr_array((A.data * np.repeat(root, np.diff(A.indptr)), A.indices, A.indptr), shape=A.shape)
     correction = None
-    if _is_worth_updating(prior, len(before.correction.C), rows.shape[0]):
+    if _is_worth_updating(prior, len(before.correction.C), len(root)):
         with np.errstate(over="ignore", invalid="ignore"):
-            correction = before.correction.extended(prior, rows, gram)
+            correction = before.correction.extended(prior, A, root, gram)
     if correction is None:
         return _summed(prior, (*before.correction.grams, gram)), None
 
@@ -190,7 +219,8 @@ def updated(
     if mode is not None:
         corner = correction.C[-len(root) :, -len(root) :]
         innovation = _divide(corner, root * (observations.centre - A @ mode))
-        step = np.einsum("i,ij->j", innovation, correction.blocks[-1])
+        block = correction.blocks[-1]
+        step = innovation[0] * block[0] if len(block) == 1 else np.einsum("i,ij->j", innovation, block)
         mode = np.add(mode, step, out=step)
     return UpdatedPrecision(after), mode
 
@@ -215,5 +245,7 @@ def _divide(lower: Floats, b: Floats, *, transposed: bool = False) -> Floats:
     """lower⁻¹b or lower⁻ᵀb. BLAS is held to one thread, since its sums would otherwise depend on their number."""
     if not b.size:
         return b
+    if len(lower) == 1:
+        return b / lower.item()
     with single_threaded_blas():
         return solve_triangular(lower, b, lower=True, trans=int(transposed), check_finite=False)

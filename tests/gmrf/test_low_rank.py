@@ -175,6 +175,19 @@ def test_a_total_is_observed_without_its_clique(monkeypatch):
         prior.observe([1.0], A=np.ones((1, n)), noise_variance=1.0)
 
 
+def test_many_long_rows_in_two_calls_agree_with_dense_algebra():
+    rng = np.random.default_rng(0)
+    prior = lattice(20)
+    A = rng.standard_normal((12, prior.n))
+    y = rng.standard_normal(12)
+    field = prior
+    for part in slice(6), slice(6, None):
+        field = field.observe(y[part], A=A[part], noise_variance=1.0, update=True)
+    assert len(field._precision.low_rank.correction.blocks) == 2
+    covariance = np.linalg.inv(prior.precision + A.T @ A)
+    check_moments(field, covariance @ (prior.potential + A.T @ y), covariance)
+
+
 def test_update_must_be_a_truth_value():
     with pytest.raises(sg.InvalidInputError, match="True or False"):
         lattice(2).observe([1.0], at=[0], noise_variance=1.0, update="no")
