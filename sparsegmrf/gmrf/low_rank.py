@@ -77,7 +77,8 @@ class Correction(NamedTuple):
             used, places = np.unique(new.column, return_inverse=True)
             columns = np.concatenate([block.take(used, axis=1) for block in self.blocks])
             border = new._replace(column=places).times(columns.T, count)
-        B = Entries(*map(np.concatenate, zip(self.B, new._replace(row=new.row + rank), strict=True)))
+        old = self.B
+        B = Entries(np.append(old.row, row + rank), np.append(old.column, new.column), np.append(old.value, new.value))
         # The current covariance times the new rows is Σ₀Bᵀ times these weights, which takes one solve for each.
         weights = np.concatenate([-_divide(self.C, border.T, transposed=True), np.eye(count)])
         covariances = prior.solve(Entries(B.column, B.row, B.value).times(weights, A.shape[1]))
