@@ -158,6 +158,11 @@ def as_symmetric(matrix: Any, name: str = "J", label: Callable[[int], str] = str
     return symmetric.with_data(0.5 * result.data + 0.5 * mirrored.data)
 
 
+def owners(matrix: sp.csr_array) -> Integers:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
 def stack_entries(parts: list[sp.coo_array]) -> sp.coo_array:
     """The sum of matrices of one shape. Unlike SciPy's `+`, it keeps zeros in the pattern."""
     data, rows, columns = (np.concatenate(a) for a in zip(*((p.data, p.row, p.col) for p in parts), strict=True))

@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from scipy.linalg import cholesky, solve_triangular
 
 from .._base.arrays import Floats, Integers, as_columns
-from .._base.matrix import MatrixLike, Symmetric, as_finite_csr
+from .._base.matrix import MatrixLike, Symmetric, as_finite_csr, owners
 from .._runtime.blas_threads import single_threaded_blas
 from .._runtime.locks import Once
 from .._runtime.memory import available_memory
@@ -69,7 +69,7 @@ class Correction(NamedTuple):
         """The correction with the rows diag(root) A too, or None if it would lose too many digits."""
         rank = len(self.C)
         count = len(root)
-        row = np.repeat(np.arange(count), np.diff(A.indptr))
+        row = owners(A)
         new = Entries(row, A.indices, A.data * root[row])
         border = np.empty((count, 0))
         if rank:

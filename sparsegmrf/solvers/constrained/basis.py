@@ -14,8 +14,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._base.arrays import Floats, Integers
+from ..._base.matrix import owners
 from .clusters import clusters_of, gathered, stacks
-from .sparse_rows import owners
 
 # Differences along a row of m nodes multiply the condition number by up to (m / π)².
 _LONGEST_ROW = 256

@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ..._base.arrays import Floats, Integers
-from ..._base.matrix import Symmetric
+from ..._base.matrix import Symmetric, owners
 from ..._native.components import component_numbers
 from ...errors import NotPositiveDefiniteError
 from ..diagnostics.messages import not_positive_definite
@@ -51,7 +51,7 @@ def factor_by_group(
     if not Q.shape[0]:
         return factor(J)
     # A constraint is mostly there to remove a flat or nearly flat direction, which an anchor on it removes too.
-    row = np.repeat(np.arange(Q.shape[0]), np.diff(Q.indptr))
+    row = owners(Q)
     anchors = Q.indices[_largest(np.abs(Q.data), row)]
     available = anchor_weights(J, group)
     weights = np.zeros(J.n)

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from ..._base.arrays import Floats, Integers
+from ..._base.matrix import owners
 from ..._base.warn import warn
 from ..._native.jit import kernel, routine
 from ...errors import IllConditionedWarning
 from .orthonormal import INDEPENDENCE, unit_rows
-from .sparse_rows import Rows, marks, owners, rows_of
+from .sparse_rows import Rows, marks, rows_of
 
 # Nothing here tracks the growth of rounding, so a length between INDEPENDENCE and this proves nothing.
 _DOUBTFUL = 1e-8

@@ -24,8 +24,3 @@ def marks(matrix: sp.csr_array | Symmetric) -> sp.csr_array:
     """True at every stored entry, so that no sum or product cancels."""
     shape = (matrix.n, matrix.n) if isinstance(matrix, Symmetric) else matrix.shape
     return sp.csr_array((np.ones(len(matrix.indices), bool), matrix.indices, matrix.indptr), shape=shape)
-
-
-def owners(matrix: sp.csr_array) -> Integers:
-    """The row of each stored entry."""
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import reverse_cuthill_mckee
 
 from ..._base.arrays import EPSILON, Floats, Integers, as_columns, inner
-from ..._base.matrix import MatrixLike, Symmetric, as_finite_csr
+from ..._base.matrix import MatrixLike, Symmetric, as_finite_csr, owners
 from ..._runtime.accuracy import warn_if_inaccurate
 from ..._runtime.memory import require_memory
 from ..diagnostics.decomposition import fixed_noise
@@ -29,7 +29,7 @@ from .frontal import (
     substitute_back,
 )
 from .properness import indistinct_constraints
-from .sparse_rows import marks, owners, rows_of
+from .sparse_rows import marks, rows_of
 
 # The front has as many spare slots as open nodes, but within these bounds.
 _FEWEST_SPARE = 6

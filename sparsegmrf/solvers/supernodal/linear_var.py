@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from numpy.typing import NDArray
 
 from ..._base.arrays import Floats, Integers, ranges
-from ..._base.matrix import Symmetric, as_symmetric, stack_entries
+from ..._base.matrix import Symmetric, as_symmetric, owners, stack_entries
 from ..._native.graphs import graph_of
 from ..._runtime.memory import available_memory
 from ..interface import batches
@@ -124,7 +124,7 @@ def _by_solves(decomposition: Supernodal, A: sp.csr_array) -> Floats:
 def _pairs(A: sp.csr_array) -> _Pairs:
     """Each entry of A with itself and with the later entries of its row."""
     entries = np.arange(A.nnz)
-    row = np.repeat(np.arange(A.shape[0]), np.diff(A.indptr))
+    row = owners(A)
     partners = A.indptr[1:][row] - entries
     first = np.repeat(entries, partners)
     second = ranges(entries, partners)
