@@ -1,4 +1,13 @@
-"""Time sparsegmrf and its peers, each in a process of its own, and print the tables as Markdown."""
+"""Time sparsegmrf and its peers, each in a process of its own, and print the tables as Markdown.
+
+Every answer is checked. A time is the least of at least three rounds after an untimed one, or a single round for a job
+of over five seconds. SelInv and the plain schedules of belief propagation enter no ratio, and above grid300 their one
+call is timed as it is.
+
+Ours, and each setting of a peer that is the fastest at some job, get a second process. On grid64, whose rounds are over
+so soon, they get six more in turns. A setting that takes over 150 s for all its jobs is stopped and named, as happens
+to PARDISO with minimum degree on denserows500.
+"""
 
 import argparse
 import json

@@ -4,6 +4,10 @@ A fit is clean if it converges, or stops at a boundary that it names, without a 
 0.1 below the second fit's log marginal likelihood. Every data set has an answer, so every refusal is a false one.
 
 The first 500 seeds draw one of the four basic families. Later ones go through the other families, links and columns.
+
+The data sets have 60 to 5,000 rows, in units from 1e-5 to 1e5. A fifth have several effects. A tenth have an awkward
+one: an absent effect, a long walk on a straight line or with near ties, or a surface smoother than its Matérn field.
+Another tenth have very precise data.
 """
 
 import argparse

@@ -1,4 +1,7 @@
-"""Thousands of constraints: a space-time interaction beside one without them, and a smooth trend as it grows."""
+"""Thousands of constraints: a space-time interaction beside one without them, and a smooth trend as it grows.
+
+Each answer is checked, the interaction's by its parts' eigenvectors and the trend's by a Kalman smoother.
+"""
 
 import tracemalloc
 from functools import partial

@@ -2,6 +2,10 @@
 
 A solver's own imports stay inside its class, because each runs in an environment that lacks the others.
 Converting J to the form that a solver wants is never timed.
+
+Ours has its default settings, and its times include checking J. CHOLMOD, through scikit-sparse 0.4.16, has its default
+or METIS ordering on one or two BLAS threads. PARDISO has METIS or minimum degree, without refinement, and uses MKL. On
+the EPYC of docs/performance.md, the others' OpenBLAS uses its Haswell or Zen kernels.
 """
 
 from typing import NamedTuple

@@ -2,6 +2,9 @@
 
 Each data set has 30 Gaussian points on a Matérn field, and 30 more places to predict. An exact posterior covers 95%,
 whatever the priors are. The default method, which holds the hyperparameters at their mode, is shown beside it.
+
+The predictor is checked at all 60 places, and a new y at the 30 without data. The targets are 94 to 96% for those, and
+93 to 97% for each parameter. The priors are lognormal, and `--priors pc` takes PC priors, and several times as long.
 """
 
 import argparse

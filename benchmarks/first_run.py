@@ -1,4 +1,8 @@
-"""The wait from a process's start to grid300's mean and variances, for this code and for the release."""
+"""The wait from a process's start to grid300's mean and variances, for this code and for the release.
+
+With an empty cache, two thirds of the wait go to the kernels of the factor, the inverse and the solves. With a full
+one, it is mostly the loading of NumPy, SciPy and Numba.
+"""
 
 import io
 import subprocess

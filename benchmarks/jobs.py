@@ -1,4 +1,25 @@
-"""The timed jobs, for one contender on one matrix. `python -m benchmarks` runs this file under pytest."""
+"""The timed jobs, for one contender on one matrix. `python -m benchmarks` runs this file under pytest.
+
+Where our time goes, by `perf` and by timers around the kernels, on EPYCs and Xeons:
+
+- In a refactorisation of the large 2-D workloads, the tiles take from 28% (grid300) to 51% (matern500) of the
+  processor's time. Clearing the fronts and copying to L take about a quarter, and adding the children's updates 11 to
+  14%. On the EPYC, the large standard workloads reach from 27% (grid300) to 79% (cube50) of dgemm's 93 GFLOP/s.
+- A solve waits for memory: its kernels are 3 to 7 times as fast on a factor that is in the cache. Those workloads reach
+  52 to 72% of a dot product's 40 GB/s, and most where fronts are large. L's storage holds 5 to 25% more numbers than L
+  has, as merged fronts hold zeros, and 68% more on islands5k.
+- On cube50, two threads that each run a whole solve slow each other by a sixth. Two threads that share one solve lose
+  only a few percent more. The pattern of prefetches is tuned on a Xeon, and a wider one is up to 7% faster on the EPYC.
+- On grid64, about a third of the time to the first variances is spent outside the kernels. The ordering, the
+  factorisation and the selected inverse take about 14% each.
+- On the meshes, the analysis takes from 30% (the 3-D ones) to 70% (mesh200k) of the time to the first mean.
+- On crossed, 20,000 fronts of one column each scatter their updates over a dense front of 2,000, and miss the cache.
+- Belief propagation on mesh200k spends about a quarter of its time each in sweeps, in products with J and in setting
+  up. The mesh's nodes are in random order, so all three miss the cache.
+
+Beside the interpreter, the caller's J and L, our peak memory holds our copy of J, the index arrays, the workspace and
+the results.
+"""
 
 import os
 import resource

@@ -1,4 +1,8 @@
-"""The multilevel ordering beside METIS, and "auto" beside the best named ordering. The contenders take turns."""
+"""The multilevel ordering beside METIS, and "auto" beside the best named ordering. The contenders take turns.
+
+Our time is that of the whole symbolic analysis, and METIS's is that of its ordering alone. Where "auto" takes the best
+named ordering, their ratio shows the host's noise.
+"""
 
 import time
 from functools import partial

@@ -3,6 +3,8 @@
 NUTS gets the usual non-centred BYM2 model, with the pairwise-difference prior and a soft sum to zero, the same priors
 and double precision. It runs one chain, as two at once would share the cores that our fit has. Its time is that of the
 warm-up, without compiling, plus that of its draws scaled to 400 effective ones of the worse hyperparameter.
+
+Our means of both hyperparameters are checked against its draws.
 """
 
 import argparse

@@ -2,6 +2,9 @@
 
 The trace cuts the call into the tasks that threads would share, and the rest, which is serial. A projection replays
 the tasks on more cores, in the scheduler's own order. It knows nothing of the memory that cores would fight over.
+
+The serial share is the sum of three shares of the whole call: the time outside the tasks, that of starting 32 threads,
+and that in which a single task is ready.
 """
 
 import heapq

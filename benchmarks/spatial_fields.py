@@ -1,4 +1,7 @@
-"""Anisotropic, barrier and non-stationary fits beside the plain Matérn fit, each on a draw of its own field."""
+"""Anisotropic, barrier and non-stationary fits beside the plain Matérn fit, each on a draw of its own field.
+
+Each fit's estimates are checked against the truth.
+"""
 
 import sys
 import time

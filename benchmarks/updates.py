@@ -2,6 +2,8 @@
 
 CHOLMOD is timed through scikit-sparse, and as the bare C call on columns that are already permuted. Each time is its
 best over its orderings. Every contender adds the same columns one at a time, and then takes them away again.
+
+The set-up that our first change after a factorisation needs is left out.
 """
 
 import json
