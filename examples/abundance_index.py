@@ -5,7 +5,7 @@
 # catch mixes that change with where the tows happened to be. This tutorial fits a model of the density in space and
 # time, and adds it up over the whole ground for each year. The survey is simulated, so we can check the answer.
 #
-# It needs the extra `plot`.
+# It needs the extra `plot`, and builds on [kriging](kriging.md), which explains Matérn fields and their meshes.
 #
 # ## The truth
 #
@@ -57,8 +57,9 @@ print(f"{(tows['catch'] == 0).mean():.0%} of the {len(tows)} tows are empty.")
 # ## A Tweedie model
 #
 # The formula has a level for each year and a smooth curve in depth. The lasting field is a Matérn model on a mesh, and
-# the yearly one is its `Kronecker` product with independent years. A survey seldom says much about two ranges, so
-# `tie=` gives the yearly field the range of the lasting one. The swept area is the exposure, so exp(η) is a density.
+# the yearly one is its `Kronecker` product with independent years, which gives each year a new field of that kind. A
+# survey seldom says much about two ranges, so `tie=` gives the yearly field the range of the lasting one. The mean
+# catch is the swept area, its *exposure*, times exp(η), where η is the sum of all those terms. So exp(η) is a density.
 
 # %%
 mesh = sg.models.Mesh.around(places, max_edge=(9, 20), merge=5, margin=30)
@@ -74,8 +75,8 @@ tweedie = sg.fit(formula, tows, family="tweedie", exposure="swept", effects=effe
 print(tweedie.summary())
 
 # %% [markdown]
-# The intervals hold the true range of 40 km, and the family's true 2 and 1.5. `sg.plot.effect` draws each effect in the
-# way that suits it. The mesh reaches beyond the ground, where the field is hardly known.
+# The intervals hold the true range of 40 km, and the family's true dispersion of 2 and power of 1.5. `sg.plot.effect`
+# draws each effect in the way that suits it. The mesh reaches beyond the ground, where the field is hardly known.
 
 # %% The effect of depth with its interval, and the lasting field's mean and standard deviation
 figure, panels = plt.subplots(1, 3, figsize=(11, 2.8), layout="constrained", width_ratios=[2, 3, 3])
@@ -98,13 +99,14 @@ print(ranking.round(1).to_string())
 
 # %% [markdown]
 # `compare` scores each tow by how well the others predict it, and more is better. The Tweedie model is ahead by more
-# than two errors of the difference, as it should be on data that it made.
+# than two standard errors of the difference, as it should be on data that it made.
 #
 # ## The index
 #
 # `total` predicts the density in every cell, multiplies it by the cell's area, and adds up each year's cells. Its
-# interval comes from joint draws of all the cells, since their errors are correlated. The exponential of the predicted
-# η is too low on average, because it leaves out the fish that the uncertain places may hold.
+# interval comes from joint draws of all the cells, since their errors are correlated. The column `naive` adds up the
+# exponential of the predicted η instead. That is too low on average, because it leaves out the fish that the uncertain
+# places may hold.
 
 # %% tags=["draws"]
 indices = {name: fit.total(cells, weights="area", by="year", rng=0, size=1000) for name, fit in fits.items()}
@@ -122,12 +124,12 @@ axes.legend(markerscale=0.7)
 figure.savefig("abundance_index_years.png")
 
 # %% [markdown]
-# Both models follow the stock, and their intervals cover the truth in every year. They hold the hyperparameters at
+# Both models follow the stock, and their intervals cover the truth in every year. These fits fix the hyperparameters at
 # their estimates. `method="inla"` averages over those too, and `method="ml"` estimates them as sdmTMB does.
 #
 # ## Where to go next
 #
 # - [Families](../families.md) describes the Tweedie and the others.
 # - [Predicting](../predicting.md) and [comparing](../comparing.md) say how totals and the ranking are computed.
-# - [Coming from lme4, glmmTMB, mgcv and sdmTMB](../from-lme4.md) sets their calls beside these.
-# - [Kriging with an SPDE](kriging.md) says how to choose a mesh.
+# - [Coming from R](../from-r.md) sets the calls of sdmTMB, glmmTMB and mgcv beside these.
+# - [Formulas](../formulas.md) has the other terms, such as random slopes.

@@ -10,9 +10,10 @@
 #
 # ## Describe the causes
 #
-# Add each node after its parents, with its distribution given them. A Gaussian node is an intercept, plus a weighted
-# sum of its continuous parents, plus noise. The heat has one such *case* for each state of the pump. The alarm is a
-# discrete child of a continuous node, and rings with a probability that is logistic in the heat.
+# Each arc leads from a cause, the *parent*, to its *child*. Add each node after its parents, with its distribution
+# given them. A Gaussian node is an intercept, plus a weighted sum of its continuous parents, plus noise. The heat has
+# one such *case* for each state of the pump. The alarm is a discrete child of a continuous node, and rings with a
+# probability that is logistic in the heat.
 
 # %% The network, with arcs from the pump and the load to the heat, and from the heat to the gauge and the alarm
 import matplotlib.pyplot as plt
@@ -121,7 +122,8 @@ print(f"Gauge 72: P(worn) = {learned.query({'gauge': 72.0}).probabilities('pump'
 # %% [markdown]
 # ## Where to go next
 #
-# - [Bayesian networks](../networks.md) lists every kind of node, the limits of exact queries, sampling for networks
-#   beyond them, and saving to a file.
+# - [Bayesian networks](../networks.md) lists every kind of node, the limits of exact queries, and sampling for networks
+#   beyond them. [Files](../files.md) shows how to save one.
+# - [Learning a network](learning-a-network.md) finds the arcs too, when you don't know them.
 # - A network whose nodes are all Gaussian is a field. `to_gmrf()` returns it, with all the queries of
 #   [the first tutorial](first-field.md).

@@ -5,7 +5,8 @@
 # runs. So the water on its two sides is quite different, though they are less than a kilometre apart. An ordinary field
 # knows only distances, and smooths straight across the spit. A barrier field goes around it.
 #
-# This tutorial meshes the bay, fits both fields, and compares their maps. It needs the extras `geo` and `plot`.
+# This tutorial meshes the bay, fits both fields, and compares their maps. It needs the extras `geo` and `plot`, and
+# builds on [kriging](kriging.md), which explains Matérn fields and their meshes.
 #
 # ## The bay
 #
@@ -103,6 +104,6 @@ figure.savefig("coast_maps.png")
 #
 # ## Where to go next
 #
-# - [Domains](../domains.md#a-mesh-of-a-shape) says what the mesh keeps of a coast, and how to use GeoDataFrames.
-# - [Spatial fields](../spatial-fields.md#a-barrier) gives the barrier's rules. A coast that is open to the sea needs
-#   care, as the margin counts as land.
+# - [Domains](../domains.md) says what the mesh keeps of a coast, and how to use GeoDataFrames.
+# - [Spatial fields](../spatial-fields.md) gives the barrier's rules. A coast that is open to the sea needs care, as the
+#   margin counts as land.

@@ -37,9 +37,10 @@ print(counties.nsmallest(5, "births")[["name", "births", "deaths", "expected", "
 # We take the deaths in county i as Poisson, with the mean expectedᵢ · exp(ηᵢ). So exp(ηᵢ) is the county's *relative
 # risk*, and the logarithm is the link function. The linear predictor ηᵢ is an intercept plus an effect of the county.
 #
-# The effects get a BYM2 prior, which mixes a part that is smooth over the map with a part that is independent in each
-# county. It has two *hyperparameters*. `precision` is one over the effects' variance, and `phi` is the share of that
-# variance which is smooth. All that the prior needs of the map is which counties are neighbours.
+# The effects get a BYM2 prior, named after Besag, York and Mollié, which mixes a part that is smooth over the map with
+# a part that is independent in each county. It has two *hyperparameters*, the numbers that shape a prior. `precision`
+# is one over the effects' variance, and `phi` is the share of that variance which is smooth. All that the prior needs
+# of the map is which counties are neighbours.
 
 # %%
 neighbours = sg.io.read_graph(folder / "sids2.gal")
@@ -49,9 +50,10 @@ print(f"{neighbours.number_of_nodes()} counties share {neighbours.number_of_edge
 # %% [markdown]
 # ## Fit it
 #
-# The formula names the response and the fixed effects, here only the intercept. `sg.Effect` says which column holds
-# each row's county. A hundred small counts say little about the hyperparameters, so we don't settle for one estimate of
-# them. `method="inla"` averages over their posterior.
+# The formula names the response and the *fixed effects*, which are the terms of an ordinary regression. Here there is
+# only the intercept. `sg.Effect` says which column holds each row's county, and the *exposure* is the column that
+# multiplies the mean. A hundred small counts say little about the hyperparameters, so we don't settle for one estimate
+# of them. `method="inla"` averages over their posterior.
 #
 # That needs priors. Every hyperparameter has a default one, which we keep for `phi`. For the precision we give a
 # penalised-complexity (PC) prior, which says that the effects' standard deviation exceeds 1 with a probability of 0.01.
@@ -129,9 +131,10 @@ print(ranking.round(1).to_string())
 
 # %% [markdown]
 # `elpd` adds up the log probability that each county's count gets from the other counties, so more is better. Read each
-# `difference` against its own error. The model with neither is three errors behind, and clearly worse. The one with
-# both is best, but only one error ahead of the covariate alone, so these data don't settle whether the county effect is
-# needed. We keep it, since without it the covariate's interval would assume that nothing else varies.
+# `difference` against its standard error, `difference_error`. The model with neither is three standard errors behind,
+# and clearly worse. The one with both is best, but only one standard error ahead of the covariate alone, so these data
+# don't settle whether the county effect is needed. We keep it, since without it the covariate's interval would assume
+# that nothing else varies.
 
 # %%
 best = fits[ranking.index[0]]
@@ -159,8 +162,9 @@ plt.savefig("disease_map_checks.png")
 #
 # ## Where to go next
 #
-# - [Fitting](../fitting.md) describes the other effects and methods, and [priors](../priors.md) lists the default ones.
+# - [Fitting](../fitting.md) describes the other effects and methods, and [the posterior](../posterior.md) the default
+#   priors.
 # - [Predicting](../predicting.md) and [comparing](../comparing.md) say what each of these answers means.
 # - [Models](../models.md) has the other priors for maps, and says how islands are treated.
-# - [Coming from R-INLA](../from-r-inla.md) sets its calls beside these.
+# - [Coming from R](../from-r.md) sets R-INLA's calls beside these.
 # - [Kriging with an SPDE](kriging.md) fits data at points.

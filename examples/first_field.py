@@ -5,8 +5,8 @@
 # This tutorial answers with a Gaussian Markov random field (GMRF). You will build the field from local terms, give it
 # the measurements, read off means, standard deviations and draws, and then do the same for a whole map.
 #
-# It needs the extra `plot`. The heights are those of the land and the sea floor around Vancouver Island, from
-# matplotlib's sample data.
+# It needs the [extra](../index.md) `plot`. The heights are those of the land and the sea floor around Vancouver Island,
+# from matplotlib's sample data.
 #
 # ## Neighbours are alike
 #
@@ -26,8 +26,9 @@ chain = sg.Potentials(5).add_differences([1, 2, 3, 4], [0, 1, 2, 3], precision=1
 print(chain.precision.toarray())
 
 # %% [markdown]
-# The terms add up to a density p(x) ∝ exp(−½ xᵀJx + hᵀx), and this is its precision matrix J. An entry is zero unless
-# a term joins its two nodes. That sparsity is what lets a field have millions of nodes.
+# The terms add up to a density p(x) ∝ exp(−½ xᵀJx + hᵀx), and the matrix above is its *precision matrix* J. An entry is
+# zero unless a term joins its two nodes. That sparsity is what lets a field have millions of nodes. The vector h is
+# zero so far.
 #
 # Differences say nothing about the overall level, so this field has no mean yet. Asking for one is an error that
 # names the cause:
@@ -39,8 +40,9 @@ except sg.NotPositiveDefiniteError as error:
     print(error.kind, "at the nodes", error.nodes)
 
 # %% [markdown]
-# Data settle the level. `observe` takes noisy measurements and returns the posterior, which is a field too. With both
-# ends measured, its mean is the straight line between them, and it is least certain in the middle.
+# Data settle the level. `observe` takes noisy measurements and returns the *posterior*, the distribution given the
+# data. That is a field too, and the field before the data is its *prior*. With both ends measured, the posterior's mean
+# is the straight line between them, and it is least certain in the middle.
 
 # %%
 print(chain.observe([10.0, 14.0], at=[0, 4], noise_variance=0.01).to_frame().round(2))
@@ -160,7 +162,7 @@ figure.savefig("first_field_map.png")
 #
 # ## Where to go next
 #
-# - The [guide to fields](../guide.md) has the other potentials and queries, exact conditioning and constraints.
+# - [Fields](../guide.md) has the other potentials and queries, exact conditioning and constraints.
 # - You seldom need to write these terms yourself. The [models](../models.md) `RandomWalk` and `Lattice` are the two
 #   priors of this page.
 # - In [a disease map](disease-map.md), `sg.fit` does the search for the best precision.

@@ -3,7 +3,7 @@
 #
 # Stations all over the world have measured an anomaly of temperature, and you want a map with its uncertainty. No flat
 # map will do for the model. It would part the two sides of the date line, and stretch the distances near the poles. So
-# this tutorial puts a Matérn field on the sphere itself. It needs the extra `plot`.
+# this tutorial puts the Matérn field of [kriging](kriging.md) on the sphere itself. It needs the extra `plot`.
 #
 # ## The mesh
 #
@@ -41,7 +41,7 @@ stations["anomaly"] = model.projector(stations) @ truth + rng.normal(0, 0.3, 700
 # %% [markdown]
 # ## The fit
 #
-# The call is that for a flat mesh. For a GeoDataFrame, write `on="geometry"`.
+# The call is the same as for a flat mesh. For a GeoDataFrame, write `on="geometry"`.
 
 # %%
 fit = sg.fit("anomaly ~ 1", stations, effects={"field": sg.Effect(model, on=["lon", "lat"])})
@@ -84,6 +84,6 @@ figure.savefig("globe_maps.png")
 #
 # ## Where to go next
 #
-# - [Domains](../domains.md#the-sphere) gives the field's covariance on the sphere, and turns the places of events, such
-#   as earthquakes, into [counts](../domains.md#point-patterns).
+# - [Domains](../domains.md) says more about the sphere, and turns the places of events, such as earthquakes, into
+#   counts.
 # - [Models](../models.md) shows how a `Kronecker` product adds time.

@@ -5,9 +5,10 @@
 # Kriging, also known as Gaussian process regression, gives both. In its textbook form it factors a dense covariance
 # matrix of all the points, whose cost grows with the cube of their number.
 #
-# The SPDE approach avoids that matrix. A field with a Matérn covariance solves a stochastic partial differential
-# equation (SPDE), and finite elements on a mesh turn that equation into a sparse precision matrix. This tutorial builds
-# the mesh, estimates the field's range and variance, predicts the map, and checks it against textbook kriging.
+# The SPDE approach avoids that matrix. The usual covariance for kriging is Matérn's. A field with that covariance
+# solves a stochastic partial differential equation (SPDE), and finite elements on a mesh turn that equation into a
+# sparse precision matrix. This tutorial builds the mesh, estimates the field's range and variance, predicts the map,
+# and checks it against textbook kriging.
 #
 # It needs the extra `plot`. The heights come from the elevation model of the Jacksboro fault in matplotlib's sample
 # data.
@@ -134,7 +135,8 @@ print(f"The two predictions differ by {difference.std():.1f} m.")
 #
 # ## Where to go next
 #
-# - [Grids and meshes](../domains.md) covers rasters, masks, and meshes with coastlines or holes.
-# - [Fitting](../fitting.md) explains priors for the range and sigma, and families for counts at points.
+# - [Domains](../domains.md) covers rasters, masks, and meshes with coastlines or holes.
+# - [Fitting](../fitting.md) describes the other methods and options, and [families](../families.md) what to use for
+#   counts at points.
 # - If you know the hyperparameters, you need no fit. [Models](../models.md) shows how to observe
-#   `Matern(mesh).field(range=..., sigma=...)` through a projector.
+#   `Matern(mesh).field(range=..., sigma=...)` at any points.

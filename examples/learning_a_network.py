@@ -33,9 +33,9 @@ print(f"The correlation of water and crop is {table['water'].corr(table['crop'])
 # %% [markdown]
 # ## Search for the arcs
 #
-# `search_dag` looks for the graph with the best BIC, a score that rewards fit and charges for each parameter. Tell it
-# what you know. Here, nothing on the farm changes the weather, so we forbid all arcs into the heat. `fit` then
-# estimates each node's distribution given its parents.
+# `search_dag` looks for the directed acyclic graph (DAG) with the best Bayesian information criterion (BIC), a score
+# that rewards fit and charges for each parameter. Tell it what you know. Here, nothing on the farm changes the weather,
+# so we forbid all arcs into the heat. `fit` then estimates each node's distribution given its parents.
 
 # %% The learned network: soil and heat lead to water and moisture, water to moisture, and moisture to crop and weeds
 dag = sg.learning.search_dag(table, forbidden=[(column, "heat") for column in table])
@@ -103,5 +103,5 @@ for cause, effect in ("heat", "crop"), ("crop", "heat"):
 #
 # ## Where to go next
 #
-# - [Learning a network's arcs](../learning.md) describes the score, the two searches and their limits.
+# - [Learning](../learning.md) describes the score, the two searches and their limits.
 # - [Bayesian networks](../networks.md) lists what else a network can answer.

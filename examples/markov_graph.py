@@ -8,7 +8,8 @@
 #
 # ## A table from a grid
 #
-# Each of 10 × 10 nodes is tied to its four neighbours, with a partial correlation of 0.24.
+# Each of 10 × 10 nodes is tied to its four neighbours, with a *partial correlation* of 0.24. That is the correlation of
+# two nodes given all the others.
 
 # %% tags=["draws"]
 import matplotlib.pyplot as plt
@@ -32,7 +33,8 @@ print(frame.iloc[:3, :6].round(2))
 #
 # Correlation spreads along paths, so joining every two columns that are clearly correlated gives far too many edges.
 # The *graphical lasso* estimates J itself. It maximises the likelihood less a penalty on the sizes of J's entries,
-# which sets most of them to exactly zero. By default the extended BIC chooses the penalty.
+# which sets most of them to exactly zero. By default the penalty is chosen by the extended BIC, a score that charges
+# for each edge. The lowest score wins.
 
 # %% tags=["draws"]
 result = sg.learning.graphical_lasso(frame)
@@ -85,8 +87,8 @@ scores = {name: field.logpdf(new_rows).mean() for name, field in fields.items()}
 print(pd.DataFrame({"partial correlation": strengths, "log density": scores}).round(2))
 
 # %% [markdown]
-# The refit is nearly as good as the truth. The inverse of the sample covariance is right on average, but it spends the
-# data on 4,950 pairs where 180 matter.
+# The refit is nearly as good as the truth. The inverse of the sample covariance S is right on average, but it spends
+# the data on 4,950 pairs where 180 matter.
 #
 # ## Ask it questions
 #
@@ -100,5 +102,5 @@ print(given.to_frame().loc[["r4c5", "r4c6", "r4c7"]].round(2))
 # %% [markdown]
 # ## Where to go next
 #
-# - [A sparse J from data](../sparse-precision.md) has the objective, the tolerance, the costs and the errors.
+# - [Learning](../learning.md) describes the graphical lasso's choices and limits.
 # - [The graph of a field](../graph.md) reads separation and Markov blankets off J.

@@ -2,8 +2,8 @@
 # # A model of your own
 #
 # A share's price is calm for months and then wild for weeks. How volatile was it on each day? The usual answer is a
-# stochastic volatility model, in which a hidden series sets the *spread* of the data. No built-in family does that, as
-# they all let the predictor set the mean. This tutorial writes the prior and the family that the problem needs, and
+# stochastic volatility model, in which a hidden series sets the *spread* of the data. In all the built-in families of
+# responses, such a series sets the mean. This tutorial writes the prior and the family that the problem needs, and
 # gives both to `sg.fit`. At the end it gets the same prior in a second way, from a domain of your own.
 #
 # It needs the extra `plot`. The data are Google's daily closing prices in 2004–08, from matplotlib's sample data.
@@ -91,8 +91,8 @@ print(f"variance {covariance[0, 0]:.2f}, correlation {covariance[0, 1] / covaria
 # logarithm, here of the scale. The degrees of freedom `nu` are a hyperparameter of the family.
 #
 # A subclass of `sg.inference.Family` must give the log density and its first two derivatives by η. A fit checks those
-# derivatives against differences, so a slip in the algebra is an error and not a wrong answer. The other methods are
-# optional. We define `guess`, the η from which the search starts, since the default supposes that η sets the mean.
+# derivatives against finite differences, so a slip in the algebra is an error and not a wrong answer. The other methods
+# are optional. We define `guess`, the η from which the search starts, since the default supposes that η sets the mean.
 
 
 # %%
@@ -194,7 +194,6 @@ print(again.family.link.inverse(again.predict({"day": [0, 1, 2, 3]})[["mean", "l
 # %% [markdown]
 # ## Where to go next
 #
-# - If J isn't a sum of fixed terms, subclass `sg.models.Model` and return J itself. [Models](../models.md) describes
-#   that, and the hooks for singular priors, constraints, starting values and PC priors.
-# - [Families](../families.md) has the other family methods, and [grids and meshes](../domains.md) those of a domain.
-# - The solver can be your own too, as [solvers](../solvers.md) shows.
+# - If J isn't a sum of fixed terms, subclass `sg.models.Model` and return J itself. [Extending](../extending.md)
+#   describes that, the other hooks of a model, a family and a domain, and a solver of your own.
+# - [Models](../models.md), [families](../families.md) and [domains](../domains.md) list the ones that are built in.

@@ -77,8 +77,8 @@ print(f"There are {n} poses and {len(u)} edges. Dead reckoning is off by {distan
 #
 # A measurement isn't linear in the poses, because of the headings. But near a guess, small changes δ to the poses give
 # it the error Hᵤδᵤ + Hᵥδᵥ − z. Here z is the measurement less what the guess predicts, and each H is a 3 × 3 matrix of
-# derivatives. That is a factor as `add_factors` takes it, for all the edges in one call. Relative measurements can't
-# say where the map lies, so a tight prior holds the first pose still.
+# derivatives. In robotics such a term is called a *factor*, and `add_factors` takes those of all the edges in one call.
+# Relative measurements can't say where the map lies, so a tight prior holds the first pose still.
 
 
 # %%
@@ -116,9 +116,9 @@ for step in range(1, 6):
 # %% [markdown]
 # ## How sure is each pose?
 #
-# At the optimum, the last field is the Laplace approximation to the posterior. `cov_blocks` gives every pose's 3 × 3
-# covariance at once, for about the cost of two more factorisations. The upper left 2 × 2 block is that of the position,
-# and its eigenvectors are the axes of an ellipse that holds 95% of the probability.
+# At the optimum, the last field is a Gaussian approximation to the posterior, known as Laplace's. `cov_blocks` gives
+# every pose's 3 × 3 covariance at once, for about the cost of two more factorisations. The upper left 2 × 2 block is
+# that of the position, and its eigenvectors are the axes of an ellipse that holds 95% of the probability.
 
 # %% Dead reckoning drifts, and the optimised path stays within its ellipses of the truth
 covariances = field.cov_blocks()
@@ -148,9 +148,9 @@ print(f"{inside.mean():.0%} of the true positions lie inside their ellipses.")
 #
 # ## Two poses together
 #
-# That shared error cancels when one pose is seen from another, which is what a robot asks before it accepts a new loop
-# closure. It takes the joint covariance of both poses. `cov_blocks` gives that for any groups of nodes, whether or not
-# an edge joins them.
+# That shared error cancels when one pose is seen from another, and a robot needs that relative uncertainty before it
+# accepts a new loop closure. It follows from the joint covariance of both poses. `cov_blocks` gives that for any groups
+# of nodes, whether or not an edge joins them.
 
 # %%
 pairs = np.array([[88, 92], [30, 90]])

@@ -34,8 +34,8 @@ print(f"The lake has {prior.n} cells. Their standard deviations reach {prior.std
 # ## The plan
 #
 # Each step finds the cell with the largest variance and observes it. Any value will do as the reading, so we use 0.
-# With `update=True` the posterior keeps the prior's factor, and the step costs one solve. Sensors a hundred times as
-# precise as the prior, in standard deviations, would each get a new factor instead, so that no digits are lost.
+# With `update=True` the posterior keeps the prior's factor, and the step costs one solve. If a sensor's error were a
+# hundredth of the prior's standard deviation or less, the step would factor anew instead, so that no digits are lost.
 
 # %%
 posterior = prior
@@ -95,6 +95,5 @@ print("The variances agree:", np.allclose(at_once.var(), posterior.var(), rtol=1
 # %% [markdown]
 # ## Where to go next
 #
-# - [One observation at a time](../guide.md#one-observation-at-a-time) says what an update costs, and when a chain of
-#   them factors again.
+# - [Fields](../guide.md) has the other ways to observe, and `help(sg.GMRF.observe)` says more about updates.
 # - [Solvers](../solvers.md) shows how to update a factor in place, for a tool that works with matrices and not fields.
