@@ -2,6 +2,10 @@
 
 The first way depends only on the pattern and on the number of members, and the second gives the bits of a single call.
 So no result depends on the number of threads.
+
+Vectors take eight members at a time, on all threads, and match single calls to rounding. They serve small factors, as
+of a 64 × 64 lattice. Larger ones get as many threads as memory holds factors for. With a solver other than "auto" or
+"cholesky", the members are factored in turn. Points and right-hand sides that share a J share its factor.
 """
 
 from collections.abc import Callable, Sequence

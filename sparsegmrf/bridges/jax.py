@@ -3,6 +3,19 @@
 `pattern` is a SciPy sparse matrix, or what `prepare` made of one. `values` are its stored entries in canonical CSR
 order, with both triangles, and each has its own gradient. The work runs on the CPU, and in 64 bits. Under `vmap`, one
 call factors the whole batch, across the threads.
+
+A J that is asymmetric by more than 1e-3 · √(JᵢᵢJⱼⱼ) is an error, or gives NaN under a transformation. With less, as in
+a check by differences, `logpdf` and `logdet` take its symmetric part, and `solve` takes it as given.
+
+Second derivatives of `solve` are exact. So are those of `logpdf` that are at least once by `x` or `mean`, except that
+through `jax.lax.scan` the outer one can't be by the values. Any other raises `UnsupportedQueryError`.
+
+``with sg.threads(k):`` applies to the calls that are traced inside the block. A function under `jit` is traced at its
+first call, and keeps that count afterwards. NumPyro's chains may run in parallel, and those that share a pattern factor
+it one at a time.
+
+A batch's factors aren't kept, so the gradient of its `solve` factors it again. Under `vmap`, JAX's own part of `logpdf`
+is slow for fields of over 10,000 nodes, so try `jax.lax.map` there too.
 """
 
 from collections.abc import Callable

@@ -27,6 +27,9 @@ def Field(name: str, model: Model, /, **arguments: Any) -> pt.TensorVariable:
     A constrained model gets a transform onto orthonormal coordinates of its subspace. An improper one has the density
     that is normalised by its rank, and refuses prior draws. Out of their ranges, hyperparameters give −inf.
 
+    The density is a Python operation with first derivatives only. So ``pm.find_hessian`` raises, PyMC 6 remarks that
+    Numba runs it in object mode, and samplers that translate the model to JAX can't run it.
+
     Parameters
     ----------
     name : str

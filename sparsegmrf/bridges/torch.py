@@ -3,6 +3,19 @@
 `pattern` is a SciPy sparse matrix, or what `prepare` made of one. The last axis of `values` holds its stored entries in
 canonical CSR order, with both triangles, and each has its own gradient. Leading axes are batches, and they broadcast.
 The work runs on the CPU, and in 64 bits. Results have the dtype and the device of the tensors that were given.
+
+- Among several float types, the result has the widest. Tensors on an accelerator are copied to the CPU and back.
+- A J counts as symmetric to within 1e-3 · √(JᵢᵢJⱼⱼ). `logpdf` and `logdet` take its symmetric part, and `solve` takes
+  it as given.
+- Under `no_grad` and `inference_mode`, no selected inverse is computed.
+- After a change in place, `backward` raises PyTorch's usual error, unless the bridge had to copy the tensor. Then the
+  gradient is that of the old numbers.
+- Under `torch.compile` each call is a break in the graph, so ``fullgraph=True`` fails.
+- ``is_grads_batched`` and ``jacobian(vectorize=True)`` fail for `solve`. Use `torch.func.jacrev`.
+- `sg.threads` and ``OMP_NUM_THREADS`` limit the factorisations. `torch.set_num_threads` doesn't.
+
+Second derivatives of `logpdf` are exact if they are at least once by `x` or `mean`. So are those of `solve`, except for
+forward mode over forward mode that involves the values. Any other raises `UnsupportedQueryError`.
 """
 
 from functools import reduce
@@ -173,6 +186,7 @@ def solve(pattern: Pattern, values: "Tensor | ArrayLike", b: "Tensor | ArrayLike
     b : Tensor or array_like of shape (n,), (..., n) or (..., n, k)
         The right-hand sides, read as by `torch.linalg.solve`. They are vectors if their shape is (n,), or exactly the
         leading axes of `values` and then n. Otherwise they are the columns of matrices, whose leading axes broadcast.
+        So any other batch of vectors needs ``b[..., None]``.
     strict : bool, default True
         Whether a J that isn't finite, symmetric and positive definite raises. If not, it gives NaN.
 

@@ -1,4 +1,9 @@
-"""GeoTIFF, through rasterio: bands with all their gaps, and a result that lies exactly where they did."""
+"""GeoTIFF, through rasterio: bands with all their gaps, and a result that lies exactly where they did.
+
+The result keeps the input's CRS with its vertical part, its transform or ground control points, its RPCs, and whether a
+value stands for an area or a point. That georeference is tried before the work. Several bands keep their names or
+numbers. The sidecar files of a former result are removed, with a message.
+"""
 
 import json
 import os

@@ -1,4 +1,8 @@
-"""Signs that numbers in a CSV raster are labels. They only ever stop or warn, and never choose a reading."""
+"""Signs that numbers in a CSV raster are labels. They only ever stop or warn, and never choose a reading.
+
+The signs are a name such as Year, an edge in order that the cells beside it don't continue, and two columns that run
+through a grid. Labels that resemble the cells beside them can't be seen.
+"""
 
 from enum import IntEnum
 from itertools import combinations

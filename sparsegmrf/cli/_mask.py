@@ -1,4 +1,8 @@
-"""The mask of `fill`, laid over the raster by its coordinates wherever both files have some."""
+"""The mask of `fill`, laid over the raster by its coordinates wherever both files have some.
+
+It may be in any of the formats. Transforms or coordinates that don't match are refused, and without them the mask is
+matched cell by cell.
+"""
 
 from pathlib import Path
 from typing import Any

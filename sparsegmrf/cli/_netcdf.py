@@ -1,4 +1,7 @@
-"""NetCDF, through xarray: one variable with all its gaps, and a result on the same coordinates."""
+"""NetCDF, through xarray: one variable with all its gaps, and a result on the same coordinates.
+
+The result also keeps the cell bounds and the grid mapping.
+"""
 
 import warnings
 from collections.abc import Iterator

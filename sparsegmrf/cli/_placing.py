@@ -1,4 +1,9 @@
-"""A raster's place, carried between a GeoTIFF's georeference and a DataArray's coordinates."""
+"""A raster's place, carried between a GeoTIFF's georeference and a DataArray's coordinates.
+
+A transform becomes the coordinates x and y and back, and the CRS travels as the grid mapping's `crs_wkt`. What the
+other format can't hold stops the command before the work: a rotated transform or control points one way, and uneven
+coordinates or a projection without `crs_wkt` the other. A list of points lies at its coordinates, without a CRS.
+"""
 
 from typing import Any
 

@@ -1,4 +1,9 @@
-"""The file h.csv: a column of n numbers, perhaps under titles and a header, perhaps beside a column of nodes."""
+"""The file h.csv: a column of n numbers, perhaps under titles and a header, perhaps beside a column of nodes.
+
+The numbers may also stand in one line. In a wider table, the header must call them `h`, and the nodes `node`. Empty
+rows are skipped. Nodes that number J's rows come out as they were written, ascending, and without any the result counts
+from 0. Other labels come out as they went in, and spaces around one count only inside quotes.
+"""
 
 import re
 from collections.abc import Sequence

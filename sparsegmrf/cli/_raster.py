@@ -1,4 +1,9 @@
-"""Rasters and masks, read by suffix: .npy, CSV, GeoTIFF and NetCDF."""
+"""Rasters and masks, read by suffix: .npy, CSV, GeoTIFF and NetCDF.
+
+A .npy file holds (rows, columns), (bands, rows, columns) or one row. GeoTIFF and NetCDF files must be local. A NetCDF
+variable's other dimensions, such as time, make its bands, and all of them are filled unless --band chooses one. A
+GeoTIFF's alpha band doesn't count among all the bands, and needs no flag.
+"""
 
 import math
 from functools import partial

@@ -2,6 +2,9 @@
 
 Text can't be a cell, so text above or before the cells is left out. Numbers are left out only where a flag says so,
 or where R or pandas has numbered the rows. Other numbers that look like labels stop the command.
+
+A row or column of empty cells counts as gaps, and a message says so. It is left out only where the others have names
+and it has none. Blank lines count towards --header-lines.
 """
 
 from pathlib import Path

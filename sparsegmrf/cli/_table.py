@@ -1,4 +1,9 @@
-"""Read CSV as people and spreadsheets save it, and write CSV that a spreadsheet can safely open."""
+"""Read CSV as people and spreadsheets save it, and write CSV that a spreadsheet can safely open.
+
+A formula is never run, and a label that a spreadsheet would run, such as =A1, is written with an apostrophe before it.
+A file that can be read in two ways is refused: 1,234 may be about one or about a thousand, and 1,5 without a header may
+be one number or a node and its value.
+"""
 
 import csv
 import io

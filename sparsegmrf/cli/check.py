@@ -1,4 +1,8 @@
-"""`sparsegmrf check`: what there is to know about J before solving with it."""
+"""`sparsegmrf check`: what there is to know about J before solving with it.
+
+Nodes are counted from 0. The walk radius has six digits, or three for a J with many entries, and the last may be off by
+one. If deciding definiteness needs a factor that doesn't fit in memory, that line says "unknown" and the status is 2.
+"""
 
 import argparse
 import math

@@ -1,4 +1,11 @@
-"""`sparsegmrf fill`: fill a raster's gaps, with a standard deviation for each cell."""
+"""`sparsegmrf fill`: fill a raster's gaps, with a standard deviation for each cell.
+
+It prints the plate's precision as `smoothness`, the two Matérn fields as `fine` and `coarse`, and for tiles their
+number and the `seam`. A raster without gaps is only smoothed. Cells that lie exactly on a plane give that plane, with a
+`std` of 0. Where no noise can be found, the surface passes through the cells, and `noise` is at its least, a thousandth
+of 1 / √smoothness. Fewer than 5 cells with data (4 in a single row), or all on one line, leave a band NaN, and are an
+error if that holds for every band.
+"""
 
 import argparse
 import signal

@@ -67,6 +67,19 @@ def read_graph(
     InvalidInputError
         If the file is missing, cut short, damaged or inconsistent. The message names the line.
 
+    Notes
+    -----
+    A .graph file holds n, and then n records ``id k neighbour…`` in any order. Line breaks mean nothing, and ``#``
+    starts a comment. Its binary form is −1 and then those numbers, as little-endian 32-bit integers.
+
+    The header of .gal and .gwt is ``n`` or ``0 n layer field``, where another number may stand for the 0. In .gwt, a
+    line ``c c 0`` names the island c, and `write_graph` writes such lines. Values that are kept must be the same in
+    both directions, and not negative. A node that `ids` matches keeps the file's spelling.
+
+    Text is UTF-8. Line ends, a byte-order mark, tabs, blank lines and the case of the suffix make no difference. A
+    header that claims more than 50,000,000 nodes, or more than the file holds, is refused before anything of that size
+    is allocated. Most of the time goes into building the networkx graph.
+
     Examples
     --------
     >>> import pathlib, tempfile, sparsegmrf as sg
@@ -109,7 +122,7 @@ def write_graph(
 ) -> None:
     """Write a neighbourhood graph as a .graph, .gal or .gwt file.
 
-    An existing file is replaced only by a whole one.
+    An existing file is replaced only by a whole one, which keeps its permissions. A new file follows the umask.
 
     Parameters
     ----------

@@ -37,6 +37,12 @@ def read_matrix(path: str | os.PathLike[str]) -> sp.csr_array:
     InvalidInputError
         If the file is missing, cut short or damaged. The message names the line.
 
+    Notes
+    -----
+    Matrix Market files may be ``coordinate`` or ``array``; ``real``, ``integer`` or ``pattern``; and ``general``,
+    ``symmetric`` or ``skew-symmetric``. A symmetric file that lists a pair in both triangles is refused, because its
+    couplings would double. Text is read as by `read_graph`, and the same limit holds for the rows and the columns.
+
     Examples
     --------
     >>> import pathlib, tempfile, sparsegmrf as sg
@@ -55,7 +61,7 @@ def read_matrix(path: str | os.PathLike[str]) -> sp.csr_array:
 def write_matrix(J: MatrixLike, path: str | os.PathLike[str]) -> None:
     """Write a real matrix with all its digits.
 
-    An existing file is replaced only by a whole one.
+    An existing file is replaced only by a whole one, which keeps its permissions. A new file follows the umask.
 
     Parameters
     ----------

@@ -1,7 +1,7 @@
 """The posterior of continuous nodes of which some have variance 0.
 
-A small system substitutes those nodes out. A large one imposes them as constraints on a sparse field, since
-substitution would make a running total dense.
+No small variance stands in for the 0. A system of up to 320 unknowns substitutes those nodes out. A larger one imposes
+them as constraints on a sparse field, since substitution would make a running total dense.
 """
 
 from typing import Any, NamedTuple

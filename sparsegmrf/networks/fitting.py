@@ -91,6 +91,19 @@ def fit(
     ConvergenceWarning
         If expectation maximisation stops at `max_iterations`.
 
+    Notes
+    -----
+    A category without rows has probability 0, or is left out where the node has continuous parents. A `pseudocount`
+    above 0 gives every cell of a table some probability, and a table's empty configuration equal ones. Thresholds have
+    no unique estimate, so they aren't fitted.
+
+    Expectation maximisation starts from each node's complete rows, and the likelihood never falls, but its maximum may
+    be a local one. With a `pseudocount`, what rises is the log likelihood plus pseudocount · Σ ln p over the tables'
+    cells. A configuration with too few expected rows for an estimate keeps its earlier guess, with a warning.
+
+    Any value may be missing except that of a link's continuous parent. A linear relation that the complete rows meet
+    exactly is kept, if they outnumber its weights by at least five. Any other variance that tends to 0 is an error.
+
     Examples
     --------
     >>> import networkx as nx, pandas as pd, sparsegmrf as sg

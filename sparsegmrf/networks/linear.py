@@ -2,6 +2,9 @@
 
 Each Gaussian node is one row of a regression, (own − weights · inputs − intercept) / σ ~ N(0, 1). With the
 observed values moved to the right that reads A x − b ~ N(0, I), so J = AᵀA and h = Aᵀb.
+
+The configurations share one analysis. A badly conditioned system of up to about 4,000 nodes is solved by dense QR,
+which loses half as many digits. A larger one warns or raises as a field does.
 """
 
 from typing import Any, NamedTuple

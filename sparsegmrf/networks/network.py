@@ -47,6 +47,8 @@ class BayesianNetwork:
     maps each tuple of their states to the other arguments. Continuous parents are the keys of ``weights``.
     A call that raises adds nothing. The `add_` methods return the network, so that calls can be chained.
 
+    Threshold, probit, logistic and softmax nodes are called *links*. They may have discrete parents, and children.
+
     Examples
     --------
     >>> import sparsegmrf as sg
@@ -200,6 +202,9 @@ class BayesianNetwork:
     def add_conditional_gaussian(self, name: Hashable, parents: Sequence[Hashable], cases: Cases) -> "BayesianNetwork":
         """Add a Gaussian node whose regression on its continuous parents depends on its discrete ones.
 
+        The variance may be 0 in only some cases. The node then has a point mass, which outweighs any density. So
+        observing exactly that value rules out every case in which the node is noisy.
+
         Parameters
         ----------
         name : hashable
@@ -239,7 +244,9 @@ class BayesianNetwork:
         """Add a discrete node with a conditional probability table.
 
         Probabilities that miss a sum of 1 only by the rounding of their digits, such as three times 0.333, are
-        normalised. Any other sum is refused.
+        normalised. That holds where some distribution prints as those numbers, to one number of decimals or of
+        significant digits, and their sum is within 0.05 of 1. So 0.5 and 0.49 are refused. A float has the digits of
+        its shortest form. Trailing zeros count in a file and in a ``Decimal``, where three times 0.3300 is refused too.
 
         Parameters
         ----------
@@ -495,6 +502,10 @@ class BayesianNetwork:
     ) -> QueryResult:
         """Find the posterior marginals of some nodes, and the probability of the evidence.
 
+        Evidence that other evidence determines, through deterministic nodes, must agree with it to 1e-12 of the terms
+        in its sum, and then changes nothing. A link with no evidence at or below it leaves its ancestors' answers
+        exact.
+
         Parameters
         ----------
         evidence : mapping from label to value or state, optional
@@ -549,8 +560,14 @@ class BayesianNetwork:
     def predict(self, frame: "Frame", nodes: Nodes | None = None) -> "pd.DataFrame":
         """Find the posterior marginals of some nodes for each row of a table, as `query` does for one.
 
-        Rows with the same observed columns share their factorisations, and all are worked on as arrays. A row takes a
-        query of its own only in the cases that the manual's page about networks lists.
+        Rows with the same observed columns share their factorisations, and all are worked on as arrays. But a row takes
+        a query of its own, at milliseconds a row, in these cases:
+
+        - One block's unobserved nodes feed a softmax or several links. Leaving unobserved links out of `nodes` avoids
+          their part in that.
+        - A block of over 320 unobserved nodes feeds a link, or one of over 4,000 has a deterministic node with parents.
+        - Its nodes are within a query's limits only when taken in groups.
+        - A logistic link has a state less probable than exp(−50).
 
         Parameters
         ----------

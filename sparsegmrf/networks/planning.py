@@ -1,4 +1,15 @@
-"""Decide what a query needs and whether it is within the limits, before computing anything."""
+"""Decide what a query needs and whether it is within the limits, before computing anything.
+
+A link with no evidence at or below it, such as an unanswered item of a test, is *barren*. The block of its parents
+predicts it, and all such links share one integral, so the work grows in proportion to their number. There are two
+exceptions:
+
+- A threshold, a link much steeper than the posterior is wide, and a state less probable than 1e-8 each take an integral
+  of their own, over all the block's observed links.
+- A link takes a solve of the block to itself if it brings in a discrete parent that the block lacks, or if the
+  unobserved links would add more than one dimension to those of the observed ones, or take the block past 16 continuous
+  parents. So does a node below an unobserved link.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

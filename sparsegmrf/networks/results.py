@@ -56,6 +56,12 @@ class QueryResult(ABC):
     log_evidence_error : float
         For sampling, the standard error of `log_evidence`. Otherwise 0.
 
+    Notes
+    -----
+    Quadrature follows the posterior into a far tail, or into the thin layer that is left where steep links contradict
+    each other. Rounding still limits it: a log evidence keeps about 14 digits, and a standard deviation may be off by
+    1e-15 of the one without the links.
+
     Examples
     --------
     >>> import sparsegmrf as sg
@@ -334,7 +340,8 @@ class QueryResult(ABC):
     def log_evidence(self) -> float:
         """Give the log probability of the evidence, which is a density in its continuous values.
 
-        A value that the evidence on earlier nodes determines counts by its probability, not by a density.
+        Nodes count in turn, parents first. A value that the evidence on earlier nodes determines counts by its
+        probability, not by a density. Only the configurations that meet the most point masses count.
 
         Returns
         -------

@@ -1,4 +1,4 @@
-"""Networks as JSON. docs/networks.md describes the format."""
+"""Networks as JSON. docs/formats.md describes the format."""
 
 import json
 import math

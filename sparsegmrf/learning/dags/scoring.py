@@ -46,6 +46,11 @@ def bic(dag: nx.DiGraph, frame: Frame, *, kinds: Mapping[Any, str] | None = None
         If the graph has a cycle, a value is missing, or a continuous node has too few rows, collinear parents or no
         variance left. The message names the node.
 
+    Notes
+    -----
+    Categories without rows count towards r. A continuous node has no score if some configuration of its parents has
+    rows but fewer than k + 2, collinear parents, or no variance left.
+
     Examples
     --------
     >>> import networkx as nx, sparsegmrf as sg

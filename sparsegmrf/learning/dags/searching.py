@@ -62,6 +62,15 @@ def search_dag(
         If a value is missing, a column is constant, a copy or a linear function of others, the rows are too few for
         the score to have a maximum, or the restrictions can't all hold. The message names the nodes.
 
+    Notes
+    -----
+    Tabu search takes the best moves even though they lose, and leaves the last 10 changed pairs alone. It stops after
+    20 moves without a new best graph.
+
+    With no more rows than continuous columns, a node could be fitted exactly, so pass a small `max_parents`. The search
+    passes over parents with which `bic` has no score. So a dose that is always 0 in the untreated group doesn't get the
+    group as a parent.
+
     Examples
     --------
     >>> import numpy as np, sparsegmrf as sg

@@ -55,6 +55,16 @@ def fit_precision(G: GraphLike | GMRF | GraphicalLassoResult, frame: Frame | Flo
     ConvergenceError
         If the columns are too nearly collinear for the maximum to be found.
 
+    Notes
+    -----
+    A clique of k nodes needs more than k rows, and columns that are linearly independent. A graph without large cliques
+    can lack a maximum too, which shows as a precision that grows without bound.
+
+    For a complete graph, the covariance matrix is simply inverted. Otherwise an ill-conditioned J, or rows that are
+    barely enough, can take thousands of factorisations. Once a node's neighbours explain all but about 10⁻⁷ of its
+    variance, the steps need dense QR, which is used while p² (p + edges) is below about 4 million. Larger problems then
+    raise `ConvergenceError`.
+
     Examples
     --------
     >>> import networkx as nx, numpy as np, sparsegmrf as sg

@@ -97,6 +97,21 @@ def graphical_lasso(
     ConvergenceWarning
         If nearly collinear columns leave some scores of "ebic" as upper bounds.
 
+    Notes
+    -----
+    The duality gap is objective − ln det(S + U) − p, where U is J⁻¹ − S clipped to ±penalty, with a zero diagonal.
+
+    The path of "ebic", which is Foygel and Drton's extended BIC, starts at the largest correlation and falls by 15% a
+    step. It ends once the score is above its best and the penalty is below the correlation that would pay for a lone
+    edge. Otherwise it ends at a hundredth of its start, or at that correlation if it is lower. Four more penalties are
+    then tried near the best. A graph whose score is infinite, or only an upper bound, ends the path too. If that leaves
+    only the empty graph, penalties nearer the start are tried.
+
+    The pairs with |Sᵢⱼ| above the penalty split the nodes into components, which are solved apart. One whose Cholesky
+    factor stays sparse, or that has over 8,000 nodes, gets Newton's method, which forms no dense matrix above 4,096
+    nodes. One whose factor fills in gets coordinate descent on four dense matrices, and Newton's method if that is
+    slow. Components of up to 320 nodes use dense algebra, and compile nothing.
+
     Examples
     --------
     >>> import numpy as np, sparsegmrf as sg

@@ -1,4 +1,4 @@
-"""Networks in other tools' files. docs/files.md describes the formats."""
+"""Networks in other tools' files. docs/files.md lists the formats, and `read` has their rules."""
 
 from .reading import read
 

@@ -23,8 +23,9 @@ _NODES_SHOWN = 5
 def read(path: str | os.PathLike[str]) -> BayesianNetwork:
     """Read a network from BIF, from pgmpy's Gaussian JSON, or from a ``bn.fit`` object that R saved.
 
-    The content decides the format, and any of them may be compressed. Nothing in a file is run as code. The time is in
-    proportion to the file and its tables. R's files need the extra ``rds``.
+    The content decides the format, and any of them may be compressed by gzip, bzip2 or xz. Nothing in a file is run as
+    code, and R's files are refused if they hold functions or environments. The time is in proportion to the file and
+    its tables. R's files need the extra ``rds``, and an ``.rda`` must hold one fit.
 
     Parameters
     ----------
@@ -54,6 +55,30 @@ def read(path: str | os.PathLike[str]) -> BayesianNetwork:
     See Also
     --------
     load : Read a network that `BayesianNetwork.save` wrote.
+
+    Notes
+    -----
+    A row of probabilities is refused if its sum misses 1 by more than 0.001, unless rounding to the printed digits
+    explains that, as in 0.33, 0.33, 0.33. A variance of 0 makes a deterministic node.
+
+    In a table of data, a column of booleans stands for the states ``TRUE`` and ``FALSE``, in upper or lower case, since
+    that is how pandas reads them. pandas also reads states named ``None`` or ``NA`` as missing, unless you pass it
+    ``keep_default_na=False, na_values=[""]``.
+
+    In BIF, rows are matched by their states, and a ``default`` entry serves the cases that have no row. A ``table``
+    entry lists the node's first state in every case, then its second, with the last parent running fastest. Comments
+    and ``property`` entries are skipped. Keywords may be in any letter case, but names must match exactly. A name may
+    be quoted, and may hold spaces and punctuation, as in ``low dose``, ``>=7.5`` and ``(0, 1]``.
+
+    bnlearn leaves NaN or NA where its data couldn't give an estimate. These stand in:
+
+    - For parents' states that no row had, equal probabilities, as ``write.bif`` gives them, or the mean coefficients
+      and variance of the node's other cases.
+    - For a standard deviation alone, the mean variance of the other cases.
+    - For the weight of a collinear parent, 0.
+
+    A standard deviation of 0 is no gap, so it makes its case deterministic. bnlearn gives that to a case with a single
+    row, and under ``replace.unidentifiable = TRUE`` to a case without any.
 
     Examples
     --------
