@@ -47,9 +47,18 @@ class AR(Model, hooks=True):
 
     Notes
     -----
+    A number as `step` suits numbers and pandas Periods. For dates it counts days, but only if two of them are one step
+    apart. A frequency or a duration suits dates and durations. Days and months follow the wall clock, and weekly and
+    monthly dates may fall on any one day of the week or the month. Without `step`, dates with a regular frequency, such
+    as month starts or business days, count as evenly spaced. Uneven numbers aren't placed by their values unasked,
+    since 202501 may well follow 202412.
+
+    Gaps are treated exactly at every order, and a long one costs no memory.
+
     With gaps and a higher order, J is dense between one run of `order` consecutive times and the next. Where more
     than 32 times lie between two runs, nodes labelled ("hidden", k), k steps after the earliest time, keep it sparse.
-    They follow the given nodes, which are the `sites`, and don't change their distribution.
+    They follow the given nodes, which are the `sites`, and don't change their distribution. Observe such a field
+    with ``at=`` or a projector.
 
     Examples
     --------

@@ -34,10 +34,12 @@ class BYM2(Linear):
     sparse. Its labels are ("b", id) for every region and then ("u", id). Data attach to b, and the constraints are the
     ICAR's, on u.
 
+    A region without neighbours is independent, with the variance 1 / precision.
+
     Parameters
     ----------
     G : networkx graph, libpysal W or Graph, or matrix of weights
-        The regions and their neighbours.
+        The regions and their neighbours. A matrix must be symmetric, and self-loops are left out.
     weight : str or True, optional
         The edge attribute that holds a graph's weights, or True for libpysal's. By default they are 1. A
         matrix's values are always weights.

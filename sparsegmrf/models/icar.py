@@ -32,7 +32,7 @@ class ICAR(Model, hooks=True):
     Parameters
     ----------
     G : networkx graph, libpysal W or Graph, or matrix of weights
-        The regions and their neighbours.
+        The regions and their neighbours. A matrix must be symmetric, and self-loops are left out.
     scaled : bool
         Scale each component so that at precision 1 its variances have the geometric mean 1 (Sørbye and Rue, 2014).
         That costs all the variances, once.

@@ -39,11 +39,18 @@ class Kronecker(Composite, hooks=True):
     "name.hyperparameter", and may be given as a dict under its name. The log determinant costs only the parts' own.
 
     With a `Correlated` part there is no `precision`, since that part's `sigma` sets the size of each of its fields.
+    A product may have one such part. Whatever is flat in a part is flat in the product.
 
     Parameters
     ----------
     **parts : Model
         Two or more models, by name.
+
+    Notes
+    -----
+    The product of a constrained walk and a map, which is the usual space-time interaction in disease mapping, has a sum
+    for every region and one for every year. The regions' sums are short, and over up to 256 years they cost about what
+    edges do. Each year's sum costs two solves and two columns of n numbers, as it does with an `AR` for time.
 
     Examples
     --------

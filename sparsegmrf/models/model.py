@@ -67,7 +67,7 @@ class Model(ABC):
     n_or_labels : int or sequence of distinct hashables
         The number of nodes, or their labels.
     hyperparameters : mapping from str to Hyperparameter, optional
-        The range of each hyperparameter, by name.
+        The range of each hyperparameter, by any name but "solver".
     sites : sequence of distinct hashables, optional
         The labels of the nodes that data attach to, if not all. With `site_projector` they may be any ids.
     site_projector : matrix of shape (len(sites), n), optional
@@ -81,6 +81,16 @@ class Model(ABC):
     ill_conditioning : str, optional
         A message which says that J is too ill-conditioned to factor, and what to do about it. Every field warns with
         it, and a fit raises it unless `fitting_basis` avoids the loss.
+
+    Notes
+    -----
+    `derivatives`, `coefficient_derivatives` and a PC distance's derivative are checked once against differences. Other
+    closed forms are taken on trust, so compare yours with the general one, as in ``Model.log_determinant(model,
+    **values)``.
+
+    To change a model's matrices, subclass it. Setting such a method on one model that has closed forms raises a
+    `TypeError`. A fit and a composite never call `field`, so they warn if a subclass has its own. Your class may have
+    other members, such as `domain`, `sample` or `logdet`, and the package never calls them.
 
     Examples
     --------
@@ -180,7 +190,8 @@ class Model(ABC):
         Returns
         -------
         GMRF
-            A field with mean zero and the model's constraints. Nothing is factored until a query needs it.
+            A field with mean zero and the model's constraints. Nothing is factored until a query needs it. With a
+            `null_space` it has a density, normalised by its rank, but no variances or draws until data pin it down.
 
         Raises
         ------
@@ -191,7 +202,7 @@ class Model(ABC):
 
     @abstractmethod
     def precision(self, /, **hyperparameters: Any) -> Any:
-        """Build the precision matrix J, whose pattern must not depend on the hyperparameters.
+        """Build the precision matrix J, whose pattern must not depend on the values, though entries may be zero.
 
         Parameters
         ----------

@@ -51,6 +51,19 @@ class RandomWalk(Scaled, hooks=True):
     period : float or duration, optional
         The length of a cycle. It is needed only if the gaps are unequal.
 
+    Notes
+    -----
+    A date is a `numpy.datetime64` of any unit, a `datetime.date`, a `datetime`, a Timestamp or a Period. They match
+    each other in data, but a date with a time zone matches only another with one.
+
+    The scaling and the determinant have closed forms, which hold at any length. Every node counts equally in the
+    scaling, whereas R-INLA weights each by half of the gaps on its two sides.
+
+    At order 2, J loses digits from about a thousand nodes, or where two locations nearly coincide. A fit avoids that by
+    working in another basis, and so do the queries of its `posterior`. The walk's own field and a `Kronecker` product
+    do not, nor does a posterior once it is saved or observed further, and they warn or raise. `Spline` gives much the
+    same curve with fewer nodes.
+
     Examples
     --------
     >>> import sparsegmrf as sg

@@ -25,7 +25,7 @@ class SAR(Linear):
     Parameters
     ----------
     G : networkx graph, libpysal W or Graph, or matrix of weights
-        The regions and their neighbours.
+        The regions and their neighbours. A matrix must be symmetric, and self-loops are left out.
     weight : str or True, optional
         The edge attribute that holds a graph's weights, or True for libpysal's. By default they are 1. A
         matrix's values are always weights.

@@ -56,8 +56,8 @@ class Spline(Scaled, hooks=True):
         fewer. Or else the knots themselves, to which x's least and greatest values are added if they lie beyond. Their
         number limits how often the curve can bend.
     period : float or duration, optional
-        The curve repeats after this length, and has no trend. For dates, a number counts days. The knots are then in
-        the order of their places in the cycle.
+        The curve repeats after this length, and has no trend. For dates, a number counts days, so a year is 365.25.
+        The knots are then in the order of their places in the cycle.
     constrained : bool
         The curve sums to zero over x, which leaves the level to an intercept.
 

@@ -56,6 +56,11 @@ def fit(fit: Fit | JointFit, *, ax: Panels | None = None, rng: Seed = None) -> P
     ndarray of matplotlib.axes.Axes
         The axes that were drawn on.
 
+    Notes
+    -----
+    The residuals have their running mean, and the normal plot a pointwise 95% band. The third panel shows frequencies
+    for counts up to 30, and otherwise distribution functions. Above 5,000 rows, shaded cells take the place of dots.
+
     Examples
     --------
     >>> import sparsegmrf as sg

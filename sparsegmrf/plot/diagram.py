@@ -51,7 +51,8 @@ def graph(
     subject : GMRF, sparse matrix, array_like, BayesianNetwork or networkx.DiGraph
         What to draw. A DiGraph must have no cycle, and all of its nodes are round.
     ax : matplotlib.axes.Axes, optional
-        The axes to draw on. The default is a new figure's, which grows to hold a network's rows.
+        The axes to draw on. The default is a new figure's, which grows to hold a network's rows, up to 30 inches a
+        side.
     positions : mapping from each label to (x, y), optional
         Where the nodes go. The default is a layout that is the same every time.
 

@@ -54,10 +54,13 @@ def effect(
     a dot and an interval each, in the order of their means. Correlated components get a panel each. A Kronecker product
     has a panel for each label of its other parts, such as a map for each year.
 
-    A mesh is drawn only within its coast, or else around the fitted rows, unless ``outside=True``. If most of a field's
-    variance is that of its overall level, which trades off with the intercept, the second map is the standard deviation
-    of the field less its average over the rows. That costs a factorisation for each integration point, and its colour
-    bar says so. ``column="std"`` always draws the table's own.
+    A `Stack` has a panel for each part. A series is any effect whose prior joins each site to the next. Up to 40 groups
+    are named.
+
+    A mesh is drawn only within its coast, or else around the fitted rows, unless ``outside=True``. If over 80% of a
+    field's variance at the data is that of its overall level, which trades off with the intercept, the second map is
+    the standard deviation of the field less its average over the rows, and its colour bar says so. That costs a
+    factorisation for each integration point. ``column="std"`` always draws the table's own.
 
     Parameters
     ----------

@@ -204,6 +204,23 @@ def values(
     matplotlib.axes.Axes
         The axes that were drawn on.
 
+    Notes
+    -----
+    These rules hold for `mean` and `std` too.
+
+    A GeoDataFrame's ids match the labels also as a number matches text, such as 2 and "02", so long as that is one to
+    one. Every row needs a value. Values without a row are left out, so a part of the frame draws a part of the map.
+    Longitude and latitude are drawn in proportion.
+
+    A domain needs one value for each node. Labels 0 to n − 1 are taken as those nodes, in whatever order they come, and
+    any others count by position. Numbers or dates that neither rise nor fall give a warning. For vector nodes, draw one
+    component at a time, as in ``values(field.by_node(field.mean())[:, 0], on)``.
+
+    A grid from `Grid.from_xarray` with names such as lat and lon has north at the top. `section` draws a row or a
+    column of a grid of two dimensions as a line. On a mesh, ``shading="flat", edgecolor="white"`` shows the edges, and
+    ``outside=False`` also fits the colours and the view to what is left. The sphere is a map of all longitudes, from
+    pole to pole. On any other domain, ``s=`` sets the dots' size.
+
     Examples
     --------
     >>> import sparsegmrf as sg

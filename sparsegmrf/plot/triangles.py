@@ -21,7 +21,8 @@ def mesh(mesh: Mesh, *, ax: "Axes | None" = None, central_longitude: float = 0.0
     Parameters
     ----------
     mesh : Mesh
-        The mesh to draw. The sphere is drawn in longitude and latitude.
+        The mesh to draw. The sphere is drawn in longitude and latitude, where a triangle on the map's edge appears at
+        both sides, and a pole is drawn out into the top or the bottom edge.
     ax : matplotlib.axes.Axes, optional
         The axes to draw on. The default is a new figure's.
     central_longitude : float, default 0

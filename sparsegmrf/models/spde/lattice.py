@@ -36,6 +36,11 @@ class Lattice(OnDomain, Scaled, hooks=True):
     constrained : bool
         Each component sums to zero. Slopes stay free.
 
+    Notes
+    -----
+    A thin plate on a masked grid stays stiff across necks that are one cell wide, so only planes are free. Its
+    determinant comes from a factorisation, which warns if the grid is so long that it loses digits.
+
     Examples
     --------
     >>> import sparsegmrf as sg

@@ -49,10 +49,40 @@ class Matern(MaternLike, hooks=True):
     anisotropic : bool
         On a flat `Mesh` or a two-dimensional `Grid`, this makes the contours of the correlation ellipses. `range` is
         the geometric mean of the two axes' ranges, `ratio` ≥ 1 the long one over the short one, and `angle` the
-        direction of the long one, in degrees modulo 180, from coordinate 0 towards coordinate 1.
+        direction of the long one, in degrees modulo 180, from coordinate 0 towards coordinate 1. By default `ratio`
+        is 1 and `angle` is 0.
     range_by, sigma_by : array_like or DataFrame, shape (n,) or (n, k), optional
         Covariates X at the nodes. The range at node i is range · exp(X[i] · range_slopes), and the standard deviation
-        is sigma · exp(X[i] · sigma_slopes). Where only the range varies, the variance stays about sigma².
+        is sigma · exp(X[i] · sigma_slopes). Where only the range varies, the variance stays about sigma². The slopes
+        are in the covariates' own units, and are 0 by default.
+
+    Notes
+    -----
+    A fit searches on ln ratio · (cos 2 angle, sin 2 angle), where a ratio of 1 is an ordinary point. Its `hold`,
+    `start` and `tie` take either name, or both. If only one is held or tied, or either has a function as its prior, the
+    search runs on ln(ratio − 1) and the angle, and a ratio of 1 is a boundary. The angle's estimate is in [0, 180), and
+    its interval and marginal lie within 90° of that.
+
+    Under ``method="inla"``, the ratio's default prior is ``PC(10, 0.05)`` and the angle's is uniform. ``PC(u, alpha)``
+    is the normal distribution in that plane for which P(ratio > u) = alpha. A function for the angle is a density on
+    [0, 180). A slope's default prior is normal about 0, with a standard deviation of 1 over that of its covariate.
+
+    A fit doesn't depend on the covariates' units or their zero, since it searches on the range and sigma at the
+    covariates' means over the nodes, and puts their default priors there. A prior of your own on `range` or `sigma` is
+    on the value at 0, and so is the `precision` of a `Kronecker` product, so centre the covariates for those.
+
+    Under `range_by` in two dimensions, the variance departs from sigma² only where ln range is curved, or near the
+    boundary. In one or three dimensions, the range must change slowly.
+
+    On a regular mesh, a field with sigma = 1 has these standard deviations at the vertices, and as a root mean square
+    between them. A cell's width is the root of a node's mass, or a grid's largest spacing.
+
+        range, in cells    8     5     3     2     1.5   1     0.5
+        at the vertices    1.03  1.05  1.06  1.05  1.00  0.87  0.56
+        between them       0.98  0.97  0.92  0.86  0.78  0.65  0.40
+
+    The range that a `ResolutionWarning` compares with the cells is that along the short axis, and under `range_by` the
+    local one.
 
     Examples
     --------
