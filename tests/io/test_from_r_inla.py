@@ -1,4 +1,4 @@
-"""What docs/from-r-inla.md says of our side."""
+"""What docs/from-r.md says of our side, where it differs from R-INLA."""
 
 import numpy as np
 import pandas as pd
