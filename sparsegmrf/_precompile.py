@@ -44,6 +44,26 @@ def precompile() -> None:
     GMRFError
         If some of the code could not be saved, as on a full disk or with no folder to write to.
 
+    Notes
+    -----
+    Afterwards only two kinds of call still compile. One is a query of a factor that was unpickled from read-only
+    memory, as joblib, Dask and Ray may hand it to a worker. The other is a factorisation with a dense block of more
+    than 65,535 rows.
+
+    Code is looked for in the first folder that can be written to, and in the read-only ones before it. A damaged entry
+    is compiled again and replaced. The files' times don't matter, so a cache may be copied, but outside the package an
+    entry belongs to the path at which the package is installed. With ``NUMBA_CPU_NAME`` alone, other than "generic",
+    Numba still takes the processor's features from the machine.
+
+    Fields, graph queries, models, meshes and networks of up to 320 nodes need none of this. A fit counts its
+    coefficients and its effects' nodes together, and BYM2 has two nodes for each region. A batch of four or more fields
+    counts their nodes together. A small fit does compile two short kernels from two million products in AᵀA, or 100,000
+    rows with six entries each. A named solver, `solvers.analyze` and `plot.sparsity` use kernels at every size.
+    Near that limit of 320 nodes, a dense factor holds 0.8 MB.
+
+    Without this call, one line on standard error explains the wait after a second of compiling. It appears in a
+    terminal or a notebook, and never in a log or a pipe.
+
     Examples
     --------
     >>> import sparsegmrf as sg

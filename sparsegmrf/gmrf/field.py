@@ -45,16 +45,24 @@ class GMRF:
     A field is immutable. It factors J once, at the first query that needs it, so a singular J may be held
     and observed. Results are float64 arrays in node order, and those that the field keeps are read-only.
 
+    Several nodes are given as a list, range, array or index of labels, or as a boolean mask. An integer is always a
+    label, and a bare one is one node. A date finds its node whatever its type or unit.
+
     Arguments are read by position, so a Series or a DataFrame that lists the nodes in another order is refused. If
-    the labels are 0 to n − 1, its index may hold row numbers, and it only warns.
+    the labels are 0 to n − 1, its index may hold row numbers, and it only warns. Arguments that share their rows, such
+    as y and A, are checked against each other in the same way. If an index means nothing, pass `to_numpy()`.
 
     A field from `Potentials` with `size` has vector nodes. Its n scalars are their entries, labelled (node, k).
     Wherever nodes are asked for, a node's name stands for all its entries, and their values may have a row for each.
+    A mask may have a value for each node or for each entry. A node that loses entries to `condition` or `marginal` is
+    smaller from then on, and its other entries keep their labels.
 
     Parameters
     ----------
     J : sparse matrix or array_like, shape (n, n)
-        The information (precision) matrix, symmetric, with both triangles. It is copied.
+        The information (precision) matrix, symmetric, with both triangles. It is copied. Jᵢⱼ and Jⱼᵢ may differ by
+        1e-10 · √(JᵢᵢJⱼⱼ), or by 4e-6 of that root in float32, and their mean is used. A DataFrame's columns are put in
+        the order of its rows, if they hold the same names.
     h : array_like, shape (n,), optional
         The potential vector, h = J @ mean. The default is zero.
     mean : array_like, shape (n,), optional
@@ -71,7 +79,8 @@ class GMRF:
     logdet : float, optional
         The value of ln det J, or with `null_space` the logarithm of the pseudo-determinant. It is taken on trust.
         Then densities and evidence need no factor of a prior that is too ill-conditioned for one, provided that h is
-        zero or `mean` is given. `constrain` changes the determinant, so its result computes its own.
+        zero or `mean` is given. `save` and `with_potential` keep it. `constrain` changes the determinant, so its result
+        computes its own.
 
     Raises
     ------
@@ -343,7 +352,7 @@ class GMRF:
         ----------
         groups : array_like of labels, shape (m, k), or a list of m lists of labels, optional
             The nodes of each group, in the order wanted. Groups may overlap. A tuple is read as a group, and any other
-            bare label as a group of one. By default each of `nodes` is a group.
+            bare label as a group of one, so write one entry as ``[(node, k)]``. By default each of `nodes` is a group.
 
         Returns
         -------
@@ -513,7 +522,9 @@ class GMRF:
         """Monte Carlo estimates of the variances, for a solver without exact ones.
 
         Only the part of a variance that comes from the node's neighbours is sampled, so without constraints the
-        relative error is below √(2 / samples). Each sample costs one solve.
+        relative error is below √(2 / samples). What constraints remove is sampled too, which makes the error larger.
+        Each sample costs one solve. Where a direct solver has eliminated many short constraints, nothing is left to
+        sample: this and `estimate_logdet` then give the exact values, with standard errors of 0.
 
         Parameters
         ----------
@@ -539,7 +550,8 @@ class GMRF:
     def estimate_logdet(self, samples: int = 100, rng: Seed = None) -> Estimate:
         """A Monte Carlo estimate of `logdet`, by stochastic Lanczos quadrature.
 
-        Each sample costs about half the products with J that conjugate gradients need without multigrid.
+        Each sample costs about half the products with J that conjugate gradients need without multigrid. It runs until
+        its bias is far below the standard error.
 
         Parameters
         ----------
@@ -624,7 +636,7 @@ class GMRF:
             Whether the posterior should answer from this field's factor, by a change of low rank. That takes one solve
             for each value, at once, and the mean and all variances then follow in a pass over the nodes. The answers
             are the same. The posterior gets a factor of its own where that is cheaper, where the change would cost
-            more than four digits, or where this field is improper or has an iterative solver.
+            more than four digits, or where this field is improper, is ill-conditioned or has an iterative solver.
 
         Returns
         -------
@@ -690,8 +702,8 @@ class GMRF:
     def constrain(self, A: MatrixLike, e: ArrayLike = 0) -> "GMRF":
         """The field given Ax = e exactly.
 
-        J may be singular along directions that the constraints remove. Constraints belong to the prior, whatever the
-        order of the calls: `log_evidence` is the density of the data given them.
+        J may be singular along directions that the constraints remove, and needs no `null_space` for those. Constraints
+        belong to the prior, whatever the order of the calls: `log_evidence` is the density of the data given them.
 
         With a direct solver, many short rows cost about what edges between their nodes would, also where they overlap
         in a long chain. Each other row costs up to two solves and two columns of n numbers, which connected parts
@@ -713,6 +725,19 @@ class GMRF:
         ------
         InvalidInputError
             If the constraints contradict each other, or the field's earlier ones.
+
+        Notes
+        -----
+        `logpdf`, `logdet` and `entropy` refer to an orthonormal basis of the subspace, as SciPy's `multivariate_normal`
+        does with ``allow_singular=True``. So does the evidence of conditioned values that the constraints tie together.
+
+        J should be semidefinite off the subspace too, or the queries may raise. Adding a large enough multiple of AᵀA
+        to J mends that, and changes no answer.
+
+        A row is redundant if it lies within about 1e-12 of its length from the others' span. Its e must then agree with
+        theirs to 1e-11. A point is on the subspace if Ax − e is within 1e-8 of the size of its entries, or of the
+        nodes' conditional standard deviations. A node is fixed, and has no variance, if it can move by less than 1e-14
+        of what the nodes tied to it do.
 
         Examples
         --------

@@ -5,6 +5,8 @@ The observations since the last factorisation are the k rows of B, scaled to uni
     I + BΣ₀Bᵀ = CCᵀ,    V = C⁻¹BΣ₀,    Σ = Σ₀ − VᵀV.
 
 More observations append rows to C and V, at one solve each, and change no earlier row. So posteriors share those.
+Their other solves cost about twice the usual. A variance may have shrunk by up to the sum, over the k values, of the
+prior variance divided by the noise variance, so that sum is what MOST_SHRINKAGE limits.
 """
 
 from functools import cached_property

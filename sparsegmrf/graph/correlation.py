@@ -55,7 +55,8 @@ def walk_radius(J: MatrixOrField, tol: float = 1e-7) -> float:
     """The spectral radius of the absolute partial correlations between distinct nodes.
 
     Below 1, J is walk-summable: it is definite, and plain belief propagation converges on any schedule.
-    The radius is found by the Lanczos method, at one product with J a step.
+    The radius is found by the Lanczos method, at one product with J a step. It takes tens of steps, and thousands on a
+    large lattice.
 
     Between vector nodes, the size of the partial correlation is the greatest of any two combinations of their entries.
     That is the spectral norm of Lᵢ⁻¹JᵢⱼLⱼ⁻ᵀ, where Jᵢᵢ = LᵢLᵢᵀ.

@@ -52,6 +52,15 @@ def definiteness(J: MatrixOrField) -> Definiteness:
     Definiteness
         The kind, and unless J is definite, a witness with its nodes and an explanation.
 
+    Notes
+    -----
+    Fields and factors draw the line by the same rules. Let Ĵ be J scaled to a unit diagonal, and ε be 2.2e-16.
+
+    - J is "indefinite" if Ĵ has an eigenvalue below −1e-12.
+    - Otherwise it is "semidefinite" if a pivot isn't positive, or if some v has vᵀJv ≤ 8ε · |v|ᵀ|J||v|.
+    - A definite J gives its queries an `IllConditionedWarning` if their estimated relative error exceeds 1e-4. The
+      estimate is ε over Ĵ's least eigenvalue, and once the variances are known, ε Σᵢ JᵢᵢΣᵢᵢ.
+
     Examples
     --------
     >>> import sparsegmrf as sg

@@ -36,6 +36,10 @@ class Cholmod(Solver):
 
     It answers every query exactly. The variances come from our selected inverse, on a copy of CHOLMOD's factor.
 
+    CHOLMOD's OpenMP loops are turned off during our calls, which keeps `fork` safe. Calls on one analysis run one at a
+    time, and Ctrl-C waits for the running call. A pickle holds J's values, which are factored again on first use. Under
+    scikit-sparse 0.5, CHOLMOD prints a warning of its own when a matrix is not positive definite.
+
     Parameters
     ----------
     ordering : {"auto", "amd", "metis", "nesdis", "natural"}

@@ -30,10 +30,16 @@ class Unconstrained(NamedTuple):
 class Factor(ABC):
     """A solver's state for one positive definite matrix J.
 
-    A subclass need only define `solve`. The hooks `logdet`, `inverse_diagonal` and `color` are optional, and should be
-    defined only where they are exact. A query that needs a missing one raises `UnsupportedQueryError` and names it.
-    `linear_var` and `covariances_on_pattern` work through `solve` unless a subclass has a quicker way.
-    `sparsegmrf.fit` needs `solve`, `logdet` and `covariances_on_pattern`. `Solver` has an example.
+    A subclass need only define `solve`, which serves means, covariance blocks, observing, conditioning, marginals and
+    constraints. Define any other hook only if it is exact. A query that needs a missing one raises
+    `UnsupportedQueryError` and names it. `Solver` has an example.
+
+    - `logdet` serves densities, the evidence and `sparsegmrf.fit`.
+    - `inverse_diagonal` serves a field's `var` and `std`.
+    - `color` serves draws.
+    - `linear_var` serves the variances of linear combinations. Without it, each costs one solve.
+    - `covariances_on_pattern` serves a fit's gradients and variances, and the bridges' gradients. Without it, each
+      gradient costs n solves, which is slow beyond a few thousand nodes.
 
     Parameters
     ----------
@@ -46,7 +52,8 @@ class Factor(ABC):
         J's shape, (n, n).
     solves_exactly : bool
         Whether `solve` is right to rounding, which is the default. Set it to False, on the class or the instance, if
-        `solve` stops at a tolerance. Its solves are then never used for the covariances of a gradient.
+        `solve` stops at a tolerance. Its solves are then never used for the covariances of a gradient, so a fit raises
+        unless `covariances_on_pattern` is defined.
     """
 
     solves_exactly: bool = True
@@ -231,7 +238,9 @@ class Factoring(Protocol):
 class Solver(ABC):
     """A method of solving with J, and its settings.
 
-    Pass an instance as ``solver=`` to a field or a fit. A subclass need only define `factor`.
+    Pass an instance as ``solver=`` to a field or a fit. To use another library's linear algebra, write two small
+    classes. A `Factor` holds the state for one J, and answers queries on it. A `Solver` holds your settings, and need
+    only define `factor`, which makes a factor for each J. Define `analyze` too if matrices of one pattern share work.
 
     Attributes
     ----------
@@ -242,18 +251,31 @@ class Solver(ABC):
 
     Examples
     --------
+    This pair uses SciPy's sparse LU factorisation. It leaves out the test that J is positive definite.
+
     >>> import numpy as np, sparsegmrf as sg
-    >>> class Inverse(sg.solvers.Factor):
+    >>> from scipy.sparse.linalg import splu
+    >>> class LU(sg.solvers.Factor):
     ...     def __init__(self, J):
     ...         super().__init__(J.shape[0])
-    ...         self.inverse = np.linalg.inv(J.toarray())
+    ...         self.lu = splu(J.tocsc())
     ...     def solve(self, b):
-    ...         return self.inverse @ b
-    >>> class Inverting(sg.solvers.Solver):
+    ...         return self.lu.solve(b)
+    ...     def logdet(self):
+    ...         return np.log(np.abs(self.lu.U.diagonal())).sum()
+    >>> class SuperLU(sg.solvers.Solver):
+    ...     is_direct_method = True
     ...     def factor(self, J):
-    ...         return Inverse(J)
-    >>> sg.GMRF([[2, -1], [-1, 2]], [3, 0], solver=Inverting()).mean()
+    ...         return LU(J)
+    >>> sg.GMRF([[2, -1], [-1, 2]], [3, 0], solver=SuperLU()).mean()
     array([2., 1.])
+
+    With `solve` and `logdet` alone it also serves a fit, whose random walk has a constraint.
+
+    >>> data = {"y": [1.0, 3.0, 6.0, 8.0, 11.0, 13.0], "step": [0, 0, 1, 1, 2, 2]}
+    >>> fit = sg.fit("y ~ 1", data, effects={"step": sg.models.RandomWalk(3)}, solver=SuperLU())
+    >>> fit.coefficients["mean"].round(6).tolist()
+    [7.0]
     """
 
     is_direct_method: bool = False

@@ -2,6 +2,19 @@
 
 The correction costs dense columns for every constraint. Where there are many, the short ones are eliminated instead:
 by a sweep if they overlap in a chain, and else in a sparse basis. The correction then imposes only the others.
+
+The correction takes up to two solves and two columns of n numbers for each row, and about nk² operations for k rows.
+Separate components share those, so 5,000 islands with a sum each cost what one does, also where an intercept or an
+overall sum joins them. Short rows go to the correction too if:
+
+- the solver is iterative or the user's own, or the field is small enough to go dense;
+- they are too few to matter, or join nodes so far apart that the factor would fill in more than their columns cost;
+- a chain has fewer than two rows for each slot of its front, or rounding leaves it in doubt which are redundant;
+- elimination would lose digits and the columns are affordable. If they aren't, it is used all the same, and warns or
+  raises as any factorisation does;
+- rounding defeats the sweep, as it can where a recursion has solutions that grow quickly and noise at only a few steps.
+
+Where J is definite only on the subspace, some of these methods give the right answers and the others raise.
 """
 
 from contextlib import suppress

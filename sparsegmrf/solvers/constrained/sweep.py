@@ -2,6 +2,9 @@
 
 Each constraint joins its nodes as edges would, and a front of w slots costs about n w² operations and n w numbers.
 On a state-space model the sweep is the information filter, and the pass back is its smoother.
+
+w is up to twice the nodes in a cross-section of the field, and 9 for a smooth trend. Given that prior's null space, its
+evidence exceeds a Kalman filter's exact diffuse likelihood by a constant, which doesn't depend on the variances.
 """
 
 import numpy as np

@@ -68,6 +68,21 @@ class ConjugateGradient(Iterative):
     callback : callable, optional
         Called with each iteration's number and residual.
 
+    Notes
+    -----
+    Products are threaded, and up to eight right-hand sides share each pass over J. Each constraint of a connected field
+    costs two more solves, once, which go on until only rounding is left.
+
+    A draw costs one solve where a square root of J is known. That holds for a diagonally dominant J, for what
+    `Potentials` builds from differences and linear terms, for a `Matern` of even alpha, and for any of those after
+    `observe` or `condition`. Other draws take the Lanczos recurrence twice, which multigrid doesn't help.
+
+    The estimated error needs the least eigenvalue of J scaled to a unit diagonal. Unless J is strongly dominant, that
+    takes one rough solve for fixed noise, which callbacks, histories and `max_iter` don't count. If the estimate stays
+    above both 1e-4 and 100 · tol, the solver warns or raises. It gives the order of magnitude at best, and is often too
+    high. Where a solution decays away from its right-hand side, as a column of `cov` does, entries below about 1e-12 of
+    the weakest driven row's are right only in absolute terms. All iterative solvers stop by this rule.
+
     Examples
     --------
     >>> import sparsegmrf as sg

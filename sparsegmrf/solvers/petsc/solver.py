@@ -39,7 +39,18 @@ class Petsc(Iterative):
         The most iterations. The default is 10 n, but at least 2,000 and at most 100,000.
     options : mapping, optional
         PETSc's own, such as ``{"pc_hypre_boomeramg_strong_threshold": 0.5}``. Those on the command line or in
-        ``PETSC_OPTIONS`` come before these.
+        ``PETSC_OPTIONS`` come before these. A saved field doesn't keep them.
+
+    Notes
+    -----
+    conda-forge's build of PETSc has MUMPS and hypre. A build for complex numbers or single precision is refused.
+
+    MUMPS gives no exact variances. Its draws are exact where a square root of J is known, and otherwise right to `tol`.
+    Its solves are held to the tests on the residual, but not to that on the estimated error.
+
+    On a distributed field, draws come by perturbation where J is diagonally dominant, and otherwise by Lanczos. Ranks
+    may share one seed. An uncaught exception on one rank aborts them all, and under ``python -m mpi4py script.py`` so
+    does `sys.exit`.
     """
 
     def __init__(

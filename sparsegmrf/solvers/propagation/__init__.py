@@ -1,1 +1,1 @@
-"""Gaussian belief propagation. docs/belief-propagation.md describes the methods."""
+"""Gaussian belief propagation. The docstring of `belief_propagation` describes the methods."""

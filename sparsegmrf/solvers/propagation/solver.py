@@ -47,6 +47,7 @@ class BeliefPropagationResult:
         ln det J, where the variances are exact.
     method : str
         "two-pass", "accelerated", "loaded" or a plain schedule's name, followed by " with feedback" if used.
+        `belief_propagation` describes them.
     iterations : int
         How many iterations ran.
     residual : float
@@ -118,10 +119,12 @@ def belief_propagation(
         and converges for any positive definite J. The others are the textbook iteration, which is sure to
         converge only if J is walk-summable: in node order, all at once on threads, or largest change first.
     damping : float in [0, 1)
-        The share of its old value that a message keeps. With "auto" it affects only the precisions.
+        The share of its old value that a message keeps, which can calm means that oscillate. With "auto" it affects
+        only the precisions.
     feedback : sequence of positions, or int, optional
         Feedback nodes, or the most to choose. Variances are exact at them, and everywhere if they cut every
-        cycle. Each costs one more solve and n more numbers, for each of its entries.
+        cycle. Each costs one more solve and n more numbers, for each of its entries. The choice prunes the graph's
+        trees, takes the node with the strongest partial correlations to what remains, and repeats.
     start : BeliefPropagationResult or array_like, optional
         An earlier result, for this J and h or for others of their size, or a guess at the mean.
     size : int or array_like of int
@@ -147,6 +150,25 @@ def belief_propagation(
     -----
     IllConditionedWarning
         If J is so ill-conditioned that the mean's estimated relative error stays above 1e-4.
+
+    Notes
+    -----
+    A message has a precision, which depends on J alone, and a potential, which is linear in h. The schedule "auto" runs
+    one of three methods, which the result names:
+
+    - "two-pass" goes from a forest's leaves to its roots, and back. It also decides whether J is definite.
+    - "accelerated" lets the precisions settle first. A forward and a backward sweep of the potentials then precondition
+      conjugate gradients.
+    - "loaded" does the same where J's own precisions don't settle, or their sweeps are unstable. Messages run on J with
+      a raised diagonal, and conjugate gradients on J itself correct for that. The variances are never that matrix's.
+
+    After half of its default `max_iter`, "auto" also tries conjugate gradients without the sweeps, so the history may
+    jump there. Under the schedule "residual", n sends count as one iteration. Precisions have settled once they change
+    by less than 1e-8 of themselves, or `tol` if that is less, within 50,000 rounds.
+
+    The residual never exceeds `tol`. If h lies only on nodes whose units are many decades smaller than their
+    neighbours', even the exact mean has a larger one once it is rounded. This function then raises, while a field with
+    ``solver="gabp"``, which reports no residual, answers.
 
     Examples
     --------

@@ -267,7 +267,8 @@ class CholeskyFactor(Factor):
 
         Each column of W costs the entries of L on its path in the elimination tree, and the first call after a
         factorisation about one solve more. If W Wᵀ has entries outside the analysed pattern, the factor gets a new
-        `analysis` and is computed anew. A call that raises leaves the factor as it was.
+        `analysis` and is computed anew. It is also computed anew where that is quicker or more accurate, and always if
+        it is CHOLMOD's. That needs memory for a second L. A call that raises leaves the factor as it was.
 
         Parameters
         ----------
@@ -298,6 +299,9 @@ class CholeskyFactor(Factor):
 
         It costs what `update` does. Where more than four digits would cancel, the factor is computed anew from the
         exact sum of J and all the changes. A call that raises leaves the factor as it was.
+
+        Digits that were lost before J was given can't be brought back. If downdates cancel most digits of that J, there
+        is an `IllConditionedWarning`, and if only its rounding is left, the result counts as singular.
 
         Parameters
         ----------
@@ -658,7 +662,8 @@ def cholesky(J: MatrixLike, ordering: Ordering = "auto", *, uses: int = 1, check
         How many factorisations will follow. The more there are, the longer "auto" looks for a small factor.
     check : bool
         Whether to test for near-singularity. If False, positive pivots suffice, also in the factor's refactors and
-        updates. That suits the matrices of an interior-point method, which are definite but beyond the test.
+        updates. That suits the matrices of an interior-point method, which are definite but beyond the test. Solves may
+        then have no right digit, and only the variances still come with their `IllConditionedWarning`.
 
     Returns
     -------

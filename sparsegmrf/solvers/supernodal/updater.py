@@ -1,4 +1,13 @@
-"""Rotate changes into L for as long as that is as good as a new factorisation, and quicker."""
+"""Rotate changes into L for as long as that is as good as a new factorisation, and quicker.
+
+A column of W with m nonzeros touches m² entries of J, beside its path in L. The factor is computed anew instead if:
+
+- a downdate leaves under 1e-4 of det J, or of the most that some Jᵢᵢ has been, as over four digits would cancel;
+- J has moved towards singular, which a huge update on several nodes can also do, and so needs the full test;
+- Σ JᵢᵢΣᵢᵢ is above about 1e10, where only that test tells whether to warn, unless the factor has ``check=False``;
+- W has so many columns that factoring is quicker, or so many have gone by that their rounding adds up;
+- a changed Jᵢᵢ lies outside the range from 1e-200 to 1e200, where squares could overflow or vanish.
+"""
 
 from collections.abc import Callable
 from copy import copy
