@@ -50,6 +50,12 @@ def laplace(
     >>> prior = sg.models.RandomWalk(3, constrained=False).field(precision=2.0)
     >>> sg.inference.laplace(prior, sg.inference.Poisson([4, 4, 4], exposure=2)).mean().round(4)
     array([0.6931, 0.6931, 0.6931])
+
+    Any family serves, with its hyperparameters by keyword:
+
+    >>> costs = sg.inference.Likelihood.from_family(sg.inference.get_family("gamma"), [2.0, 2.0, 2.0])
+    >>> sg.inference.laplace(prior, costs, shape=3.0).mean().round(4)
+    array([0.6931, 0.6931, 0.6931])
     """
     if not isinstance(prior_field, GMRF) or not isinstance(likelihood, Likelihood):
         kinds = f"{type(prior_field).__name__} and a {type(likelihood).__name__}"

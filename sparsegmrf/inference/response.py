@@ -30,7 +30,12 @@ from .settings import as_mapping
 class Shared:
     """Another response's effect, times a scale, as one of a `Response`'s effects.
 
-    The scale is the hyperparameter "<response>.<effect>.scale", which is estimated unless it is held.
+    The scale is the hyperparameter "<response>.<effect>.scale", which is estimated unless it is held. Holding it at
+    1 shares the effect as it is. The search tries both of its signs. A fit reports the effect as it enters the
+    response, which is times the scale.
+
+    The owner's model needs a node for every id of both frames. An effect enters each response once, and a shared effect
+    can't be shared again, so name its owner.
 
     Parameters
     ----------
@@ -39,7 +44,8 @@ class Shared:
     on : column, list of columns, or dict, optional
         As for `Effect`. By default it names the same columns as the other response does.
     weights : column, optional
-        As for `Effect`. By default they are the other response's too, so a slope stays a slope.
+        As for `Effect`. By default they are the other response's too, so a slope stays a slope. A column of ones makes
+        it an intercept.
 
     Examples
     --------

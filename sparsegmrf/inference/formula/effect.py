@@ -24,11 +24,27 @@ class Effect:
         The column that multiplies the effect in each row, which makes it a varying slope. For a `Correlated` model, or
         a product with one, a list has a column or a number for each component, as in ``[1, "days"]``.
 
+    Notes
+    -----
+    For several diseases on one map, take ``Kronecker(disease=Correlated.between(names), region=ICAR(G))`` and a long
+    table, with a row for each disease and region. With ``weights=[1, "x"]`` in place of the column of diseases, two
+    such fields are an intercept and a slope that vary over the map.
+
     Examples
     --------
     >>> import sparsegmrf as sg
     >>> sg.Effect(sg.models.IID(["a", "b"]), on="subject", weights="days")
     Effect(model=IID(2 nodes; precision), on='subject', weights='days')
+
+    In the animal model, R is the inverse of the additive relationship matrix, and 1 / precision is the additive genetic
+    variance. A calf without records gets its value from its parents:
+
+    >>> R = [[1.5, 0.5, -1.0], [0.5, 1.5, -1.0], [-1.0, -1.0, 2.0]]
+    >>> genes = sg.Effect(sg.models.Structure(R, labels=["sire", "dam", "calf"]), on="animal")
+    >>> records = {"animal": ["sire", "dam"], "gain": [4.0, 2.0]}
+    >>> fit = sg.fit("gain ~ 0", records, effects={"genes": genes}, hold={"genes.precision": 1, "noise.variance": 1})
+    >>> fit.effects["genes"]["mean"].round(3).to_dict()
+    {'sire': 2.0, 'dam': 1.0, 'calf': 1.5}
     """
 
     model: Model

@@ -1,6 +1,10 @@
 """Where to start the search, and what to advise when it fails, if some rows' log density may be convex.
 
 The Laplace approximation then has poles, which `flattening` describes, so the start matters.
+
+It keeps each row's observed curvature, also where that is negative. Under constraints, the curvature must be definite
+in the directions that they remove too. With outliers at nodes that have few rows it may not be, and the fit then warns
+that it found no maximum.
 """
 
 from collections.abc import Callable, Collection

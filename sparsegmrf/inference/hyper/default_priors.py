@@ -1,4 +1,7 @@
-"""The proper priors that hyperparameters get where the caller gives none, scaled so that units don't matter."""
+"""The proper priors that hyperparameters get where the caller gives none, scaled so that units don't matter.
+
+The notes of `sparsegmrf.fit` list them. Noise that is known, or held, counts in the spread with its median precision.
+"""
 
 from collections.abc import Collection, Mapping
 from functools import partial

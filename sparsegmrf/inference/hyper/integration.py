@@ -1,4 +1,17 @@
-"""Integrate over the hyperparameters, on a design that suits their number, their posterior and the cost of a point."""
+"""Integrate over the hyperparameters, on a design that suits their number, their posterior and the cost of a point.
+
+The fit finds the mode, walks out along each free coordinate to see its tails, and stretches the coordinates until the
+posterior is roughly normal in them. All points share one symbolic analysis, and each design estimates its own error.
+
+- A narrow posterior that is close to normal gets a composite design, of 3, 9, 15, 25, 27 or 45 points for one to six
+  hyperparameters.
+- A skewed or flat one of up to four gets a lattice, which is refined if it proves too coarse. It has from about 15
+  points for one to some hundreds or thousands for three or four.
+- With more, it gets importance sampling at 128 to 1,024 quasi-random points.
+
+A model too large for a lattice of two or more dimensions gets a coarser design, and one too large for 128 points the
+composite one.
+"""
 
 from typing import NamedTuple
 

@@ -80,6 +80,35 @@ def get_family(name: str, *, link: str | Link | None = None) -> Family:
     Family
         The family, with that link.
 
+    Notes
+    -----
+    Let μ be the inverse link of η, times any exposure, and p the same for a probability. Every family whose usual link
+    is the log takes an exposure. Each default prior below is for the spread that `sparsegmrf.fit` describes, and a PC
+    prior is ``PC(spread, 0.05)`` unless it says otherwise.
+
+    - The Gaussian's `variance` has a PC prior on its root. Under the log link, the spread is multiplied by the mean
+      size of the responses.
+    - Student's t is y = η + scale · t, and `scale` has a PC prior. For `df`, ``PC(u, alpha)`` means P(df < u) = alpha,
+      and the default u is 2. The mean is NaN for df ≤ 1, and the variance is infinite for 1 < df ≤ 2.
+    - The negative binomial's variance is μ + μ² / size, and the gamma's is μ² / shape. Their PC priors are on
+      1 / √size and 1 / √shape.
+    - Under zero inflation the mean is (1 − zero_probability) · μ, and `zero_probability` has a uniform prior.
+    - The beta has the parameters p · size and (1 − p) · size, as has the beta-binomial's probability. The PC prior is
+      on 1 / √size. Its default u gives η the spread at p = ½, which makes it spread / 2 for the logit.
+    - The lognormal has the median μ and the mean μ · exp(variance / 2). The PC prior is on √variance.
+    - Tweedie's variance is dispersion · μ^power. `power` lies in (1, 2), with the prior 1 + Beta(2, 2). A PC prior
+      would be on √dispersion, but the default is level in the logarithm, for coefficients of variation from 1 / 30 to
+      30 at the mean response, with Gaussian tails.
+
+    At a boundary a family becomes a simpler one: `df` or `size` is infinite, `zero_probability` is 0, or `power` is 2,
+    which is the gamma. For whole numbers, Tweedie's likelihood rises without end as the power nears 1.
+
+    Only links that give a valid mean for every η are allowed. With "cloglog" and the logarithm of the effort as an
+    offset, η is the log rate of events of which only the presence was recorded.
+
+    The family's `cdf`, `mean`, `variance` and `sample` take `Responses`, then η with a number for each row or several
+    such rows, and the hyperparameters by their names without "noise.". `cdf` takes any real y.
+
     Examples
     --------
     >>> import numpy as np, sparsegmrf as sg

@@ -41,6 +41,19 @@ class Family(ABC):
     with a number for each of their rows, and the hyperparameters by keyword. A subclass that changes another family's
     density doesn't inherit its distribution function, its sampler or its shortcuts.
 
+    The log density must be written for the link that you name, since the link only says what η means. A fit checks the
+    derivatives against differences, and applies any weights itself. It passes the rows that have a response, as
+    ``data.y``, with ``data.exposure`` and ``data.trials`` if `columns` lists those. A prediction may pass any rows, so
+    take every column from `data`.
+
+    A call that needs a missing method raises `UnsupportedQueryError` and names it:
+
+    - The response scale and `total` use `mean`, which by default comes from the link. It must be monotone in η.
+    - Residuals and a new observation's `exceedance` need `cdf`, which must be monotone in η for each y.
+    - Predicting a new observation needs `cdf` and `variance`, and simulating needs `sample`.
+    - Under ``method="inla"``, a positive "precision", "sigma", "variance" or "size" gets a PC prior, and a bounded
+      number a uniform one. For any other hyperparameter, define `default_priors` or give the fit a prior.
+
     Parameters
     ----------
     link : {"identity", "log", "logit", "probit", "cloglog"} or Link
@@ -74,6 +87,24 @@ class Family(ABC):
     >>> fit = sg.fit("t ~ 1", {"t": [1.0, 2.0, 6.0]}, family=Waiting(link="log"))
     >>> fit.family.link.inverse(fit.coefficients["mean"]).round(6).item()
     3.0
+
+    This gamma family also has a hyperparameter, and checks its responses:
+
+    >>> from scipy.special import gammaln
+    >>> class Gamma(sg.inference.Family):
+    ...     def __init__(self):
+    ...         super().__init__("log", {"shape": sg.models.Hyperparameter(lower=0, default=1.0)})
+    ...     def check(self, data):
+    ...         data.require(data.y > 0, "positive")
+    ...     def log_density(self, data, eta, shape):
+    ...         scaled = shape * data.y * np.exp(-eta)
+    ...         return shape * np.log(scaled) - scaled - np.log(data.y) - gammaln(shape)
+    ...     def derivatives(self, data, eta, shape):
+    ...         scaled = shape * data.y * np.exp(-eta)
+    ...         return scaled - shape, -scaled
+    >>> costs = {"cost": np.random.default_rng(0).gamma(3.0, size=600)}
+    >>> round(sg.fit("cost ~ 1", costs, family=Gamma()).hyperparameters["noise.shape"])
+    3
     """
 
     columns: tuple[str, ...] = ()

@@ -20,7 +20,8 @@ from .rows import Rows
 # Marginals come in pieces with this many numbers in each array.
 _AT_ONCE = 2**22
 # The whole sum for the skewness is taken if its solves touch at most this many entries, in a quarter of a second.
-# On a map of 3,000 regions it would take longer than all the rest of the fit.
+# On a map of 3,000 regions it would take longer than all the rest of the fit. So the sites and rows of a model of up to
+# about two thousand rows get the whole sum, and in a larger one only the coefficients do.
 _WHOLE_SUM_WORK = 1e8
 
 

@@ -32,8 +32,9 @@ def compare(
     Parameters
     ----------
     fits : mapping from a name to a Fit, a JointFit or a Criterion
-        They must have the same rows, responses and weights, and be all discrete or all continuous. Fits by
-        different methods get a warning.
+        They must have the same rows, responses and weights, and be all discrete or all continuous. The zeros of
+        a Tweedie or delta family are discrete, and a family of your own is taken on trust unless it sets
+        `is_discrete`. Criteria must be of one kind, with the same groups. Fits by different methods get a warning.
     criterion : {"loo", "waic"}, optional
         By default it is that of any `Criterion` among them, and otherwise "loo".
     groups : column, array_like or Series, optional

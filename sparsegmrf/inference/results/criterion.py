@@ -75,13 +75,18 @@ class Criterion:
     def standard_error(self) -> float:
         """That of `elpd`: √n times the standard deviation of the n rows' values.
 
+        Rows with no weight, exposure or trials have the value 0, and don't count in n.
         For n groups, the values are their sums, each less its number of rows times the mean of all the rows.
         """
         return self._error_of(self._values)
 
     @property
     def effective_parameters(self) -> float:
-        """How much higher the log density of the responses is under the posterior that has seen them, than `elpd`."""
+        """How much higher the log density of the responses is under the posterior that has seen them, than `elpd`.
+
+        It is a count only while the model fits. With outliers, or groups that the others predict badly, it can exceed
+        the number of parameters and even of rows, and is then a measure of misfit.
+        """
         return total(self._penalties)
 
     @property

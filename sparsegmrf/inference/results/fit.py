@@ -50,24 +50,30 @@ class Fit(OneResponse):
     the hyperparameters integrated out, and the interval has equal tails. Under the other methods they are conditional
     on the hyperparameters, and unless the family is Gaussian they are the Laplace approximation's: mean is the mode.
 
+    Under "ml", the coefficients' std comes from the Hessian over them and the hyperparameters together, as in glmmTMB,
+    without those at a boundary. Effects, predictions and draws come from the Gaussian of the coefficients and the
+    effects together at the estimate. So they allow for the coefficients' uncertainty, which lme4's ``ranef`` doesn't.
+
     Attributes
     ----------
     method : str
         The method of fitting.
     hyperparameters : dict
-        By name, with those that were held. Under "inla" they are the posterior mode.
+        By name, with those that were held. Under "inla" they are the posterior mode of each logarithm or logit.
     standard_errors : dict
         Of those that were estimated, from the curvature. NaN at a boundary, and infinite for one that the data
         don't determine.
     log_marginal_likelihood : float
-        With every constant, and without the priors. Under "ml" it is the maximised log likelihood. Under "inla" the
-        hyperparameters are integrated out too, over their priors, unless ``integrate=False``.
+        With every constant, and without the hyperparameters' priors. Under "ml" it is the maximised log likelihood.
+        Under "inla" the hyperparameters are integrated out too, over their priors, unless ``integrate=False``. Except
+        under "ml", it compares only models whose fixed effects differ in nothing but terms with `coefficient_priors`.
     converged : bool
         Whether the search found a maximum or a boundary.
     at_boundary : tuple of str
         The hyperparameters whose best value is an end of their range, such as the infinite precision of an effect
         that isn't there. They were followed until less than about 1e-5 was left to gain, or until J would lose its
-        digits, which `summary` then says.
+        digits, which `summary` then says. A singular covariance matrix puts "g.correlation" here, and "g.sigma" too if
+        a standard deviation has vanished. With three or more components, it needn't show a correlation of ±1.
     doubts : tuple of str
         The reasons, if any, why the approximation may be far from the exact answer. `summary` prints them.
     coefficients : DataFrame
@@ -77,7 +83,8 @@ class Fit(OneResponse):
     predictor : DataFrame
         η without the offset or the exposure, for each of the frame's rows.
     family : Family
-        The responses' family. Its ``link.inverse`` takes the predictor to the scale of the mean.
+        The responses' family. Its ``link.inverse`` takes an interval for η to one for the rate. It takes the mean of η
+        to the rate's median, and not to its mean, which `predict` gives.
     """
 
     def __init__(self, solution: Solution, view: View) -> None:
@@ -142,9 +149,11 @@ class Fit(OneResponse):
         scale : {"link", "response", "observation"}
             "link" is η without the offset, as in `predictor`. "response" is the mean of y for one unit of exposure or
             one trial, without the offset. "observation" is a new y, with the frame's exposure, offset, trials and
-            known variance. Under every method, the last two average over the corrected posterior of η.
+            known variance. Under every method, the last two average over the posterior of η that is corrected for
+            location and skew. So except under "inla", they aren't the inverse link of the first.
         new_levels : {"raise", "prior"}
-            With "prior", an id that the fit never saw in an independent effect is a new draw from its prior.
+            With "prior", an id that the fit never saw in an independent effect is a new draw from its prior. Those
+            effects are the terms with a bar, and any `IID` or `Correlated` one.
         exclude : str or list of str, optional
             Effects that are set to 0, as by lme4's ``re.form=NA``. The frame doesn't need their columns.
 
@@ -154,6 +163,15 @@ class Fit(OneResponse):
             The columns mean, std, lower and upper, with the frame's index. The interval has equal tails, and for a new
             count its ends are whole numbers. Under "inla" and a log link, a mean or a std is NaN if it rests on extreme
             hyperparameters of next to no weight, as it may in a forecast. The interval is still sound.
+
+        Notes
+        -----
+        Student's t has no mean for df ≤ 1, where its centre stands in. A new observation's std is infinite if more than
+        1% of the posterior has df ≤ 2, and otherwise leaves that part out.
+
+        Means and standard deviations come from quadrature. Gaussian observations have a closed form, and so has the
+        response's interval, except for a delta family or a mean of your own. Other quantiles and probabilities are
+        numerical, and the largest errors found in a probability were about 1e-3.
 
         Examples
         --------
@@ -177,6 +195,9 @@ class Fit(OneResponse):
         exclude: Excluded = None,
     ) -> pd.Series:
         """Give each row's probability of lying above a threshold, under the distribution that `predict` describes.
+
+        Except under "inla", η > 0 on the link scale and a rate above 1 on the response scale differ a little, and the
+        second is the more accurate.
 
         Parameters
         ----------

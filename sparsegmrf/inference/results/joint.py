@@ -127,6 +127,12 @@ class DeltaFit(JointFit, OneResponse):
     """What `sparsegmrf.fit` returns for a delta family: a `JointFit` of "presence" and "amount".
 
     The response is the product of the two: the probability that there is any, times the mean amount if there is.
+    "presence" is binomial for y > 0, and "amount" is gamma or lognormal where y > 0. The fit's `link` is the
+    presence's, the exposure and the offsets are the amount's, and `weights` and `coefficient_priors` go to both. For
+    different formulas or a shared effect, give the two responses to `sparsegmrf.fit_joint`.
+
+    The tables and `sample` belong to each part, as in ``fit["amount"].effects``. Intervals for the product take the two
+    parts as independent, which they are unless `tie` joins them.
     """
 
     _layout: Layout = "delta"

@@ -35,7 +35,8 @@ class OneResponse(Result):
         Parameters
         ----------
         frame : DataFrame or dict of columns, optional
-            By default the rows are the fitted ones, and `weights` and `by` name columns of the fitted frame.
+            By default the rows are the fitted ones, and `weights` and `by` name columns of the fitted frame. The fit
+            keeps that frame and shares its memory, except under pandas 2 without copy-on-write.
         weights : column, float or array_like of shape (m,), optional
             Such as each cell's area, or the exposure for an expected count. They may be negative, and default to 1.
         by : column, array or Series, or a list of those, optional
@@ -43,8 +44,9 @@ class OneResponse(Result):
         rng : int or numpy.random.Generator, optional
             The source of randomness.
         size : int, optional
-            The number of draws, by default from 20,000 for a small problem down to 1,000 for a large one. The ends of
-            a 95% interval have a standard error of about 2.7 · std / √size.
+            The number of draws, by default from 20,000 for a small problem down to 1,000 for a large one, and with
+            over 16,000 groups down to 200. The ends of a 95% interval have a standard error of about 2.7 · std / √size.
+            That of std is 0.5% with 20,000 draws and 2% with 1,000. A total with a long tail has larger errors.
         new_levels : {"raise", "prior"}
             With "prior", an id that the fit never saw is a new draw from its prior, which all its rows share.
         exclude : str or list of str, optional
@@ -54,7 +56,8 @@ class OneResponse(Result):
         -------
         DataFrame
             The columns mean, std, lower and upper. It has a row for each group in sorted order, or the one row "total".
-            A mean or a std that rests on extreme hyperparameters is NaN, as in `predict`.
+            A mean or a std that rests on extreme hyperparameters is NaN, as in `predict`. Each total is judged as a
+            whole. For its median, sum the rows of each draw from `sample`.
 
         Examples
         --------
@@ -74,6 +77,7 @@ class OneResponse(Result):
 
         Each is Φ⁻¹(F(y | η)), for one joint draw of η from the posterior. Where F jumps at y, as for a count, a uniform
         point of the jump is taken. They end at ±8.2, except for Gaussian responses. The cost is that of one draw.
+        The fit's `weights` are ignored.
 
         Parameters
         ----------
@@ -97,6 +101,8 @@ class OneResponse(Result):
 
     def simulate(self, size: int, rng: Seed = None) -> pd.DataFrame:
         """Draw new responses in the fitted rows, from the posterior predictive distribution.
+
+        The fit's `weights` are ignored.
 
         Parameters
         ----------

@@ -55,7 +55,11 @@ class Result:
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion under ``method="ml"``: twice the number of parameters, less twice the log likelihood."""
+        """Akaike's criterion under ``method="ml"``: twice the number of parameters, less twice the log likelihood.
+
+        The parameters are the coefficients, the effects' flat directions, and the hyperparameters that aren't held,
+        also those at a boundary. Sites without data can change it, so compare models without nodes for a forecast.
+        """
         if self.method != "ml":
             raise UnsupportedQueryError(
                 f'aic needs the maximised likelihood, and this fit has method="{self.method}". Fit with method="ml", '
@@ -67,7 +71,8 @@ class Result:
     def posterior(self) -> GMRF:
         """The field of the coefficients, labelled by their names, and the effects' nodes, labelled (effect, label).
 
-        It is one Gaussian, for the values in `hyperparameters`, also under "inla".
+        It is one Gaussian, for the values in `hyperparameters`, also under "inla". For a contrast of your own,
+        ``posterior.cov(["Intercept", "x"])`` is the covariance of those coefficients given the hyperparameters.
         """
         mixture = self._solution.reported
         field = posterior_field(self._model, mixture.centre, mixture.centre_mode())
@@ -106,7 +111,9 @@ class Result:
         predictor given the other rows is taken as normal, and the row's exact likelihood is integrated against it.
 
         Single rows cost a few passes over the data for each point of the hyperparameters. Groups cost a factorisation
-        for each point, and one more for each group that depends on more than about a hundred nodes.
+        for each point, and one more for each group that depends on more than about a hundred nodes. Smaller groups take
+        up to a solve for each node if their nodes are scattered. Except under "inla" or for Gaussian responses, the
+        first call also corrects the posterior, at a few factorisations.
 
         Parameters
         ----------
@@ -119,6 +126,22 @@ class Result:
         Criterion
             With `elpd`, `standard_error`, `effective_parameters`, `pointwise` and `unreliable`, and for groups
             `groupwise`.
+
+        Notes
+        -----
+        A row is flagged as unreliable in three cases. Without it, the rest may move so far that their normal
+        approximation fails. On a large model, only the rows that move the fit most are examined for that, and the
+        others are judged by those. Under "inla", the hyperparameters may move to the edge of the points that were
+        integrated over, and the value is then too high. Or the row alone determines a coefficient with a flat prior, or
+        rounding has taken what the others say of it. Its value is then NaN, and `coefficient_priors` or a random effect
+        in place of the factor gives it one.
+
+        To check a row, set its response to NaN and refit under "inla" with the same priors. Its log density is the
+        whole fit's `log_marginal_likelihood` less the refit's.
+
+        A `JointFit` has a value for each (response, row). Its groups leave every response together, so their column
+        must be in all the frames. A `DeltaFit` has one value for each row, from both parts. ``fit[name].loo`` scores
+        and leaves out only that response's rows.
 
         Examples
         --------
@@ -133,7 +156,8 @@ class Result:
         """Describe the model, its estimates, its priors, how well it predicts, and any doubts about the approximation.
 
         Spreads are given as standard deviations. It computes `waic` and `loo` under "inla", and under the default
-        method for up to 20,000 rows.
+        method for up to 20,000 rows and 200,000 entries in the posterior's precision. Under "ml" it gives `aic`
+        instead. A joint fit has the criteria of all its responses together, and ``fit[name].summary()`` those of one.
 
         Returns
         -------
@@ -161,6 +185,11 @@ class Result:
         hyperparameters are moved from there to the quantiles of `marginal` that have the same ranks. Hyperparameters
         that weren't integrated out are in the group constant_data.
 
+        The move gives the hyperparameters the fit's marginals, but a dependence on the effects that is a little weaker
+        than the truth. The log likelihood and the new responses use the point itself. Under the other methods the draws
+        come from the corrected posterior at the estimate, so unless the family is Gaussian, their means differ a little
+        from the tables' modes.
+
         Parameters
         ----------
         size : int
@@ -173,6 +202,16 @@ class Result:
         arviz.InferenceData, or from ArviZ 1.0 an xarray.DataTree
             Its posterior has "coefficients", "predictor", the effects and the hyperparameters. The groups
             log_likelihood, posterior_predictive and observed_data have the response, in the rows that have one.
+
+        Notes
+        -----
+        The coefficients have the dimension term, the predictor has row, and a product or a correlated effect has one
+        for each part. The log likelihood is times the row's weight. A family without a sampler has no
+        posterior_predictive.
+
+        In a joint fit, names start with the response's, as in "rain.coefficients". A delta family has both parts'
+        predictors, and one response. A slash becomes ÷, and a name that is taken gets an underscore. Labels other than
+        numbers and dates become text, and an index with repeats becomes positions.
 
         Examples
         --------

@@ -2,6 +2,9 @@
 
 The points are cut into strata by the family's hyperparameters alone, as those are all that a response depends on beside
 η. Within a stratum each row's mixture for η is tabulated, so no point's share of it is lost.
+
+Beside all 17 to 283 points one by one, for 8 families on 60 rows in 6 groups and in new groups, the largest error in a
+probability was 7e-4. A made-up mixture with very unequal spreads gave 1.1e-3.
 """
 
 from collections.abc import Mapping, Sequence
