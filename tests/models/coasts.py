@@ -37,16 +37,28 @@ def points_of(shape, rng, count):
     return np.vstack([within[shapely.contains_xy(shape, *within.T)], on_edges, corners])
 
 
-def sharp_corners(shape, degrees=25):
-    """The corners at which two edges of the coast, of one ring or of two, meet at less than this angle."""
-    xy, ring = shapely.get_coordinates(shapely.get_parts(shapely.node(shape.boundary)), return_index=True)
-    z = xy @ [1, 1j]
-    is_edge = (np.diff(ring) == 0) & (np.diff(z) != 0)
-    corner = np.concatenate([z[:-1][is_edge], z[1:][is_edge]])
-    leg = np.concatenate([np.diff(z)[is_edge], -np.diff(z)[is_edge]])
-    places = np.column_stack([corner.real, corner.imag])
-    i, j = KDTree(places).query_pairs(0, output_type="ndarray").T
-    return places[i[np.abs(np.angle(leg[i] / leg[j], deg=True)) < degrees]]
+def sharp_corners(edges, rounding=0.0):
+    """The places at which two of these edges, of shape (e, 2, 2), meet at less than 25°, also in mid-edge."""
+    places = np.unique(edges.reshape(-1, 2), axis=0)
+    tree = shapely.STRtree(shapely.linestrings(edges))
+    place, edge = tree.query(shapely.points(places), predicate="dwithin", distance=rounding)
+    legs = ((edges[edge] - places[place, None]) @ [1, 1j]).ravel()
+    place = np.repeat(place, 2)[np.abs(legs) > rounding]
+    legs = legs[np.abs(legs) > rounding]
+    i, j = KDTree(place[:, None]).query_pairs(0, output_type="ndarray").T
+    return places[place[i[np.abs(np.angle(legs[i] / legs[j], deg=True)) < 25.001]]]
+
+
+def edges_of(shape):
+    xy, ring = shapely.get_coordinates(shapely.get_rings(shapely.get_parts(shape)), return_index=True)
+    return np.stack([xy[:-1], xy[1:]], axis=1)[np.diff(ring) == 0]
+
+
+def coast_of(mesh):
+    """The vertex numbers of the edges that belong to one inside triangle only."""
+    sides = np.sort(mesh.triangles[mesh.inside][:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2))
+    keys, counts = np.unique(sides @ [mesh.n, 1], return_counts=True)
+    return np.column_stack(np.divmod(keys[counts == 1], mesh.n))
 
 
 def sides_and_angles(mesh):
@@ -60,14 +72,26 @@ def region_of(mesh):
     return shapely.coverage_union_all(shapely.polygons(mesh.vertices[mesh.triangles[mesh.inside]]))
 
 
+def check_angles(mesh, shape, inner):
+    """A sharp triangle must span the tip of a sharp corner of the mesh's coast, and the shape must have that corner."""
+    sharp = mesh.triangles[sides_and_angles(mesh)[1] < 20.99]
+    if not len(sharp):
+        return
+    coast = coast_of(mesh)
+    own = sharp_corners(edges_of(shape), 1e-14 * np.abs(shape.bounds).max())
+    tips = sharp_corners(mesh.vertices[coast])
+    tips = tips[KDTree(own).query(tips)[0] < inner / 500]
+    is_allowed = np.isin(sharp, coast) & (KDTree(tips).query(mesh.vertices[sharp])[0] < inner / 2)
+    assert is_allowed.all(), f"A sharp triangle is at {mesh.vertices[sharp[~is_allowed][0]]}."
+
+
 def check(mesh, shape, points, inner, outer, margin):
     corners = mesh.vertices[mesh.triangles]
     centres = corners.mean(axis=1)
-    longest, angles = sides_and_angles(mesh)
+    longest = sides_and_angles(mesh)[0]
     assert longest[mesh.inside].max() <= inner
     assert longest.max() <= outer
-    if (is_sharp := angles < 20.99).any():
-        assert KDTree(sharp_corners(shape)).query(centres[is_sharp])[0].max() < inner
+    check_angles(mesh, shape, inner)
 
     # The triangles don't overlap, and they stray from the shape only near its coast.
     region = region_of(mesh)

@@ -13,6 +13,7 @@ from sparsegmrf import InvalidInputError
 from sparsegmrf.models import Matern, Mesh
 from tests.limits import USERS_LIMIT, dense_limit
 from tests.models.coasts import archipelago, check, points_of, region_of, rough_ring, sides_and_angles
+from tests.models.hard_shapes import KINDS, hard_case
 from tests.reference import reference_case
 
 SQUARE = box(0, 0, 4, 4)
@@ -88,11 +89,63 @@ def test_only_the_tip_of_a_sharp_corner_has_sharp_triangles(degrees):
     assert mesh.mass(coefficient=mesh.inside).sum() == pytest.approx(wedge.area)
 
 
+def least_angle(mesh):
+    return sides_and_angles(mesh)[1].min()
+
+
+@pytest.mark.parametrize("margin", [0, 1])
+@pytest.mark.parametrize("is_water", [False, True])
+def test_a_strip_that_tapers_until_it_closes_has_a_blunt_end(is_water, margin):
+    strip = Polygon([(0, 2), (0.5, 2), (1, 2), (1, 2 + 1e-6), (0.5, 2 + 1e-6), (0, 2.03)])
+    shape = box(-4, 0, 0, 4) | strip if is_water else SQUARE - strip
+    points = [[0.499, 2], [0.5, 2]]
+    for kept in (None, points):
+        mesh = Mesh.within(shape, kept, max_edge=(0.4, 1), margin=margin)
+        check(mesh, shape, kept, 0.4, 1, margin)
+        assert least_angle(mesh) > 20.99
+
+
+@pytest.mark.parametrize("margin", [0, 1])
+@pytest.mark.parametrize("distance", [0, 1e-9, 1e-4])
+def test_a_wedge_between_two_coasts_stays_sharp_only_if_they_meet(distance, margin):
+    shape = Polygon(SQUARE.exterior, [[(1.3, distance), (3, 0.2), (2, 2)]])
+    mesh = Mesh.within(shape, max_edge=(0.4, 1), margin=margin)
+    check(mesh, shape, None, 0.4, 1, margin)
+    assert (least_angle(mesh) < 20.99) == (distance == 0)
+    assert (region_of(mesh) ^ shape).area < 1e-12 + 4 * distance + 1e-7 * (distance > 0)
+
+
+@pytest.mark.parametrize("margin", [0, 1])
+def test_parts_that_touch_stay_joined_when_simplifying_narrows_the_wedge_between_them(margin):
+    shape = box(-2, -2, 2, 0) | Polygon([(0, 0), (0.02, 0.01), (1, 0.35), (0, 2)])
+    mesh = Mesh.within(shape, max_edge=(0.4, 1), margin=margin)
+    check(mesh, shape, None, 0.4, 1, margin)
+    assert least_angle(mesh) > 20.99
+    assert pieces(mesh) == 1
+
+
+def check_hard(kind, seed):
+    shape, points, inner, outer, margin = hard_case(kind, seed)
+    check(Mesh.within(shape, points, (inner, outer), margin), shape, points, inner, outer, margin)
+
+
+def test_a_patch_for_one_point_does_not_lose_another():
+    check_hard("corner_at_an_edge", 115)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", KINDS)
+@settings(max_examples=15)
+@given(st.integers(0, 2**32))
+def test_every_promise_holds_where_coasts_touch_or_close(kind, seed):
+    check_hard(kind, seed)
+
+
 def test_simplifying_makes_no_sharp_corner():
     teeth = [box(x, 3, x + 0.02, 4 + 0.1 * x**2) for x in np.arange(0.1, 3.9, 0.3)]
     comb = shapely.segmentize(shapely.union_all([SQUARE, *teeth]).buffer(0.005), 0.01)
     mesh = Mesh.within(comb, max_edge=0.3)
-    assert sides_and_angles(mesh)[1].min() > 20.99
+    assert least_angle(mesh) > 20.99
     assert shapely.hausdorff_distance(region_of(mesh).boundary, comb.boundary) < 0.15
 
 

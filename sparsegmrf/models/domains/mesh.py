@@ -138,9 +138,10 @@ class Mesh(Domain):
         that. Parts and holes less than a fifth of it across are left out. Channels and spits stay, with triangles as
         small as they need, down to about a thousandth of it.
 
-        No angle is below 21°, except in the tip of a corner of the shape that is sharper than 25°, or where two
-        coasts touch or have closed. The same input gives the same mesh. It costs one or two Delaunay triangulations of
-        the result, and about O(c log c) for c points on the coast. An extent is the diagonal of a bounding box.
+        No angle is below 21°, except in the tip of a sharp corner of the shape itself, within `max_edge` of it. That
+        is a place where two edges of the shape, of one coast or of two that touch, meet at less than 25°. The same
+        input gives the same mesh. It costs one or two Delaunay triangulations of the result, and about O(c log c) for
+        c points on the coast. An extent is the diagonal of a bounding box.
 
         Parameters
         ----------

@@ -27,8 +27,9 @@ from ..points import ROUNDING, as_points, place_of
 from ..refining import NONE, Draft, Sizes, delaunay, refine
 from .constraining import constrain
 from .rings import Rings, extents, past_points, rings_of, without_specks
-from .segments import Segments, separated, subdivided, tangled, with_tips
+from .segments import Segments, encloses, separated, subdivided, tangled
 from .simplifying import simplified
+from .wedges import blunted, with_tips
 
 # In units of the resolution: the least extent of a part or a hole, the narrowest channel, and half a patch.
 _SPECK = 1 / 5
@@ -82,20 +83,27 @@ def mesh_within(region: Any, points: Floats, max_edge: Any, margin: Any) -> tupl
     _require_covered(region, local, points, lengths.gap, scale)
 
     hull = outline_of(shapely.get_coordinates(region))
-    rings = _simplified_coast(region, local, lengths)
+    tree = shapely.STRtree(shapely.points(local))
+    rings, sizes = rings_of(without_specks(region, _SPECK * lengths.resolution, tree, lengths.gap))
+    true = Segments(rings.vertices, rings.edges())
+    rings = simplified(rings, np.minimum(sizes, lengths.resolution), tree, lengths.gap)
+    if len(points):
+        rings = past_points(rings, tree, lengths.gap, 4 * lengths.rounding)
     for attempt in range(_ATTEMPTS):
         coast = separated(Segments(rings.vertices, rings.edges()), lengths.gap)
+        # The new vertices show where a long wedge is too thin.
+        coast = separated(subdivided(coast, _COAST_STEP * lengths.inner), lengths.gap)
         if not len(coast.edges):
             raise InvalidInputError(
                 f"The shape is nowhere wider than {gap:.3g}, which is the least that this mesh resolves. "
                 "Widen it with shape.buffer."
             )
-        mesh = _fill(coast, hull, lengths)
+        mesh = _fill(coast, true, hull, lengths)
         vertices = centre + scale * mesh.vertices
         lost = local[~_holds(vertices, mesh.corners[mesh.inside], points)]
         if not len(lost):
             return vertices, mesh.corners, mesh.inside.copy()
-        rings = _patched(mesh, lost, 2**attempt * max(_PATCH * lengths.resolution, 4 * lengths.gap))
+        rings = _patched(coast, lost, 2**attempt * max(_PATCH * lengths.resolution, 4 * lengths.gap))
     raise tangled()
 
 
@@ -114,25 +122,21 @@ def _require_covered(region: Any, local: Floats, points: Floats, gap: float, sca
         )
 
 
-def _simplified_coast(region: Any, points: Floats, lengths: _Lengths) -> Rings:
-    shapely = load_shapely()
-    tree = shapely.STRtree(shapely.points(points))
-    rings, sizes = rings_of(without_specks(region, _SPECK * lengths.resolution, tree, lengths.gap))
-    rings = simplified(rings, np.minimum(sizes, lengths.resolution), tree, lengths.gap)
-    return past_points(rings, tree, lengths.gap, 4 * lengths.rounding) if len(points) else rings
+def _patched(coast: Segments, lost: Floats, half_side: float) -> Rings:
+    """Add a small square around each point that snapping or blunting has left outside.
 
-
-def _patched(mesh: Draft, lost: Floats, half_side: float) -> Rings:
-    """The mesh's own coast, with a small square added around each point that snapping has left outside."""
+    The coast is already separated, so the next attempt changes it only near the squares, and loses no point elsewhere.
+    """
     shapely = load_shapely()
-    region = shapely.coverage_union_all(shapely.polygons(mesh.vertices[mesh.corners[mesh.inside]]))
+    faces = shapely.get_parts(shapely.polygonize(shapely.linestrings(coast.vertices[coast.edges])))
+    parts = faces[encloses(coast, shapely.get_coordinates(shapely.point_on_surface(faces)))]
     squares = shapely.box(*(lost - half_side).T, *(lost + half_side).T)
-    return rings_of(shapely.union_all([shapely.make_valid(region), *squares]))[0]
+    return rings_of(shapely.union_all([*parts, *squares]))[0]
 
 
-def _fill(coast: Segments, hull: Floats, lengths: _Lengths) -> Draft:
-    # The new vertices show where a long wedge is too thin.
-    coast, tips = with_tips(separated(subdivided(coast, _COAST_STEP * lengths.inner), lengths.gap))
+def _fill(coast: Segments, true: Segments, hull: Floats, lengths: _Lengths) -> Draft:
+    coast = blunted(coast, true, lengths.gap, lengths.rounding, outside_too=lengths.margin > 0)
+    coast, tips = with_tips(coast)
     # Without a margin, the frame only keeps the coast off the hull while it is triangulated.
     boundary = np.maximum(hull, outline_of(coast.vertices)) + (lengths.margin or 0.25)
     frame = outline_corners(boundary)

@@ -4,23 +4,18 @@ The region is whatever lies behind an odd number of edges. So two edges that fal
 without regard to which rings it lay between.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from ...._base.arrays import Floats, Integers, ranges
 from ....errors import InvalidInputError
 from ..geometries import load_shapely
 from ..meshing import thin
-from ..refining import NONE
-from .plane import length
+from .plane import cross, length
 
-# Refinement to 21° can go on for ever in a corner that is hardly wider than that.
-_SHARP = math.radians(25)
-# A tip takes this share of the shortest edge at its corner, so that two tips never meet.
-_TIP = 0.4
 _MOST_ROUNDS = 200
 
 
@@ -67,28 +62,27 @@ def subdivided(coast: Segments, longest: float) -> Segments:
     pieces = np.ceil(length(end - start) / longest).astype(np.int64)
     edge = np.repeat(np.arange(len(pieces)), pieces - 1)
     share = ranges(np.ones_like(pieces), pieces - 1) / pieces[edge]
-    return _with_vertices(coast, edge, start[edge] + share[:, None] * (end - start)[edge])
+    return with_vertices(coast, edge, start[edge] + share[:, None] * (end - start)[edge])
 
 
-def with_tips(coast: Segments) -> tuple[Segments, Integers]:
-    """Cut the edges of each sharp corner at one distance from it, and say which corner's tip each vertex is on.
+def with_vertices(coast: Segments, edge: Integers, places: Floats) -> Segments:
+    """Lead edge[k] through a new vertex at places[k], for each k."""
+    new = len(coast.vertices) + np.arange(len(places))
+    return _routed(np.vstack([coast.vertices, places]), coast.edges, edge, new)
 
-    Later halvings then fall opposite each other, as in Ruppert's concentric shells.
-    """
-    vertices, edges = coast
-    corner = edges.ravel()
-    legs = vertices[edges[:, ::-1].ravel()] - vertices[corner]
-    bearing = np.arctan2(legs[:, 1], legs[:, 0])
-    order = np.lexsort((bearing, corner))
-    following = np.roll(order, -1)
-    following[np.diff(corner[order], append=-1) != 0] = order[np.diff(corner[order], prepend=-1) != 0]
-    is_sharp = (bearing[following] - bearing[order]) % (2 * np.pi) < _SHARP
-    cut = np.union1d(order[is_sharp], following[is_sharp])
-    shortest = np.full(len(vertices), np.inf)
-    np.minimum.at(shortest, corner[cut], length(legs[cut]))
-    share = _TIP * shortest[corner[cut]] / length(legs[cut])
-    tips = np.concatenate([np.where(np.isfinite(shortest), np.arange(len(vertices)), NONE), corner[cut]])
-    return _with_vertices(coast, cut // 2, vertices[corner[cut]] + share[:, None] * legs[cut]), tips
+
+def encloses(coast: Segments, places: Floats) -> NDArray[np.bool_]:
+    """Whether a ray to the right from each place crosses an odd number of edges."""
+    shapely = load_shapely()
+    lines = coast.vertices[coast.edges]
+    far = np.column_stack([np.full(len(places), coast.vertices[:, 0].max()), places[:, 1]])
+    rays = shapely.linestrings(np.stack([places, far], axis=1))
+    ray, edge = shapely.STRtree(shapely.linestrings(lines)).query(rays)
+    start = lines[edge, 0] - places[ray]
+    end = lines[edge, 1] - places[ray]
+    ends_above = end[:, 1] > 0
+    crosses = (ends_above != (start[:, 1] > 0)) & (ends_above == (cross(start, end) > 0))
+    return np.bincount(ray[crosses], minlength=len(places)) % 2 == 1
 
 
 def _merged(coast: Segments, gap: float) -> Segments:
@@ -98,11 +92,6 @@ def _merged(coast: Segments, gap: float) -> Segments:
     keys, counts = np.unique((low * len(kept) + high)[low != high], return_counts=True)
     used, ends = np.unique(np.column_stack(np.divmod(keys[counts % 2 == 1], len(kept))), return_inverse=True)
     return Segments(kept[used], ends.reshape(-1, 2))
-
-
-def _with_vertices(coast: Segments, edge: Integers, places: Floats) -> Segments:
-    new = len(coast.vertices) + np.arange(len(places))
-    return _routed(np.vstack([coast.vertices, places]), coast.edges, edge, new)
 
 
 def _routed(vertices: Floats, edges: Integers, edge: Integers, vertex: Integers) -> Segments:
