@@ -21,7 +21,14 @@ class Domain(ABC):
     A field on a domain is x(s) = Σᵢ xᵢ φᵢ(s), with one basis function φᵢ for each node. `Grid` and `Mesh` are
     domains. To write another, such as a circle or a river network, define `dimension`, `coordinates`,
     `mass`, `stiffness` and `projector`. Define `distance_across` too if the coordinates are not lengths. There is no
-    constructor to call, and `Matern` checks what each member returns when it first needs it.
+    constructor to call, and `dimension` and `coordinates` may be class attributes.
+
+    `Matern` checks what each member returns when it first needs it, and an error names the member that is at fault.
+    Of the stiffness matrix it checks the shape, the symmetry and the diagonal, and takes on trust that it is
+    semidefinite. A field's range is in the unit of length that `mass` and `stiffness` use.
+
+    A fit attaches a field by as many columns as the domain has coordinates, as in ``sg.Effect(model, on=["x", "y"])``.
+    Only a grid can be spread over MPI ranks, so `precision_rows` and `local_field` refuse any other domain.
 
     Examples
     --------
@@ -45,7 +52,10 @@ class Domain(ABC):
     @property
     @abstractmethod
     def dimension(self) -> int:
-        """The dimension of the space itself: 1 for a curve or a network and 2 for a surface, wherever they lie."""
+        """The dimension of the space itself: 1 for a curve or a network and 2 for a surface, wherever they lie.
+
+        It sets a field's smoothness, its variance and the penalised-complexity prior of its range.
+        """
 
     @property
     @abstractmethod

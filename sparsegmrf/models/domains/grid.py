@@ -35,7 +35,8 @@ class Grid(Domain):
 
     Cell (i, j, …) has its centre at origin + (i, j, …) · spacing. So coordinate a runs along array axis a, and a
     raster's coordinates are (down, across). As a `Domain`, a grid has the kept cells as its elements. Only a grid
-    from `from_xarray` can have an axis that descends, along which the spacing is subtracted.
+    from `from_xarray` can have an axis that descends, along which the spacing is subtracted. For any other north-up
+    raster, use minus the northing as coordinate 0.
 
     Parameters
     ----------
@@ -89,8 +90,10 @@ class Grid(Domain):
         """Make the grid of a DataArray's cells, in the array's own order and at its coordinates.
 
         Coordinate a is that of the array's dimension a, so for dimensions (y, x) a row of an array of points is
-        (y, x). A table's columns and a geometry's x and y are matched by the dimensions' names instead. An axis may
-        descend. A dimension without a coordinate counts its cells from 0. The array's values aren't read.
+        (y, x). A table's columns and a geometry's x and y are matched by the dimensions' names instead, as is an
+        effect's `on`: "x", "lon" and "easting" are one axis, and "y", "lat" and "northing" the other. A geometry is
+        refused if the names don't tell. An axis may descend. A dimension without a coordinate counts its cells from 0.
+        The array's values aren't read.
 
         Parameters
         ----------
@@ -358,7 +361,8 @@ class Grid(Domain):
 
         A point is inside if it lies in a kept cell, or on its border. Where some of the centres around it are
         masked or beyond the edge, the others' weights are scaled to sum to 1. So in the outer half of an edge cell,
-        the field is constant towards the edge. A periodic coordinate may have any value. It costs O(m + cells).
+        the field is constant towards the edge. A periodic coordinate may have any value. A point on a centre, to
+        within rounding, has only that node. It costs O(m + cells).
 
         Parameters
         ----------

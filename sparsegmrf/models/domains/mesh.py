@@ -39,6 +39,12 @@ class Mesh(Domain):
     inside : bool array of shape (t,), optional
         True for each triangle that lies in the region of interest, such as the water of a coast. The default is all.
 
+    Raises
+    ------
+    InvalidInputError
+        If a vertex is out of range, unused or not finite, a triangle is degenerate or repeated, or two triangles lie
+        on the same side of an edge. Overlaps between triangles that share no edge are not detected.
+
     Examples
     --------
     >>> import sparsegmrf as sg
@@ -97,7 +103,7 @@ class Mesh(Domain):
         merge : float, optional
             Points that are nearer than this to a kept point get no vertex of their own. `projector` still interpolates
             at their true places. The default is a fifth of the inner `max_edge`, and at most a fiftieth of the extent.
-            Points within a millionth of the mesh's width always merge.
+            Less makes tiny triangles between close points. Those within a millionth of the mesh's width always merge.
 
         Returns
         -------
@@ -107,7 +113,8 @@ class Mesh(Domain):
         Raises
         ------
         InvalidInputError
-            If the mesh would have more than 10,000,000 vertices, or a length is too small to resolve.
+            If the mesh would have more than 10,000,000 vertices, or if `margin` or `max_edge` is less than a hundred
+            thousandth of its width.
 
         Examples
         --------
@@ -135,8 +142,10 @@ class Mesh(Domain):
 
         The coast is simplified to the mesh's resolution, which is the inner `max_edge`, or a twentieth of the largest
         part's extent if that is less. It moves by at most half of the resolution, and only beside edges shorter than
-        that. Parts and holes less than a fifth of it across are left out. Channels and spits stay, with triangles as
-        small as they need, down to about a thousandth of it.
+        that. Parts and holes less than a fifth of it across are left out, except for parts that hold one of `points`.
+        Channels and spits stay, with triangles as small as they are narrow. They close where they are narrower than
+        about a thousandth of the resolution, or four millionths of the mesh's width, and a point there keeps a small
+        patch. Parts that touch at a point stay joined.
 
         No angle is below 21°, except in the tip of a sharp corner of the shape itself, within `max_edge` of it. That
         is a place where two edges of the shape, of one coast or of two that touch, meet at less than 25°. The same
@@ -149,7 +158,7 @@ class Mesh(Domain):
             The region, such as the water of a bay. Several polygons stand for their union.
         points : array_like or DataFrame of shape (m, 2), or GeoSeries, optional
             Places in the shape or on its coast, which stay inside however it is simplified. They need not become
-            vertices.
+            vertices. One counts as on the coast up to a thousandth of the resolution outside it.
         max_edge : float or (float, float), optional
             No edge is longer. Of a pair, the first holds inside the shape and the second outside. The default is a
             thirtieth of the shape's extent, and outside three times that or a third of the margin, whichever is more.
@@ -304,7 +313,7 @@ class Mesh(Domain):
         """Assemble the stiffness matrix G, for which xᵀGx = ∫ ∇xᵀ H ∇x.
 
         A triangle adds nᵢᵀ H nⱼ / (4 · area) to Gᵢⱼ, where nᵢ is its edge opposite vertex i, turned by a right angle.
-        It costs O(t) for t triangles.
+        Nothing flows through the boundary. It costs O(t) for t triangles.
 
         Parameters
         ----------

@@ -2,6 +2,10 @@
 
 That projection takes straight lines to great circles. So a point's triangle follows from its barycentric coordinates
 in a face, without a search.
+
+With k = κ · radius, a Matérn field's covariance at the angle θ is proportional to
+Σ (2l + 1) Pₗ(cos θ) / (k² + l (l + 1))^α, over the Legendre polynomials Pₗ. It is scaled so that `sigma` is the
+standard deviation at any range. The plane's scaling would give 4% more variance at a range of one radius.
 """
 
 import math
