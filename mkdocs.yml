@@ -13,35 +13,25 @@ nav:
   - Start here: index.md
   - Tutorials:
       - tutorials/first-field.md
+      - tutorials/sensors.md
+      - tutorials/pose-graph.md
       - tutorials/disease-map.md
       - tutorials/kriging.md
       - tutorials/abundance-index.md
-      - tutorials/bayesian-network.md
-      - tutorials/learning-a-network.md
       - tutorials/own-model.md
-      - tutorials/sensors.md
-      - tutorials/pose-graph.md
       - tutorials/coast.md
       - tutorials/globe.md
       - tutorials/cloudy-scene.md
+      - tutorials/bayesian-network.md
+      - tutorials/learning-a-network.md
       - tutorials/markov-graph.md
       - tutorials/gallery.md
-  - Guides to fields: [guide.md, vector-nodes.md, graph.md, saved-fields.md]
-  - Guides to models: [models.md, domains.md, spatial-fields.md, rasters.md, plots.md]
-  - Guides to fitting:
-      - fitting.md
-      - tables.md
-      - mixed-models.md
-      - families.md
-      - joint-models.md
-      - posterior.md
-      - priors.md
-      - predicting.md
-      - comparing.md
-      - summaries.md
-  - Guides to networks and learning: [networks.md, learning.md, sparse-precision.md]
-  - Guides to solvers: [large-fields.md, solvers.md, belief-propagation.md, compiling.md, performance.md]
-  - Guides to other tools: [files.md, command-line.md, bridges.md, from-r-inla.md, from-lme4.md, from-scikit-sparse.md]
+  - Fields: [guide.md, vector-nodes.md, graph.md]
+  - Models and places: [models.md, domains.md, spatial-fields.md, rasters.md]
+  - Fitting: [fitting.md, formulas.md, families.md, posterior.md, predicting.md, comparing.md, from-r.md]
+  - Networks: [networks.md, learning.md]
+  - Solvers: [solvers.md, large-fields.md, compiling.md, performance.md]
+  - Other tools: [plots.md, files.md, formats.md, command-line.md, bridges.md, extending.md]
   - Reference:
       - reference/index.md
       - reference/sparsegmrf.md
