@@ -2,7 +2,8 @@
 
 Each starts from its own form of the model, J and h or the system matrices, and ends with all smoothed means and
 covariances. statsmodels is asked for nothing else, and gets the fastest of its settings whose answers are right.
-BLAS gets one thread, as more only slow it down on such small matrices.
+BLAS gets one thread, as more only slow it down on such small matrices. The two answers differed by 1e-10 at regular
+times, and by 6e-15 at irregular ones.
 """
 
 from functools import partial

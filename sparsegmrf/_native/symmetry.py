@@ -1,4 +1,7 @@
-"""Quick passes over J's entries, which spare a plainly sound matrix the full checks."""
+"""Quick passes over J's entries, which spare a plainly sound matrix the full checks.
+
+A canonical and exactly symmetric J passes in one sweep, which threads share. Any other is left to the full checks.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -51,6 +51,8 @@ class GMRF:
     Arguments are read by position, so a Series or a DataFrame that lists the nodes in another order is refused. If
     the labels are 0 to n − 1, its index may hold row numbers, and it only warns. Arguments that share their rows, such
     as y and A, are checked against each other in the same way. If an index means nothing, pass `to_numpy()`.
+    An index of mostly nodes, but not those that the values go to, draws a warning. So does a y in another order than
+    the nodes that a sparse A's rows pick.
 
     A field from `Potentials` with `size` has vector nodes. Its n scalars are their entries, labelled (node, k).
     Wherever nodes are asked for, a node's name stands for all its entries, and their values may have a row for each.
@@ -735,9 +737,9 @@ class GMRF:
         to J mends that, and changes no answer.
 
         A row is redundant if it lies within about 1e-12 of its length from the others' span. Its e must then agree with
-        theirs to 1e-11. A point is on the subspace if Ax − e is within 1e-8 of the size of its entries, or of the
-        nodes' conditional standard deviations. A node is fixed, and has no variance, if it can move by less than 1e-14
-        of what the nodes tied to it do.
+        theirs to 1e-11 of the numbers involved. A point is on the subspace if Ax − e is within 1e-8 of the size of its
+        entries, or of the nodes' conditional standard deviations. A node is fixed, and has no variance, if it can move
+        by less than 1e-14 of what the nodes tied to it do.
 
         Examples
         --------

@@ -1,4 +1,4 @@
-"""Fields as files. docs/saved-fields.md describes the format."""
+"""Fields as files. docs/formats.md describes the format."""
 
 import os
 from collections.abc import Hashable

@@ -40,7 +40,7 @@ def definiteness(J: MatrixOrField) -> Definiteness:
     """Tell whether a matrix or a field is definite, semidefinite or indefinite, whatever the nodes' units.
 
     Diagonal dominance settles the components where it holds, in a pass or two over J. The others are factored.
-    The tolerances and the explanation are those of `NotPositiveDefiniteError`.
+    The explanation is that of `NotPositiveDefiniteError`.
 
     Parameters
     ----------

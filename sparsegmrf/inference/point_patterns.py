@@ -27,8 +27,9 @@ def point_counts(points: ArrayLike, domain: Mesh | Grid, window: Shape | None = 
         Whose cells to count in. On a grid of one or three dimensions, the points have as many coordinates.
     window : shapely Polygon or MultiPolygon, GeoSeries or GeoDataFrame, optional
         Where events would have been seen. Only its part within the domain counts. The default is a mesh's `inside`
-        triangles, or a grid's kept cells. On the sphere, its edges are straight in longitude and latitude. If it
-        lies in the shape of `Mesh.within`, the slivers that simplifying left on land go to the nearest node in water.
+        triangles, or a grid's kept cells. On the sphere, its edges are straight in longitude and latitude, and one
+        that crosses the date line runs from, say, 170 to 190. If it lies in the shape of `Mesh.within`, the slivers
+        that simplifying left on land go to the nearest node in water.
 
     Returns
     -------

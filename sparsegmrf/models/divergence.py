@@ -6,6 +6,9 @@ Where a model's covariance has the eigenvalues vᵢ relative to its base model's
 
 Each model here has one parameter t, and is its base model at t = 0. There every vᵢ − 1 is a multiple of t, which is
 taken out of the sum so that nothing cancels.
+
+The base model of CAR, Leroux and SAR has rho = 0 and the same precision. For SAR, both models are taken with each
+node's noise variance divided by its degree, which changes nothing where the degrees are equal.
 """
 
 from functools import cached_property

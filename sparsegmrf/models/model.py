@@ -190,8 +190,9 @@ class Model(ABC):
         Returns
         -------
         GMRF
-            A field with mean zero and the model's constraints. Nothing is factored until a query needs it. With a
-            `null_space` it has a density, normalised by its rank, but no variances or draws until data pin it down.
+            A field with mean zero and the model's constraints. Nothing is factored until a query needs it. If the
+            constraints leave flat directions, it has a density, normalised by its rank, but no variances or draws
+            until data pin those down.
 
         Raises
         ------
@@ -202,7 +203,7 @@ class Model(ABC):
 
     @abstractmethod
     def precision(self, /, **hyperparameters: Any) -> Any:
-        """Build the precision matrix J, whose pattern must not depend on the values, though entries may be zero.
+        """Build the precision J, whose pattern must not depend on the hyperparameters, though entries may be zero.
 
         Parameters
         ----------

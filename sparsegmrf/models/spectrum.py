@@ -4,6 +4,9 @@ The divergence of a graph's model from independence is Σᵢ f(μᵢ), over the 
 smooth in ln μ. So are the functions ln(μ + s), whose sums are the log determinants of M + sI, and for shifts s that are
 evenly spaced on a log scale they span every such f almost exactly. A quadrature rule Σₖ wₖ f(μₖ) that gets those
 determinants right therefore gives every divergence, term by term and without cancellation.
+
+Above 320 regions the rule costs up to 55 factorisations on the graph's pattern, once for each model and each sign of
+rho. After that, a value of the prior costs none.
 """
 
 from typing import NamedTuple

@@ -16,7 +16,8 @@ from .sigmas import OfSigma
 
 DistanceOf = Callable[[str], PCDistance | None]
 
-# A corner is rounded over the fifth of the prior's mass that is nearest to it, which lowers the peak by a tenth.
+# A PC density of both signs has a corner at 0, whose curvature would make a standard error far too small. So the search
+# rounds it over the fifth of the prior's mass that is nearest to it, which lowers the peak by a tenth.
 _ROUNDING = 0.2
 
 

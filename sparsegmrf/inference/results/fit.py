@@ -169,6 +169,9 @@ class Fit(OneResponse):
         Student's t has no mean for df ≤ 1, where its centre stands in. A new observation's std is infinite if more than
         1% of the posterior has df ≤ 2, and otherwise leaves that part out.
 
+        For a negative binomial under "inla", the response scale took about twice as long as the link scale, and
+        observations about ten times. Tweedie's observations also have to sum a series.
+
         Means and standard deviations come from quadrature. Gaussian observations have a closed form, and so has the
         response's interval, except for a delta family or a mean of your own. Other quantiles and probabilities are
         numerical, and the largest errors found in a probability were about 1e-3.

@@ -48,8 +48,7 @@ def bic(dag: nx.DiGraph, frame: Frame, *, kinds: Mapping[Any, str] | None = None
 
     Notes
     -----
-    Categories without rows count towards r. A continuous node has no score if some configuration of its parents has
-    rows but fewer than k + 2, collinear parents, or no variance left.
+    Categories without rows count towards r. A continuous node needs k + 2 rows in each configuration that has any.
 
     Examples
     --------

@@ -67,9 +67,8 @@ def search_dag(
     Tabu search takes the best moves even though they lose, and leaves the last 10 changed pairs alone. It stops after
     20 moves without a new best graph.
 
-    With no more rows than continuous columns, a node could be fitted exactly, so pass a small `max_parents`. The search
-    passes over parents with which `bic` has no score. So a dose that is always 0 in the untreated group doesn't get the
-    group as a parent.
+    With no more rows than continuous columns, a node could be fitted exactly, so pass a small `max_parents`. A dose
+    that is always 0 in the untreated group doesn't get the group as a parent, as `bic` has no score for that.
 
     Examples
     --------

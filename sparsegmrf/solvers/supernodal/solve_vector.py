@@ -3,6 +3,8 @@
 Most fronts are so small that every loop's unforeseen end counts. So a front is rounded up to whole fours of rows
 and of columns. A missing column repeats the last one, with no effect. A missing row is read from whatever follows
 in L, which must be finite, and lands in the workspace's padding or meets a zero there.
+
+Reading L is most of a solve's time. That is why its columns are packed, with no room for those missing rows.
 """
 
 from typing import NamedTuple

@@ -1,4 +1,9 @@
-"""Group the columns of the elimination tree into supernodes, which are factored as dense fronts."""
+"""Group the columns of the elimination tree into supernodes, which are factored as dense fronts.
+
+A multifrontal method keeps each child's update until the parent is assembled. With very many children, as with random
+effects under a few covariates, those updates would dwarf L. So such a front gets collectors, which add them up as they
+come.
+"""
 
 from typing import Any, NamedTuple
 
