@@ -158,7 +158,7 @@ def _trial(place: Georeference) -> Iterator[Path]:
     with _rasterio() as rasterio, tempfile.TemporaryDirectory() as folder:
         draft = Path(folder, "draft.tif")
         _write(rasterio, draft, place, np.zeros((2, 1, 1)))
-        if place.crs and not _is_same_crs(place.crs, _read_back(rasterio, draft).crs):
+        if place.crs and not is_same_crs(place.crs, _read_back(rasterio, draft).crs):
             _put_in_sidecar(place, Path(f"{draft}.aux.xml"))
         if change := _first_change(place, _read_back(rasterio, draft)):
             raise InvalidInputError(
@@ -219,7 +219,7 @@ def _put_in_sidecar(place: Georeference, path: Path) -> None:
     ElementTree.ElementTree(root).write(path, encoding="utf-8")
 
 
-def _is_same_crs(before: Any, after: Any) -> bool:
+def is_same_crs(before: Any, after: Any) -> bool:
     if before is None or after is None:
         return before is after
     return bool(before == after or _with_sorted_axes(before) == _with_sorted_axes(after))
@@ -241,7 +241,7 @@ def _with_sorted_axes(crs: Any) -> Any:
 
 def _first_change(before: Georeference, after: Georeference) -> str | None:
     kept = {
-        "coordinate reference system": _is_same_crs(before.crs, after.crs),
+        "coordinate reference system": is_same_crs(before.crs, after.crs),
         "transform": _agree(before.transform, after.transform),
         "ground control points": _agree(before.control_points, after.control_points),
         "rational polynomial coefficients": _agree(_coefficients(before.rpcs), _coefficients(after.rpcs)),

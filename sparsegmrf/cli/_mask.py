@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InvalidInputError
-from ._geotiff import Georeference
+from .._base.warn import warn
+from ..errors import AmbiguousInputWarning, InvalidInputError
+from ._geotiff import Georeference, is_same_crs
 from ._placing import as_data_array, has_transform
 from ._raster import Raster, Reading, read_raster
 
@@ -52,4 +53,12 @@ def _require_same_place(path: Path, mask: Raster, raster: Raster) -> None:
         raise InvalidInputError(
             f"The mask {path} lies elsewhere: its transform is {mask.place.transform}, and the raster's is "
             f"{raster.place.transform}."
+        )
+    # Two descriptions may well mean one system, so this is no error.
+    if mask.place.crs and raster.place.crs and not is_same_crs(mask.place.crs, raster.place.crs):
+        warn(
+            AmbiguousInputWarning(
+                f"The mask {path} has another coordinate reference system than the raster, but the same transform. It "
+                "is matched cell by cell. If it covers another place, reproject it."
+            )
         )

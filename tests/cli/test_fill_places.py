@@ -64,3 +64,12 @@ def test_long_cells_and_images_draw_a_remark(run):
 def test_curved_coordinates_are_not_dropped_from_a_geotiff(run):
     xr.DataArray(STACK[0], {"lat": (("j", "i"), np.ones((9, 11)))}, ["j", "i"], "cells").to_netcdf("in.nc")
     assert "'lat' varies along both" in run("fill in.nc --output out.tif").err
+
+
+def test_a_mask_in_another_reference_system_draws_a_warning(run):
+    write_tiff("in.tif", STACK[:1])
+    write_tiff("mask.tif", np.uint8([MASK]))
+    assert "reference system" not in run("fill in.tif --mask mask.tif --output same.npy").err
+    with rasterio.open("mask.tif", "r+") as file:
+        file.crs = "EPSG:32617"
+    assert "another coordinate reference system" in run("fill in.tif --mask mask.tif --output other.npy").err
