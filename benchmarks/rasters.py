@@ -29,10 +29,10 @@ NOISE = 0.1
 HOLE = np.s_[300:320, 500:520]
 
 
-def torus(length, seed):
+def torus(length, seed, smoothness=1):
     """A Matérn field of variance 1 and this range."""
     waves = 2 - 2 * np.cos(2 * np.pi * np.fft.fftfreq(PERIOD))
-    root = 1 / (8 / length**2 + np.add.outer(waves, waves))
+    root = (8 * smoothness / length**2 + np.add.outer(waves, waves)) ** (-(smoothness + 1) / 2)
     field = np.fft.ifft2(root * np.fft.fft2(np.random.default_rng(seed).standard_normal(root.shape))).real
     return field / field.std()
 
