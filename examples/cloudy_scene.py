@@ -48,15 +48,18 @@ print(f"Clouds hide {hidden.sum() / land.sum():.0%} of the land.")
 
 # %%
 filled = sg.raster.fill(scene, model="matern", mask=land, keep_observed=True, spacing="auto")
-for field in ("fine", "coarse"):
+for field in ("fine", "middle", "coarse"):
     length = filled.hyperparameters[f"{field}.range"]
     sigma = filled.hyperparameters[f"{field}.sigma"]
     print(f"The {field} field has a range of {length:.0f} km and a standard deviation of {sigma:.1f} °C.")
 print(f"The noise is {filled.noise:.1f} °C.")
 
 # %% [markdown]
-# Both scales were found without any starting values from us. The mean and the standard deviation are DataArrays with
-# the scene's coordinates and attributes, so they plot, select and save as the scene does.
+# The fine field has found the texture, and the other two share the weather, without any starting values from us. The
+# noise exceeds the true 0.3 °C, because it also holds the finest of the texture.
+#
+# The mean and the standard deviation are DataArrays with the scene's coordinates and attributes, so they plot, select
+# and save as the scene does.
 
 # %% The scene with its clouds, the filled map, its standard deviation and its error
 figure, panels = plt.subplots(2, 2, figsize=(9, 5.4), layout="constrained", sharex=True, sharey=True)

@@ -1,6 +1,6 @@
 """`sparsegmrf fill`: fill a raster's gaps, with a standard deviation for each cell.
 
-It prints the plate's precision as `smoothness`, the two Matérn fields as `fine` and `coarse`, and for tiles their
+It prints the plate's precision as `smoothness`, the Matérn fields as `fine`, `middle` and `coarse`, and for tiles their
 number and the `seam`. A raster without gaps is only smoothed. Cells that lie exactly on a plane give that plane, with a
 `std` of 0. Where no noise can be found, the surface passes through the cells, and `noise` is at its least, a thousandth
 of 1 / √smoothness. Fewer than 5 cells with data (4 in a single row), or all on one line, leave a band NaN, and are an
@@ -40,8 +40,8 @@ def register(commands: Any) -> None:
         run,
         "fill a raster's gaps, with a standard deviation for each cell",
         "terrain.tif --output filled.tif",
-        "The surface is a thin plate or two Matérn fields, whose smoothness and noise are chosen by their evidence. A "
-        "gap is NaN, an empty cell, or what a GeoTIFF's nodata, mask or alpha band or NetCDF's fill value marks.",
+        "The surface is a thin plate or three Matérn fields, whose smoothness and noise are chosen by their evidence. "
+        "A gap is NaN, an empty cell, or what a GeoTIFF's nodata, mask or alpha band or NetCDF's fill value marks.",
     )
     parser.add_argument("raster", type=Path, metavar="RASTER", help=".npy, CSV, GeoTIFF or NetCDF")
     parser.add_argument(
@@ -183,10 +183,8 @@ def _describe(report: "Report", name: str, options: argparse.Namespace) -> None:
     if options.model == "plate":
         print(f"smoothness: {values['precision']:.3g} (the thin plate's precision)")
     else:
-        for field in ("fine", "coarse"):
-            smoothness = values.get(f"{field}.smoothness", 1)
-            sizes = f"range {values[f'{field}.range']:.3g}, sigma {values[f'{field}.sigma']:.3g}"
-            print(f"{field + ':':12}{sizes}, smoothness {smoothness:g}")
+        for field in (name.removesuffix(".range") for name in values if name.endswith(".range")):
+            print(f"{field + ':':12}range {values[f'{field}.range']:.3g}, sigma {values[f'{field}.sigma']:.3g}")
     print(f"noise:      {report.noise:.3g} (standard deviation)")
     if options.tile is not None:
         print(f"tiles:      {report.tiles:,}")

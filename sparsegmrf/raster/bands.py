@@ -114,7 +114,7 @@ def _fill_band(
 def _plan(scene: Scene, surface: Surface, tile: int | None, method: Method, corner: tuple[int, int]) -> list[Job]:
     if tile is None:
         return [Job(scene.whole, [scene.whole])]
-    # A large tile, or a smoother Matérn field, takes up to twice the usual memory for a cell.
+    # A large tile takes up to twice the usual memory for a cell.
     affordable = available_memory() - _BYTES_FOR_A_RESULT * scene.values.size
     affordable //= 2 * method.bytes_for_a_cell
     most_cells = min(max(_MOST_CELLS, int(_MOST_GROWTH * tile**2)), max(affordable, tile**2))

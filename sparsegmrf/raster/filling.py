@@ -35,7 +35,7 @@ def fill(
     """Fill a raster's gaps by kriging, with a standard deviation for each cell.
 
     Each band is a surface plus independent noise, whose hyperparameters are those with the most evidence. For n cells
-    it costs 5 to 20 factorisations of O(n^1.5) flops, and 2 kB for a cell under the plate or 4 to 7 under "matern". In
+    it costs 5 to 20 factorisations of O(n^1.5) flops, and 2 kB for a cell under the plate or 10 under "matern". In
     tiles the time is linear in n, and the memory is the result's and one tile's.
 
     Parameters
@@ -44,8 +44,8 @@ def fill(
         The cells, with NaN or a masked entry in each gap. Leading axes are bands, each filled by itself, and a single
         axis is one row. A DataArray's dimensions may be in any order if their names tell, and its axes may descend.
     model : {"plate", "matern"}
-        A thin plate, or a linear trend plus a Matérn field on the cells and another on every tenth. The plate
-        continues slopes, which suits small gaps. "matern" suits large ones, such as clouds.
+        A thin plate, or a linear trend plus Matérn fields of smoothness 2 on the cells, on every fifth and on every
+        25th. The plate continues slopes, which suits small gaps. "matern" suits large ones, such as clouds.
     mask : bool array_like or DataArray, optional
         True for the cells to fill or use, in the shape of the raster or of one band. The others are no part of the
         surface, and are NaN in the result.
@@ -81,6 +81,27 @@ def fill(
         If a band has too few data, or a connected part of the mask has for the plate, or the mask leaves out every gap.
     AmbiguousInputWarning
         If a usual marker of gaps, such as −9999, is taken as data, or the last axis may hold an image's colours.
+
+    Notes
+    -----
+    **Data.** A band needs at least five cells with data, not all on one line. The plate doesn't reach from one
+    connected part of a mask to another, and the Matérn model does, through its coarser fields and its trend.
+
+    **Hyperparameters.** The Matérn model starts from a fit to the empirical variogram, and maximises the restricted
+    likelihood under weak priors around that start. Beyond 512² cells, it takes its hyperparameters from three windows
+    of about 320² cells, and its trend by least squares. In tiles the plate uses windows too. They are spread over the
+    places that are to be filled.
+
+    **DataArrays.** The rows and columns are the dimensions with names such as `y`, `x`, `lat` and `lon`, or with the CF
+    attribute `axis`. Failing that, they are the last two that aren't bands or times. `spacing` follows their order in
+    the array, and "auto" needs evenly spaced coordinates. A mask that is a DataArray is matched by its coordinates. An
+    array that still has `scale_factor` or `add_offset` is unpacked first. The attributes `_FillValue`,
+    `missing_value`, `nodata` and `valid_range` mark gaps. A range may outlive arithmetic on the array, so for floats
+    that don't come straight from a file, cells outside it draw a warning.
+
+    **Tiles.** A tile reaches past each seam by the widest gap there, plus eight smoothing lengths of the plate or two
+    ranges. The smoothing length is (precision · noise²)^¼ for unit cells, and longer where data are sparse. With its
+    overlap, a tile has at most about 850² cells, or 1.5 times its own side, and fewer if memory is short.
 
     Examples
     --------

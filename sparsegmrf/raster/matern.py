@@ -1,4 +1,4 @@
-"""The method "matern": a linear trend and two Matérn fields, with the hyperparameters that give the most evidence."""
+"""The method "matern": a linear trend and three Matérn fields, with the hyperparameters of the most evidence."""
 
 from functools import partial
 from itertools import count
@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.arrays import Floats
+from .levels import LEVELS, SMOOTHNESS, STEPS, Levels
 from .planes import Plane, fit_plane, plane_of
 from .sampling import LONGEST_SHARE, fits, is_own_window, no_window_error, sample_windows
 from .scene import Patch, Scene
 from .scoring import Limits, maximise
+from .smoother import Likelihood, Smoother
 from .surface import Show, Surface, exact_plane
 from .systems import Latest
-from .two_fields import COARSE_STEP, Likelihood, Smoother, TwoFields
 from .variogram import Start, starting_values
 
 # The side and the greatest number of windows. They must hold the coarse range, so smaller ones are only for want of
@@ -22,77 +23,59 @@ _WINDOWS = ((320, 3), (200, 6), (120, 8))
 # A large scene's trend is the least-squares plane through this many of its cells.
 _CELLS_FOR_THE_TREND = 2**18
 # Normal priors around the start, on ln κ² and ln s. They matter only for a field of which the data show little.
-_PRIOR_PRECISIONS = np.array([1 / 3**2, 1 / 5**2, 1 / 2**2, 1 / 3**2, 0.0])
-# A range may go from so many cells of the field's own grid to so many times the window's side.
-_SHORTEST_RANGES = np.array([1.0, 2.0])
-_LONGEST_RANGE = 2.0
+_PRIOR_PRECISIONS = np.array([1 / 3**2, 1 / 5**2, 1 / 2**2, 1 / 3**2, 1 / 2**2, 1 / 3**2, 0.0])
+# In nodes of the field's own grid. At the longest, the condition number of its precision is about 10¹⁰.
+_SHORTEST_RANGES = np.array([1.0, 2.0, 2.0])
+_LONGEST_RANGE = 64.0
 _FURTHEST_IN_SCALE = 12.0
 # As shares of the variogram at the shortest lag.
 _LEAST_NOISE = 1e-6
 _GREATEST_NOISE = 100.0
 _RANGES_IN_THE_MARGIN = 2
-# A field with less than this share of the other's sigma can't move a mean by as much of a standard deviation.
+# A field with less than this share of the largest sigma can't move a mean by as much of a standard deviation.
 _NEGLIGIBLE_SIGMA = 0.02
-_STEPS = np.array([1.0, COARSE_STEP])
-# A fine field whose range exceeds this, or half the window or the coarse range, has taken the coarse one's place. Data
-# that are smoother than the field do that, as terrain is. There the intervals of smoothness 1 held 80%, and those of 2
-# held 95%. On a blurred scene, both ranges came out as 32, and smoothness 2 parted them and took 8% off the error.
-_LONGEST_FINE_RANGE = 5.0 * COARSE_STEP
-_NAMES = ("fine.range", "fine.sigma", "coarse.range", "coarse.sigma", "fine.smoothness")
+_NAMES = [f"{level}.{name}" for level in LEVELS for name in ("range", "sigma")]
 
 
 class Fitted(NamedTuple):
     """The fields describe what the least-squares plane leaves, in units of its spread. `trend` corrects that plane."""
 
     plane: Plane
-    smoothness: int
     theta: Floats
     trend: Floats
-    evidence: float
 
     def ranges(self) -> Floats:
-        return _STEPS * np.sqrt(8 * np.array([self.smoothness, 1]) * np.exp(-self.theta[[0, 2]]))
+        return STEPS * np.sqrt(8 * SMOOTHNESS * np.exp(-self.theta[:-1:2]))
 
     def sigmas(self) -> Floats:
-        nu = np.array([self.smoothness, 1])
-        return np.sqrt(np.exp(self.theta[[1, 3]] - nu * self.theta[[0, 2]]) / (4 * np.pi * nu))
+        return np.sqrt(np.exp(self.theta[1::2] - SMOOTHNESS * self.theta[:-1:2]) / (4 * np.pi * SMOOTHNESS))
 
 
 class Matern:
     """The method "matern"."""
 
-    bytes_for_a_cell = 4000
+    bytes_for_a_cell = 9000
 
     def __init__(self, spacing: Floats) -> None:
         self._spacing = spacing
-        self._latest: dict[int, Latest[TwoFields]] = {}
+        self._latest = Latest(partial(Levels, spacing=spacing))
 
     def fit(self, scene: Scene, is_tiled: bool, show: Show) -> Surface:
         is_whole = is_own_window(scene, self.bytes_for_a_cell)
         patches = [scene.patch(scene.whole)] if is_whole else self._windows(scene)
         plane = plane_of(patches[0])
         if plane.is_exact:
-            return exact_plane(dict(zip(_NAMES, [np.nan, 0.0, np.nan, 0.0, np.nan], strict=True)))
+            return exact_plane(dict(zip(_NAMES, [np.nan, 0.0] * len(LEVELS), strict=True)))
         if not is_whole:
             plane = _plane_of_sample(scene, patches)
-        fitted = self._search(patches, plane, is_whole, 1, show)
-        fine, coarse = fitted.ranges()
-        if fine > min(_LONGEST_FINE_RANGE, max(patches[0].values.shape) / 2, coarse / 2):
-            smoother = self._search(patches, plane, is_whole, 2, show)
-            fitted = max(fitted, smoother, key=lambda found: found.evidence)
+        fitted = self._search(patches, plane, is_whole, show)
         unit = plane.size * plane.spread
         ranges = fitted.ranges()
         sigmas = unit * fitted.sigmas()
-        values = np.append(np.column_stack([scene.unit * ranges, sigmas]), fitted.smoothness).tolist()
+        values = np.column_stack([scene.unit * ranges, sigmas]).ravel().tolist()
         margin = _RANGES_IN_THE_MARGIN * float(ranges[sigmas >= _NEGLIGIBLE_SIGMA * sigmas.max()].max())
-        noise = unit * float(np.exp(fitted.theta[4] / 2))
+        noise = unit * float(np.exp(fitted.theta[-1] / 2))
         return Surface(partial(self._predict, fitted=fitted), noise, dict(zip(_NAMES, values, strict=True)), margin)
-
-    def _models(self, smoothness: int) -> Latest[TwoFields]:
-        """Those of the other smoothness are freed."""
-        if smoothness not in self._latest:
-            self._latest = {smoothness: Latest(partial(TwoFields, spacing=self._spacing, smoothness=smoothness))}
-        return self._latest[smoothness]
 
     def _windows(self, scene: Scene) -> list[Patch]:
         cost = self.bytes_for_a_cell
@@ -101,11 +84,10 @@ class Matern:
             raise no_window_error(scene)
         return patches
 
-    def _search(self, patches: list[Patch], plane: Plane, is_whole: bool, smoothness: int, show: Show) -> Fitted:
-        latest = self._models(smoothness)
+    def _search(self, patches: list[Patch], plane: Plane, is_whole: bool, show: Show) -> Fitted:
+        latest = self._latest
         residuals = [patch.spread_out(_residuals(patch, plane), patch.seen) for patch in patches]
-        extent = max(patches[0].values.shape * self._spacing)
-        start, limits = _coordinates(starting_values(residuals, self._spacing, smoothness), smoothness, extent)
+        start, limits = _coordinates(starting_values(residuals, self._spacing))
         windows = []
         for patch, residual in zip(patches, residuals, strict=True):
             seen = patch.seen
@@ -115,7 +97,7 @@ class Matern:
         numbers = count(1)
 
         def log_posterior(theta: Floats) -> Likelihood:
-            show(f"Choosing the ranges, the sigmas and the noise: fit {next(numbers)} of about 10")
+            show(f"Choosing the ranges, the sigmas and the noise: fit {next(numbers)} of about 8")
             parts = [Smoother(model, theta, seen, latest.workspace).likelihood(y, X) for model, seen, y, X in windows]
             pull = _PRIOR_PRECISIONS * (start - theta)
             return Likelihood(
@@ -127,11 +109,11 @@ class Matern:
 
         theta, best = maximise(log_posterior, start, limits)
         trend = best.trend if is_whole else np.zeros((len(plane.coefficients), 1))
-        return Fitted(plane, smoothness, theta, trend, best.value)
+        return Fitted(plane, theta, trend)
 
     def _predict(self, patch: Patch, fitted: Fitted) -> tuple[Floats, Floats]:
         plane = fitted.plane
-        latest = self._models(fitted.smoothness)
+        latest = self._latest
         model = latest.on(patch.mask)
         places = patch.places(patch.mask)
         smoother = Smoother(model, fitted.theta, patch.seen[patch.mask], latest.workspace)
@@ -158,20 +140,18 @@ def _plane_of_sample(scene: Scene, patches: list[Patch]) -> Plane:
     return plane._replace(spread=max(float(np.abs(_residuals(patch, plane)).max()) for patch in patches))
 
 
-def _coordinates(start: Start, smoothness: int, extent: float) -> tuple[Floats, Limits]:
+def _coordinates(start: Start) -> tuple[Floats, Limits]:
     """θ at the start, and how far it may go."""
-    nu = np.array([smoothness, 1])
 
     def log_kappa2(ranges: Floats) -> Floats:
-        return np.log(8 * nu * (_STEPS / ranges) ** 2)
+        return np.log(8 * SMOOTHNESS * (STEPS / ranges) ** 2)
 
     def joined(kappas: Floats, scales: Floats, noise: float) -> Floats:
         return np.append(np.column_stack([kappas, scales]), np.log(noise))
 
-    kappas = log_kappa2(np.array(start.ranges))
-    scales = nu * kappas + np.log(4 * np.pi * nu * np.array(start.variances))
-    longest = np.full(2, _LONGEST_RANGE * max(extent, *start.ranges))
-    lower = joined(log_kappa2(longest), scales - _FURTHEST_IN_SCALE, _LEAST_NOISE * start.nearest)
+    kappas = log_kappa2(start.ranges)
+    scales = SMOOTHNESS * kappas + np.log(4 * np.pi * SMOOTHNESS * start.variances)
+    lower = joined(log_kappa2(STEPS * _LONGEST_RANGE), scales - _FURTHEST_IN_SCALE, _LEAST_NOISE * start.nearest)
     greatest_noise = _GREATEST_NOISE * max(start.nearest, start.noise_variance)
-    upper = joined(log_kappa2(_STEPS * _SHORTEST_RANGES), scales + _FURTHEST_IN_SCALE, greatest_noise)
+    upper = joined(log_kappa2(STEPS * _SHORTEST_RANGES), scales + _FURTHEST_IN_SCALE, greatest_noise)
     return joined(kappas, scales, start.noise_variance), Limits(lower, upper)

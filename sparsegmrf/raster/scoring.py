@@ -1,6 +1,6 @@
 """The search for the Matérn model's hyperparameters: Newton's method on the average information, within a box.
 
-It needs about ten likelihoods where a quasi-Newton method needs several times as many, because the fine field's
+It needs five to ten likelihoods where a quasi-Newton method needs several times as many, because the fine field's
 parameters are determined a thousand times as well as the coarse field's.
 """
 
@@ -14,12 +14,12 @@ from .._base.arrays import Floats
 from .._base.warn import warn
 from .._runtime.accuracy import collect_accuracy_warnings
 from ..errors import ConvergenceWarning, NotPositiveDefiniteError
-from .two_fields import Likelihood
+from .smoother import Likelihood
 
 _MOST_FITS = 60
 _LONGEST_STEP = 1.5
 # A gain of a half is a move of one standard error.
-_NEGLIGIBLE_GAIN = 0.01
+_NEGLIGIBLE_GAIN = 0.05
 _SHORTEST_STEP = 1e-3
 # A step in the noise's variance is a share of it, and not its logarithm. So no noise at all is a few steps away.
 _GREATEST_FALL = 0.99

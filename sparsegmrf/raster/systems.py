@@ -6,7 +6,7 @@ from typing import Generic, TypeVar
 import numpy as np
 import scipy.sparse as sp
 
-from .._base.arrays import Floats, Integers, inner
+from .._base.arrays import Floats
 from .._base.matrix import MatrixLike, Symmetric, as_symmetric
 from ..solvers.choice import Automatic
 from ..solvers.interface import Factor
@@ -24,10 +24,14 @@ class System:
 
     def __init__(self, terms: Sequence[MatrixLike]) -> None:
         matrices = [sp.csr_array(term) for term in terms]
-        self.pattern = as_symmetric(sum(map(abs, matrices)) if len(matrices) > 1 else matrices[0])
-        self._terms: list[tuple[Integers | slice, Floats]] = [(slice(None), self.pattern.data)]
-        if len(matrices) > 1:
-            self._terms = [_laid_on(self.pattern, matrix) for matrix in matrices]
+        # Each row holds a term's entries on the pattern.
+        self._terms: sp.csr_array | None = None
+        if len(matrices) == 1:
+            self.pattern = as_symmetric(matrices[0])
+        else:
+            # With the smallest first, few of the sums are large.
+            self.pattern = as_symmetric(sum(map(abs, sorted(matrices, key=lambda term: term.nnz))))
+            self._terms = sp.vstack([_laid_on(self.pattern, matrix) for matrix in matrices], format="csr")
         self._diagonal = np.flatnonzero(self.pattern.indices == self.pattern.rows())
         self._analysis = Automatic(_USES).analyze(self.pattern)
 
@@ -35,17 +39,15 @@ class System:
         self, coefficients: Sequence[float], diagonal: Floats | Booleans | float, workspace: Workspace
     ) -> Factor:
         """Factor J, in place of the workspace's last factor."""
-        entries = np.zeros(len(self.pattern.indices))
-        for coefficient, (slots, values) in zip(coefficients, self._terms, strict=True):
-            entries[slots] += coefficient * values
+        entries = coefficients[0] * self.pattern.data if self._terms is None else np.array(coefficients) @ self._terms
         entries[self._diagonal] += diagonal
         return workspace.factor(self._analysis, self.pattern.with_data(entries))
 
     def traces(self, factor: Factor) -> tuple[Floats, Floats]:
-        """Each tr(J⁻¹Tₖ), and the diagonal of J⁻¹, from one selected inverse."""
+        """Each tr(J⁻¹Tₖ) of several terms, and the diagonal of J⁻¹, from one selected inverse."""
+        assert self._terms is not None
         covariances = factor.covariances_on_pattern(self.pattern.csr())
-        traces = np.array([inner(covariances[slots], values) for slots, values in self._terms])
-        return traces, covariances[self._diagonal]
+        return self._terms @ covariances, covariances[self._diagonal]
 
 
 class Latest(Generic[Structure]):
@@ -65,9 +67,10 @@ class Latest(Generic[Structure]):
         return self._kept[1]
 
 
-def _laid_on(pattern: Symmetric, term: sp.csr_array) -> tuple[Integers, Floats]:
-    """Where the pattern stores the term's nonzeros, and their values."""
+def _laid_on(pattern: Symmetric, term: sp.csr_array) -> sp.csr_array:
+    """The term's nonzeros as one row, each in the place where the pattern stores it."""
     term.sum_duplicates()
-    entries = term.tocoo()
-    entries.eliminate_zeros()
-    return pattern.find(entries.row, entries.col).astype(np.int32), entries.data
+    term.eliminate_zeros()
+    entries = term.tocoo(copy=False)
+    slots = pattern.find(entries.row, entries.col).astype(np.int32)
+    return sp.csr_array((entries.data, slots, np.array([0, len(slots)], np.int32)), shape=(1, len(pattern.indices)))

@@ -6,15 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._base.arrays import Integers
+from .levels import STEPS
 from .scene import Scene, Window, blocks, bounding_box, grown, shape_of
-from .two_fields import COARSE_STEP
 
 # Gaps count as at a seam if they lie within this length of it, or of another that does.
 _NEAR_A_SEAM = 32.0
 # At a depth d inside a gap, what lies at the distance R moves the plate by about d / R standard deviations.
 _DEPTHS_THAT_MATTER = 40
-# Windows' sides differ by multiples of this, so that few shapes occur.
-_QUANTUM = 2 * COARSE_STEP
+# Windows start on multiples of this, the step of the coarse field. Their sides differ by such, so few shapes occur.
+_QUANTUM = int(STEPS[-1])
 # A new shape's matrix and analysis take about as long as factoring and inverting this many times its cells.
 _WORTH_SHARING = 1.3
 
@@ -95,7 +95,7 @@ def _jobs(scene: Scene, cores: list[Window], spans: Integers) -> list[Job]:
     lengths = np.array(scene.shape)
     spans = _clipped(spans, scene)
     # Every window starts on a node of the scene's coarse field, also where it ends at the scene's edge.
-    starts = spans[:, :, 0] // COARSE_STEP * COARSE_STEP
+    starts = spans[:, :, 0] // _QUANTUM * _QUANTUM
     shapes = lengths - (lengths - (spans[:, :, 1] - starts)) // _QUANTUM * _QUANTUM
     is_open = np.ones(len(cores), bool)
     known: list[Integers] = []

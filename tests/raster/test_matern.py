@@ -8,22 +8,34 @@ from scipy.optimize import minimize
 
 import sparsegmrf as sg
 from sparsegmrf.raster import scoring
-from sparsegmrf.raster.two_fields import Smoother, TwoFields
+from sparsegmrf.raster.levels import Levels
+from sparsegmrf.raster.smoother import Smoother
 from sparsegmrf.solvers.workspace import Workspace
 
 from .scenes import clouds, cloudy, field
 
-THETA = np.log([0.3, 2.0, 0.5, 1.5, 0.1])
+THETA = np.log([0.3, 2.0, 0.5, 1.5, 0.8, 1.0, 0.1])
 
 
-def covariance(mask, spacing, smoothness, fine, coarse):
-    """That of the sum of the two fields, each given as (range, sigma), from the public models and dense algebra."""
-    cells = sg.models.Grid(mask.shape, mask, spacing)
-    tenths = sg.models.Grid([(length + 8) // 10 + 1 for length in mask.shape], spacing=10 * np.array(spacing))
-    A = tenths.projector(cells.coordinates).toarray()
-    near = sg.models.Matern(cells, smoothness + 1).precision(range=fine[0], sigma=fine[1]).toarray()
-    far = sg.models.Matern(tenths).precision(range=coarse[0], sigma=coarse[1]).toarray()
-    return np.linalg.inv(near) + A @ np.linalg.solve(far, A.T)
+def splines(length):
+    """The quadratic B-splines around every fifth place, from 15 before the first to 15 or more after the last."""
+    distance = np.abs(np.subtract.outer(np.arange(length), np.arange(-15, length + 19, 5))) / 5
+    return np.where(distance < 0.5, 0.75 - distance**2, np.maximum(1.5 - distance, 0) ** 2 / 2)
+
+
+def covariance(mask, spacing, fields):
+    """That of the sum of the fields, each given as (range, sigma), from the public models and dense algebra."""
+    grid = sg.models.Grid(mask.shape, mask, spacing)
+    down, across = map(np.eye, mask.shape)
+    A = np.eye(grid.n)
+    total = 0
+    for level, (length, sigma) in enumerate(fields, start=1):
+        total += A @ np.linalg.solve(sg.models.Matern(grid, 3).precision(range=length, sigma=sigma).toarray(), A.T)
+        down = down @ splines(down.shape[1])
+        across = across @ splines(across.shape[1])
+        grid = sg.models.Grid((down.shape[1], across.shape[1]), spacing=5**level * np.array(spacing))
+        A = np.kron(down, across)[mask.ravel()]
+    return total
 
 
 def projection(V, X):
@@ -31,9 +43,8 @@ def projection(V, X):
     return inverse - inverse @ X @ np.linalg.solve(X.T @ inverse @ X, X.T @ inverse)
 
 
-@pytest.mark.parametrize("smoothness", [1, 2])
 @pytest.mark.parametrize("columns", [0, 3])
-def test_the_likelihood_and_its_derivatives_are_the_dense_ones(smoothness, columns):
+def test_the_likelihood_and_its_derivatives_are_the_dense_ones(columns):
     rng = np.random.default_rng(0)
     mask = rng.random((7, 23)) < 0.9
     seen = rng.random(mask.sum()) < 0.7
@@ -42,32 +53,30 @@ def test_the_likelihood_and_its_derivatives_are_the_dense_ones(smoothness, colum
     spacing = np.array([1.25, 0.8])
 
     def of_data(theta):
-        kappa2, s, coarse_kappa2, coarse_s, noise = np.exp(theta)
-        fine = np.sqrt([8 * smoothness / kappa2, s / (4 * np.pi * smoothness * kappa2**smoothness)])
-        coarse = np.sqrt([800 / coarse_kappa2, coarse_s / (4 * np.pi * coarse_kappa2)])
-        return covariance(mask, spacing, smoothness, fine, coarse)[np.ix_(seen, seen)] + noise * np.eye(len(y))
+        kappa2, s = np.exp(theta[:-1]).reshape(3, 2).T
+        fields = np.column_stack([[1, 5, 25] * np.sqrt(16 / kappa2), np.sqrt(s / (8 * np.pi)) / kappa2])
+        return covariance(mask, spacing, fields)[np.ix_(seen, seen)] + np.exp(theta[-1]) * np.eye(len(y))
 
     V = of_data(THETA)
     P = projection(V, X)
-    changes = [(of_data(THETA + step) - of_data(THETA - step)) / 2e-5 for step in 1e-5 * np.eye(5)]
+    changes = [(of_data(THETA + step) - of_data(THETA - step)) / 2e-5 for step in 1e-5 * np.eye(len(THETA))]
     working = np.array([change @ P @ y for change in changes])
-    found = Smoother(TwoFields(mask, spacing, smoothness), THETA, seen, Workspace()).likelihood(y, X)
+    found = Smoother(Levels(mask, spacing), THETA, seen, Workspace()).likelihood(y, X)
     twice = np.linalg.slogdet(V)[1] + np.linalg.slogdet(X.T @ np.linalg.solve(V, X))[1] + y @ P @ y
     assert found.value == pytest.approx(-twice / 2, rel=1e-10)
     assert_allclose(found.gradient, (working @ P @ y - [np.sum(P * change) for change in changes]) / 2, atol=1e-5)
     assert_allclose(found.information, working @ P @ working.T / 2, atol=1e-5)
 
 
-@pytest.mark.parametrize(("scale", "smoothness"), [((3, 1.0), 1), ((12, 1.0, 3), 2)])
-def test_the_result_is_universal_kriging_under_the_reported_numbers(scale, smoothness):
+@pytest.mark.parametrize("scale", [(3, 1.0), (12, 1.0, 3)])
+def test_the_result_is_universal_kriging_under_the_reported_numbers(scale):
     data = cloudy((14, 25), [scale], 0.01, 6)[1]
     mask = np.ones(data.shape, bool)
     mask[5:8, :9] = False
     filled = sg.raster.fill(data, "matern", mask=mask, spacing=(30, 20))
     values = {name: float(value) for name, value in filled.hyperparameters.items()}
-    assert values["fine.smoothness"] == smoothness
-    fields = ([values[f"{field}.{name}"] for name in ("range", "sigma")] for field in ("fine", "coarse"))
-    C = covariance(mask, (30, 20), smoothness, *fields)
+    fields = [[values[f"{field}.{name}"] for name in ("range", "sigma")] for field in ("fine", "middle", "coarse")]
+    C = covariance(mask, (30, 20), fields)
     seen = ~np.isnan(data[mask])
     X = np.column_stack([np.ones(len(seen)), np.argwhere(mask)])
     V = C[np.ix_(seen, seen)] + filled.noise**2 * np.eye(seen.sum())
@@ -81,7 +90,7 @@ def test_the_result_is_universal_kriging_under_the_reported_numbers(scale, smoot
 def test_the_search_ends_where_a_general_one_does(noise):
     data = cloudy((16, 40), [(5, 1.0), (30, 2.0)], noise, 6)[1]
     seen = ~np.isnan(data.ravel())
-    model = TwoFields(np.ones(data.shape, bool), np.ones(2), 1)
+    model = Levels(np.ones(data.shape, bool), np.ones(2))
     workspace = Workspace()
 
     def function(theta):
@@ -91,7 +100,7 @@ def test_the_search_ends_where_a_general_one_does(noise):
         found = function(theta)
         return -found.value, -found.gradient
 
-    limits = scoring.Limits(THETA - [3, 3, 3, 3, 10], THETA + 3)
+    limits = scoring.Limits(THETA - [3, 3, 3, 3, 3, 3, 10], THETA + 3)
     theta, best = scoring.maximise(function, THETA, limits)
     assert best.value > -minimize(loss, theta, jac=True, bounds=np.transpose(limits), tol=1e-6).fun - 0.1
 
@@ -131,17 +140,20 @@ def test_clouds_are_filled_better_than_by_the_plate_or_gdal_with_the_scales_apar
 
 
 @pytest.mark.slow
-def test_terrain_gets_a_smoother_fine_field():
+def test_terrain_is_filled_better_than_by_the_plate_or_gdal():
     with get_sample_data("jacksboro_fault_dem.npz") as sample:
         truth = sample["elevation"][100:240, 100:260].astype(float)
-    hidden = clouds(truth.shape, 0.3, 12, np.random.default_rng(0))
-    assert check_against_others(truth, np.where(hidden, np.nan, truth))["fine.smoothness"] == 2
+    check_against_others(truth, np.where(clouds(truth.shape, 0.3, 12, np.random.default_rng(0)), np.nan, truth))
 
 
 @pytest.mark.slow
-def test_ranges_that_collapse_are_parted_by_a_smoother_fine_field():
+def test_a_blurred_scene_with_every_scale_keeps_a_field_for_the_longest():
     rng = np.random.default_rng(2)
-    truth = gaussian_filter(field((110, 130), 30, rng, 0.2), 0.6)
-    found = sg.raster.fill(np.where(clouds(truth.shape, 0.3, 15, rng), np.nan, truth), "matern").hyperparameters
-    assert found["fine.smoothness"] == 2
-    assert found["coarse.range"] > 2 * found["fine.range"]
+    truth = gaussian_filter(field((110, 130), 100, rng, 0.2), 0.6)
+    found = check_against_others(truth, np.where(clouds(truth.shape, 0.3, 25, rng), np.nan, truth))
+    assert found["coarse.range"] > 2 * found["middle.range"] > 4 * found["fine.range"]
+
+
+@pytest.mark.slow
+def test_a_smooth_scene_is_filled_better_than_by_the_plate_or_gdal():
+    check_against_others(*cloudy((130, 130), [(40, 1.0, 3)], 0.02, 15))

@@ -51,7 +51,7 @@ def test_tiled_matern_fields_are_near_the_whole_factors(is_sampled, monkeypatch)
     if is_sampled:
         monkeypatch.setattr(sampling, "MOST_CELLS_FOR_WHOLE", 0)
         monkeypatch.setattr("sparsegmrf.raster.matern._WINDOWS", [(70, 2)])
-    data = cloudy((43, 407), [(4, 1.0), (30, 2.0)], 0.2, 25)[1]
+    data = cloudy((43, 807), [(4, 1.0), (30, 2.0)], 0.2, 25)[1]
     whole = sg.raster.fill(data, "matern")
     tiled = sg.raster.fill(data, "matern", tile=70)
     assert 0 < worst(tiled, whole) < 0.05
@@ -94,8 +94,8 @@ def test_only_the_surroundings_of_a_hole_are_worked_on(monkeypatch):
 
 def test_a_gap_too_wide_for_the_tiles_warns_twice(monkeypatch):
     monkeypatch.setattr(bands, "_MOST_CELLS", 0)
-    data = cloudy((30, 140), [(20, 2.0)], 0.1, 3, share=0.01)[1]
-    data[:22, 30:110] = np.nan
+    data = cloudy((30, 200), [(20, 2.0)], 0.1, 3, share=0.01)[1]
+    data[:22, 30:170] = np.nan
     with pytest.warns(sg.raster.SeamWarning) as caught:
         filled = sg.raster.fill(data, tile=30)
     assert "should reach" in str(caught[0].message)
@@ -123,7 +123,7 @@ def test_each_wanted_cell_has_one_tile_that_reaches_past_the_gap_at_its_seam(hei
     jobs, shortfalls = plan_tiles(scene, tile, 5.0, 10**6)
     owners = np.zeros(gaps.shape, int)
     for job in jobs:
-        assert job.window[0].start % 10 == job.window[1].start % 10 == 0
+        assert job.window[0].start % 25 == job.window[1].start % 25 == 0
         assert gaps[job.window].shape == shape_of(job.window)
         for rows, columns in job.cores:
             owners[rows, columns] += 1
