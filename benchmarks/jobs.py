@@ -4,7 +4,7 @@ Where our time goes, by `perf` and by timers around the kernels, on EPYCs and Xe
 
 - In a refactorisation of the large 2-D workloads, the tiles take from 28% (grid300) to 51% (matern500) of the
   processor's time. Clearing the fronts and copying to L take about a quarter, and adding the children's updates 11 to
-  14%. On the EPYC, the large standard workloads reach from 27% (grid300) to 79% (cube50) of dgemm's 93 GFLOP/s.
+  14%. On the EPYC, the large standard workloads reach from 27% (grid300) to 79% (cube50) of dgemm's speed.
 - A solve waits for memory: its kernels are 3 to 7 times as fast on a factor that is in the cache. Those workloads reach
   52 to 72% of a dot product's 40 GB/s, and most where fronts are large. L's storage holds 5 to 25% more numbers than L
   has, as merged fronts hold zeros, and 68% more on islands5k.
