@@ -87,6 +87,8 @@ def _fill_band(
     values: NDArray[Any], mask: Booleans | None, settings: Settings, method: Method, result: Floats, show: Show
 ) -> Report:
     corner = (0, 0)
+    # A band without any data is no fault of the mask's.
+    blames_mask = mask is not None and not np.isnan(values).all()
     if mask is not None:
         box = bounding_box(mask, (slice(0, mask.shape[0]), slice(0, mask.shape[1])))
         if box is None:
@@ -98,7 +100,7 @@ def _fill_band(
         mask = mask[box]
     scene = Scene(values, mask, settings.spacing, settings.max_distance, settings.keep_observed)
     _refuse_infinite(scene, corner)
-    require_enough_data(scene, mask is not None)
+    require_enough_data(scene, blames_mask)
     with _advising_tiles(scene, settings.tile):
         if settings.tile is None:
             require_memory(method.bytes_for_a_cell * scene.size, "One factor")

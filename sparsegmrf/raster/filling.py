@@ -47,8 +47,8 @@ def fill(
         A thin plate, or a linear trend plus Matérn fields of smoothness 2 on the cells, on every fifth and on every
         25th. The plate continues slopes, which suits small gaps. "matern" suits large ones, such as clouds.
     mask : bool array_like or DataArray, optional
-        True for the cells to fill or use, in the shape of the raster or of one band. The others are no part of the
-        surface, and are NaN in the result.
+        True for the cells to fill or use, in the shape of the raster or of one band. The others' data are ignored,
+        and they are NaN in the result.
     max_distance : float, optional
         Gaps that are farther than this from all data, in the units of `spacing`, stay NaN.
     keep_observed : bool
@@ -84,8 +84,8 @@ def fill(
 
     Notes
     -----
-    **Data.** A band needs at least five cells with data, not all on one line. The plate doesn't reach from one
-    connected part of a mask to another, and the Matérn model does, through its coarser fields and its trend.
+    **Data.** A band needs at least five cells with data, not all on one line. The plate ends at a mask's edge,
+    and doesn't reach from one connected part to another. The Matérn fields go on beneath the cells that are left out.
 
     **Hyperparameters.** The Matérn model starts from a fit to the empirical variogram, and maximises the restricted
     likelihood under weak priors around that start. Beyond 512² cells, it takes its hyperparameters from three windows

@@ -107,7 +107,11 @@ def gram(left: Floats, right: Floats) -> Floats:
 
 
 def _splines(length: int) -> sp.csr_array:
-    """The interpolation along one axis, from nodes at every fifth place, counted from the first."""
+    """The interpolation along one axis, from nodes at every fifth place.
+
+    The nodes are centred on the axis, so a raster gives the same result whichever way its rows run.
+    """
     last = -(-(length - 1) // _STEP)
+    overhang = (_STEP * last - (length - 1)) / 2
     knots = np.arange(-_NODES_BEYOND - 1.5, last + _NODES_BEYOND + 2)
-    return BSpline.design_matrix(np.arange(length) / _STEP, knots, 2)
+    return BSpline.design_matrix((overhang + np.arange(length)) / _STEP, knots, 2)

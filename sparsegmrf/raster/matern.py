@@ -5,12 +5,13 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import maximum_filter
 
 from .._base.arrays import Floats
 from .levels import LEVELS, SMOOTHNESS, STEPS, Levels
 from .planes import Plane, fit_plane, plane_of
 from .sampling import LONGEST_SHARE, fits, is_own_window, no_window_error, sample_windows
-from .scene import Patch, Scene
+from .scene import Booleans, Patch, Scene
 from .scoring import Limits, maximise
 from .smoother import Likelihood, Smoother
 from .surface import Show, Surface, exact_plane
@@ -34,6 +35,9 @@ _GREATEST_NOISE = 100.0
 _RANGES_IN_THE_MARGIN = 2
 # A field with less than this share of the largest sigma can't move a mean by as much of a standard deviation.
 _NEGLIGIBLE_SIGMA = 0.02
+# The fine field goes on for so many cells beyond a mask. Cut off at a lone cell, a field of range 17 would have 21 times
+# its sigma there.
+_CELLS_BEYOND_A_MASK = 8
 _NAMES = [f"{level}.{name}" for level in LEVELS for name in ("range", "sigma")]
 
 
@@ -93,7 +97,8 @@ class Matern:
             seen = patch.seen
             # Windows of a large scene share its plane, so they have no trend of their own.
             X = plane.basis(patch.places(seen))[:, : None if is_whole else 0]
-            windows.append((latest.on(patch.mask), seen[patch.mask], residual[seen], X))
+            cells = _cells_of(patch)
+            windows.append((latest.on(cells), seen[cells], residual[seen], X))
         numbers = count(1)
 
         def log_posterior(theta: Floats) -> Likelihood:
@@ -114,13 +119,19 @@ class Matern:
     def _predict(self, patch: Patch, fitted: Fitted) -> tuple[Floats, Floats]:
         plane = fitted.plane
         latest = self._latest
-        model = latest.on(patch.mask)
-        places = patch.places(patch.mask)
-        smoother = Smoother(model, fitted.theta, patch.seen[patch.mask], latest.workspace)
+        cells = _cells_of(patch)
+        model = latest.on(cells)
+        places = patch.places(cells)
+        smoother = Smoother(model, fitted.theta, patch.seen[cells], latest.workspace)
         departure, variance = smoother.predict(_residuals(patch, plane), plane.basis(places), fitted.trend)
         mean = plane.size * (plane.at(places) + plane.spread * departure)
         std = plane.size * plane.spread * np.sqrt(variance)
-        return patch.spread_out(mean, patch.mask), patch.spread_out(std, patch.mask)
+        kept = patch.mask[cells]
+        return patch.spread_out(mean[kept], patch.mask), patch.spread_out(std[kept], patch.mask)
+
+
+def _cells_of(patch: Patch) -> Booleans:
+    return maximum_filter(patch.mask, 2 * _CELLS_BEYOND_A_MASK + 1)
 
 
 def _residuals(patch: Patch, plane: Plane) -> Floats:

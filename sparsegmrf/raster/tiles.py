@@ -13,7 +13,7 @@ from .scene import Scene, Window, blocks, bounding_box, grown, shape_of
 _NEAR_A_SEAM = 32.0
 # At a depth d inside a gap, what lies at the distance R moves the plate by about d / R standard deviations.
 _DEPTHS_THAT_MATTER = 40
-# Windows start on multiples of this, the step of the coarse field. Their sides differ by such, so few shapes occur.
+# The step of the coarse field. Windows' sides differ from the scene's by multiples of it, so few shapes occur.
 _QUANTUM = int(STEPS[-1])
 # A new shape's matrix and analysis take about as long as factoring and inverting this many times its cells.
 _WORTH_SHARING = 1.3
@@ -94,7 +94,7 @@ def _jobs(scene: Scene, cores: list[Window], spans: Integers) -> list[Job]:
     """Give each span a window, largest first. A window serves every core whose span it holds."""
     lengths = np.array(scene.shape)
     spans = _clipped(spans, scene)
-    # Every window starts on a node of the scene's coarse field, also where it ends at the scene's edge.
+    # Whole steps are cut from both ends of the scene, so each window's coarser fields have the scene's own nodes.
     starts = spans[:, :, 0] // _QUANTUM * _QUANTUM
     shapes = lengths - (lengths - (spans[:, :, 1] - starts)) // _QUANTUM * _QUANTUM
     is_open = np.ones(len(cores), bool)

@@ -18,8 +18,9 @@ THETA = np.log([0.3, 2.0, 0.5, 1.5, 0.8, 1.0, 0.1])
 
 
 def splines(length):
-    """The quadratic B-splines around every fifth place, from 15 before the first to 15 or more after the last."""
-    distance = np.abs(np.subtract.outer(np.arange(length), np.arange(-15, length + 19, 5))) / 5
+    """The quadratic B-splines around centres that are 5 apart, and go on for 15 or more beyond both ends alike."""
+    centres = np.arange(0, length + 34, 5)
+    distance = np.abs(np.subtract.outer(np.arange(length) - (length - 1) / 2, centres - centres.mean())) / 5
     return np.where(distance < 0.5, 0.75 - distance**2, np.maximum(1.5 - distance, 0) ** 2 / 2)
 
 
@@ -76,7 +77,8 @@ def test_the_result_is_universal_kriging_under_the_reported_numbers(scale):
     filled = sg.raster.fill(data, "matern", mask=mask, spacing=(30, 20))
     values = {name: float(value) for name, value in filled.hyperparameters.items()}
     fields = [[values[f"{field}.{name}"] for name in ("range", "sigma")] for field in ("fine", "middle", "coarse")]
-    C = covariance(mask, (30, 20), fields)
+    # The fields go on beneath so small a gap in the mask.
+    C = covariance(np.ones_like(mask), (30, 20), fields)[np.ix_(mask.ravel(), mask.ravel())]
     seen = ~np.isnan(data[mask])
     X = np.column_stack([np.ones(len(seen)), np.argwhere(mask)])
     V = C[np.ix_(seen, seen)] + filled.noise**2 * np.eye(seen.sum())
@@ -120,6 +122,24 @@ def test_units_and_threads_change_nothing():
     other = sg.raster.fill(-1e200 * data, "matern")
     assert_allclose(other.mean / -1e200, filled.mean, rtol=1e-7)
     assert_allclose(other.std / 1e200, filled.std, rtol=1e-6)
+
+
+def test_a_flipped_raster_gives_the_flipped_result():
+    data = cloudy((18, 29), [(9, 1.0, 2)], 0.05, 6)[1]
+    filled = sg.raster.fill(data, "matern")
+    flipped = sg.raster.fill(data[::-1, ::-1], "matern")
+    assert_allclose(flipped.mean[::-1, ::-1], filled.mean, atol=1e-6)
+    assert_allclose(flipped.std[::-1, ::-1], filled.std, atol=1e-6)
+
+
+def test_a_lone_cell_of_a_mask_is_about_as_uncertain_as_it_is_without_the_mask():
+    data = cloudy((22, 60), [(12, 1.0, 2)], 0.0, 6)[1]
+    data[:, 30:] = np.nan
+    mask = np.indices(data.shape)[1] < 30
+    mask[11, 50] = mask[0, 59] = True
+    masked = sg.raster.fill(data, "matern", mask=mask).std
+    assert_array_equal(np.isfinite(masked), mask)
+    assert masked[11, 50] == pytest.approx(sg.raster.fill(data, "matern").std[11, 50], rel=0.2)
 
 
 def check_against_others(truth, data):
