@@ -50,8 +50,7 @@ print(f"Clouds hide {hidden.sum() / land.sum():.0%} of the land.")
 filled = sg.raster.fill(scene, model="matern", mask=land, keep_observed=True, spacing="auto")
 for field in ("fine", "middle", "coarse"):
     length = filled.hyperparameters[f"{field}.range"]
-    sigma = filled.hyperparameters[f"{field}.sigma"]
-    print(f"The {field} field has a range of {length:.0f} km and a standard deviation of {sigma:.1f} °C.")
+    print(f"The {field} field has a range of {length:.0f} km.")
 print(f"The noise is {filled.noise:.1f} °C.")
 
 # %% [markdown]
@@ -79,8 +78,8 @@ figure.savefig("cloudy_scene_maps.png")
 # ## Is it right?
 #
 # We compare the filled cells with those that the clouds hid. These were measured with noise, so their intervals add the
-# noise's variance to the surface's. The default model, a thin plate, continues the slopes at a cloud's edge, and under
-# a large cloud that leads it astray.
+# noise's variance to the surface's. The default model, a thin plate, continues the slopes at a cloud's edge. Under
+# these clouds it does nearly as well, but its error grows faster under wider ones.
 
 # %%
 plate = sg.raster.fill(scene, mask=land)

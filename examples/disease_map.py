@@ -68,7 +68,8 @@ print(fit.summary())
 # %% [markdown]
 # The counties' log risks have a standard deviation `sigma` of about 0.4. Probably most of that is smooth over the map,
 # but the interval of `phi` is wide. Everything below allows for this uncertainty. If the approximation were doubtful,
-# the summary would say so at its top.
+# the summary would say so at its top. Its *sites* are the effect's ids, which here are the counties. The guides explain
+# [its method](../posterior.md#how-it-is-computed) and [its criteria](../comparing.md).
 #
 # ## Map the risk
 #

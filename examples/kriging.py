@@ -71,7 +71,7 @@ print(fit.summary())
 
 # %% [markdown]
 # The estimated range is close enough to our guess for the mesh to serve. If it were far off, we would build another
-# mesh and fit again.
+# mesh and fit again. The criteria serve only for [comparing fits](../comparing.md), so their remarks don't matter here.
 #
 # ## Predict the map
 #
@@ -138,5 +138,5 @@ print(f"The two predictions differ by {difference.std():.1f} m.")
 # - [Domains](../domains.md) covers rasters, masks, and meshes with coastlines or holes.
 # - [Fitting](../fitting.md) describes the other methods and options, and [families](../families.md) what to use for
 #   counts at points.
-# - If you know the hyperparameters, you need no fit. [Models](../models.md) shows how to observe
+# - If you know the hyperparameters, you need no fit. [Grids and meshes](../domains.md) shows how to observe
 #   `Matern(mesh).field(range=..., sigma=...)` at any points.

@@ -126,7 +126,7 @@ print(fit.summary())
 # %% [markdown]
 # The volatility remembers its past for some months, though four years of data leave that uncertain. The small `nu`
 # says that the tails are heavy even after allowing for it. The inverse link takes the predictor and its interval back
-# to percent.
+# to percent, where the predictor's mean becomes a median.
 
 # %% The daily returns, and their estimated scale with its 95% interval
 scale = fit.family.link.inverse(fit.predictor[["mean", "lower", "upper"]])

@@ -10,9 +10,10 @@
 #
 # ## The lake
 #
-# The lake is a mask on a grid, with an island and a peninsula. The prior is a Matérn field on its cells, with a range
-# of 40 cells and a standard deviation of 1 °C in open water. The field doesn't reach across land, and it varies more
-# along the shores and most in the bays.
+# The lake is a mask on a grid, with an island and a peninsula. The prior is a
+# [Matérn field](../spatial-fields.md) on its cells, whose correlation fades over a *range* of 40 cells, and whose
+# standard deviation is 1 °C in open water. The field doesn't reach across land, and it varies more along the shores and
+# most in the bays.
 
 # %%
 import matplotlib.pyplot as plt

@@ -35,8 +35,8 @@ _GREATEST_NOISE = 100.0
 _RANGES_IN_THE_MARGIN = 2
 # A field with less than this share of the largest sigma can't move a mean by as much of a standard deviation.
 _NEGLIGIBLE_SIGMA = 0.02
-# The fine field goes on for so many cells beyond a mask. Cut off at a lone cell, a field of range 17 would have 21 times
-# its sigma there.
+# The fine field goes on for so many cells beyond a mask. Cut off at a lone cell, a field of range 17 would have 21
+# times its sigma there.
 _CELLS_BEYOND_A_MASK = 8
 _NAMES = [f"{level}.{name}" for level in LEVELS for name in ("range", "sigma")]
 

@@ -31,7 +31,8 @@ class Filled(Generic[Array]):
         The model's other numbers, each in the shape of `noise`, with lengths in the units of `spacing`. The plate has
         "precision". The Matérn model has "fine.range" and "fine.sigma", and the same for "middle" and "coarse".
         Those name the fields' grids, and their ranges may come in any order: the data determine the fields' sum far
-        better than each one's share of it.
+        better than each one's share of it. A coarser field's sigma is that of its splines' coefficients, and it varies
+        less at the cells.
     seam : float
         The largest disagreement between two tiles' means at their seam, in standard deviations. It is 0 without tiles.
     """
