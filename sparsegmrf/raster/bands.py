@@ -103,7 +103,7 @@ def _fill_band(
     require_enough_data(scene, blames_mask)
     with _advising_tiles(scene, settings.tile):
         if settings.tile is None:
-            require_memory(method.bytes_for_a_cell * scene.size, "One factor")
+            require_memory(method.bytes_for_a_cell * method.cells_to_factor(scene), "One factor")
         surface = method.fit(scene, settings.tile is not None, show)
         show("Finding the standard deviations")
         jobs = _plan(scene, surface, settings.tile, method, corner)

@@ -85,7 +85,8 @@ def fill(
     Notes
     -----
     **Data.** A band needs at least five cells with data, not all on one line. The plate ends at a mask's edge,
-    and doesn't reach from one connected part to another. The Matérn fields go on beneath the cells that are left out.
+    and doesn't reach from one connected part to another. The Matérn fields go on beneath the cells that are left out,
+    the fine one for eight cells. So a thin mask costs far more than its own cells would.
 
     **Hyperparameters.** The Matérn model starts from a fit to the empirical variogram, and maximises the restricted
     likelihood under weak priors around that start. Beyond 512² cells, it takes its hyperparameters from three windows

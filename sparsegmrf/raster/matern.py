@@ -25,7 +25,7 @@ _WINDOWS = ((320, 3), (200, 6), (120, 8))
 _CELLS_FOR_THE_TREND = 2**18
 # Normal priors around the start, on ln κ² and ln s. They matter only for a field of which the data show little.
 _PRIOR_PRECISIONS = np.array([1 / 3**2, 1 / 5**2, 1 / 2**2, 1 / 3**2, 1 / 2**2, 1 / 3**2, 0.0])
-# In nodes of the field's own grid. At the longest, the condition number of its precision is about 10¹⁰.
+# In nodes of the field's own grid. At the longest, its precision has a condition number of about 10¹⁰ on square cells.
 _SHORTEST_RANGES = np.array([1.0, 2.0, 2.0])
 _LONGEST_RANGE = 64.0
 _FURTHEST_IN_SCALE = 12.0
@@ -64,8 +64,15 @@ class Matern:
         self._spacing = spacing
         self._latest = Latest(partial(Levels, spacing=spacing))
 
+    def cells_to_factor(self, scene: Scene) -> int:
+        """The fine field goes on beyond a mask, and the middle one has its nodes beneath all the other cells too."""
+        if scene.size == scene.values.size:
+            return scene.size
+        fine = int(np.count_nonzero(_cells_of(scene.mask)))
+        return fine + int((scene.values.size - fine) / STEPS[1] ** 2)
+
     def fit(self, scene: Scene, is_tiled: bool, show: Show) -> Surface:
-        is_whole = is_own_window(scene, self.bytes_for_a_cell)
+        is_whole = is_own_window(self.cells_to_factor(scene), self.bytes_for_a_cell)
         patches = [scene.patch(scene.whole)] if is_whole else self._windows(scene)
         plane = plane_of(patches[0])
         if plane.is_exact:
@@ -97,7 +104,7 @@ class Matern:
             seen = patch.seen
             # Windows of a large scene share its plane, so they have no trend of their own.
             X = plane.basis(patch.places(seen))[:, : None if is_whole else 0]
-            cells = _cells_of(patch)
+            cells = _cells_of(patch.mask)
             windows.append((latest.on(cells), seen[cells], residual[seen], X))
         numbers = count(1)
 
@@ -119,7 +126,7 @@ class Matern:
     def _predict(self, patch: Patch, fitted: Fitted) -> tuple[Floats, Floats]:
         plane = fitted.plane
         latest = self._latest
-        cells = _cells_of(patch)
+        cells = _cells_of(patch.mask)
         model = latest.on(cells)
         places = patch.places(cells)
         smoother = Smoother(model, fitted.theta, patch.seen[cells], latest.workspace)
@@ -130,8 +137,9 @@ class Matern:
         return patch.spread_out(mean[kept], patch.mask), patch.spread_out(std[kept], patch.mask)
 
 
-def _cells_of(patch: Patch) -> Booleans:
-    return maximum_filter(patch.mask, 2 * _CELLS_BEYOND_A_MASK + 1)
+def _cells_of(mask: Booleans) -> Booleans:
+    """The cells of the fine field."""
+    return maximum_filter(mask, 2 * _CELLS_BEYOND_A_MASK + 1)
 
 
 def _residuals(patch: Patch, plane: Plane) -> Floats:

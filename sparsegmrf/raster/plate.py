@@ -119,8 +119,11 @@ class Plate:
     def __init__(self, spacing: Floats) -> None:
         self._latest = Latest(partial(_bending, spacing=spacing))
 
+    def cells_to_factor(self, scene: Scene) -> int:
+        return scene.size
+
     def fit(self, scene: Scene, is_tiled: bool, show: Show) -> Surface:
-        if not is_tiled or is_own_window(scene, self.bytes_for_a_cell):
+        if not is_tiled or is_own_window(scene.size, self.bytes_for_a_cell):
             choice = self._search([scene.patch(scene.whole)], show)
         else:
             choice = self._search_windows(scene, show)

@@ -18,8 +18,8 @@ _LEAST_DENSITY = 0.25
 _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
-def is_own_window(scene: Scene, bytes_for_a_cell: int) -> bool:
-    return scene.size <= MOST_CELLS_FOR_WHOLE and fits(scene.size, bytes_for_a_cell)
+def is_own_window(cells: int, bytes_for_a_cell: int) -> bool:
+    return cells <= MOST_CELLS_FOR_WHOLE and fits(cells, bytes_for_a_cell)
 
 
 def fits(cells: int, bytes_for_a_cell: int) -> bool:

@@ -32,6 +32,9 @@ class Method(Protocol):
     # The peak for a cell of one factor of about a million. A larger one needs more, which the solver checks.
     bytes_for_a_cell: int
 
+    def cells_to_factor(self, scene: Scene) -> int:
+        """The size of one factor of the whole scene, in cells that cost `bytes_for_a_cell`."""
+
     def fit(self, scene: Scene, is_tiled: bool, show: Show) -> Surface: ...
 
 

@@ -7,7 +7,8 @@ from scipy.ndimage import distance_transform_edt
 
 import sparsegmrf as sg
 from sparsegmrf._runtime import memory
-from sparsegmrf.raster import bands, plate, sampling, systems
+from sparsegmrf.raster import bands, matern, plate, sampling, systems
+from sparsegmrf.raster.levels import Levels
 from sparsegmrf.raster.scene import Scene, shape_of
 from sparsegmrf.raster.tiles import plan_tiles
 
@@ -50,7 +51,7 @@ def test_tiled_means_are_near_the_whole_factors(noise, choices):
 def test_tiled_matern_fields_are_near_the_whole_factors(is_sampled, monkeypatch):
     if is_sampled:
         monkeypatch.setattr(sampling, "MOST_CELLS_FOR_WHOLE", 0)
-        monkeypatch.setattr("sparsegmrf.raster.matern._WINDOWS", [(70, 2)])
+        monkeypatch.setattr(matern, "_WINDOWS", [(70, 2)])
     data = cloudy((43, 807), [(4, 1.0), (30, 2.0)], 0.2, 25)[1]
     whole = sg.raster.fill(data, "matern")
     tiled = sg.raster.fill(data, "matern", tile=70)
@@ -112,6 +113,43 @@ def test_the_refusal_for_size_names_tiles_which_then_work(monkeypatch):
     assert np.isfinite(sg.raster.fill(data, tile=64).mean).all()
 
 
+def test_a_thin_mask_is_charged_for_the_matern_fields_beneath_the_cells_left_out(monkeypatch):
+    # A diagonal costs mostly the coarser grids, and stripes cost mostly the fine field between them.
+    monkeypatch.setattr(memory, "available_memory", lambda: 400_000_000)
+    stripes = np.indices((250, 250))[0] % 16 == 0
+    for mask in (stripes, np.eye(1000, dtype=bool) | np.eye(1000, k=1, dtype=bool)):
+        data = np.random.default_rng(0).normal(size=mask.shape)
+        with pytest.raises(sg.TooLargeError, match="tile=") as caught:
+            sg.raster.fill(data, "matern", mask=mask)
+        # Both were measured at about 580 MB.
+        assert 5e8 < caught.value.needed < 7e8
+
+
+def test_a_thin_mask_in_a_large_scene_gives_the_matern_hyperparameters_from_windows(monkeypatch):
+    monkeypatch.setattr(sampling, "MOST_CELLS_FOR_WHOLE", 1000)
+    monkeypatch.setattr(matern, "_WINDOWS", [(25, 1)])
+    sampled = record_calls(monkeypatch, matern, "sample_windows")
+    data = cloudy((17, 100), [(4, 1.0)], 0.2, 3)[1]
+    sg.raster.fill(data, "matern", mask=np.indices(data.shape)[0] % 16 == 0, tile=100)
+    assert sampled
+
+
+@pytest.mark.parametrize("length", [126, 137, 148])
+def test_each_window_has_the_scenes_own_coarser_nodes(length):
+    def overlaps(cells):
+        """For each coarser field, the inner products of the cells' weights on its nodes."""
+        fields = Levels(np.ones((1, cells), bool), np.ones(2)).fields[1:]
+        weights = [field.to_cells(np.eye(field.n)) for field in fields]
+        return np.array([each @ each.T for each in weights])
+
+    whole = overlaps(length)
+    jobs = plan_tiles(Scene(np.ones((1, length)), None, np.ones(2), np.inf, False), 33, 7.0, 10**6)[0]
+    assert len(jobs) > 2
+    for job in jobs:
+        columns = job.window[1]
+        assert_allclose(overlaps(shape_of(job.window)[1]), whole[:, columns, columns], atol=1e-12)
+
+
 @pytest.mark.slow
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.integers(1, 90), st.integers(30, 150), st.integers(15, 60), st.booleans(), st.integers(0, 99))
@@ -124,6 +162,7 @@ def test_each_wanted_cell_has_one_tile_that_reaches_past_the_gap_at_its_seam(hei
     owners = np.zeros(gaps.shape, int)
     for job in jobs:
         assert job.window[0].start % 25 == job.window[1].start % 25 == 0
+        assert (height - job.window[0].stop) % 25 == (width - job.window[1].stop) % 25 == 0
         assert gaps[job.window].shape == shape_of(job.window)
         for rows, columns in job.cores:
             owners[rows, columns] += 1
