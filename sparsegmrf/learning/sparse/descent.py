@@ -11,8 +11,9 @@ from .optimality import Problem, Solution, duality_gap
 from .pattern import Pattern
 from .sweep import Dual, Scratch, sweep
 
-# Grids took 10 to 30 sweeps, and data with common factors 30. Random walks took over 400, and are left to Newton.
-_MOST_SWEEPS = 100
+# Grids took 10 to 30 sweeps, and data with common factors 30. Random walks and smooth fields took up to 470.
+_BRIEF_SWEEPS = 100
+_MOST_SWEEPS = 1000
 # The gap is about this many times a sweep's movement, until a check says otherwise. That ratio was 0.5 on grids, and
 # 10 with common factors.
 _FIRST_RATIO = 1.0
@@ -22,7 +23,9 @@ _ACCURACY = 1e-3
 _FINEST = 1e-15
 
 
-def solve_by_descent(correlations: Correlations, penalty: float, tol: float, start: sp.csr_array) -> Solution:
+def solve_by_descent(
+    correlations: Correlations, penalty: float, tol: float, start: sp.csr_array, *, is_brief: bool
+) -> Solution:
     """The first coefficients are the regressions that `start` implies. If `tol` isn't reached, J is still definite."""
     n = correlations.n
     require_memory(4 * 8 * n**2, f"The graphical lasso on {n:,} connected nodes", "Use a larger penalty.")
@@ -32,7 +35,7 @@ def solve_by_descent(correlations: Correlations, penalty: float, tol: float, sta
     best = Solution(start, np.inf, np.inf, None)
     accuracy = _FIRST_ACCURACY * penalty
     ratio = _FIRST_RATIO
-    for remaining in reversed(range(_MOST_SWEEPS)):
+    for remaining in reversed(range(_BRIEF_SWEEPS if is_brief else _MOST_SWEEPS)):
         movement = sweep(S, penalty, accuracy, dual, scratch)
         if movement < 0:
             break

@@ -110,7 +110,8 @@ def graphical_lasso(
     The pairs with |Sᵢⱼ| above the penalty split the nodes into components, which are solved apart. One whose Cholesky
     factor stays sparse, or that has over 8,000 nodes, gets Newton's method, which forms no dense matrix above 4,096
     nodes. One whose factor fills in gets coordinate descent on four dense matrices, and Newton's method if that is
-    slow. Components of up to 320 nodes use dense algebra, and compile nothing.
+    slow. Components of up to 320 nodes use dense algebra, and compile nothing unless their correlations are so strong
+    beside the penalty that they need coordinate descent. Up to 8,000 nodes, it also takes over if Newton stalls.
 
     Examples
     --------

@@ -23,6 +23,10 @@ _MOST_DENSE = 8000
 # Newton's method wins while the sparse factor takes less than this share of a dense one's flops. On a grid of 2,000
 # nodes it took 1.3 times as long as the sweeps at 0.004, and over five times as long at 0.03.
 _FILLED = 0.002
+# A small component is hard if a row of |S| sums to this many penalties, which is about W's condition. From 60 to 300
+# such nodes, Newton's method took up to 6 s or stalled, and the sweeps took up to 1.1 s. On few nodes both are quick.
+_HARD = 300
+_FEW_NODES = 40
 
 
 def solve_penalised(columns: Columns, penalty: float, tol: float, start: sp.csr_array | None = None) -> Solution:
@@ -64,13 +68,24 @@ def _solve_group(
 ) -> Solution:
     n = correlations.n
     pattern = Pattern.of(likely).widened(*start.nonzero())
-    if DENSE_LIMIT < n <= _MOST_DENSE and analyse(pattern).flops > _FILLED * n**3 / 3:
-        solution = solve_by_descent(correlations, penalty, tol, start)
+
+    def by_sweeps(is_brief: bool) -> Solution:
+        solution = solve_by_descent(correlations, penalty, tol, start, is_brief=is_brief)
         if solution.bound <= tol:
             return solution
-        start = solution.J
-        pattern = pattern.widened(*start.nonzero())
-    return solve_by_newton(correlations, penalty, tol, start, pattern)
+        return solve_by_newton(correlations, penalty, tol, solution.J, pattern.widened(*solution.J.nonzero()))
+
+    if _FEW_NODES < n <= DENSE_LIMIT and np.abs(correlations.whole()).sum(axis=1).max() > _HARD * penalty:
+        return by_sweeps(is_brief=False)
+    if DENSE_LIMIT < n <= _MOST_DENSE and analyse(pattern).flops > _FILLED * n**3 / 3:
+        # On a random walk of 600 nodes, handing over to Newton's method early took 4.5 s, and sweeping on over 15 s.
+        solution = by_sweeps(is_brief=True)
+    else:
+        solution = solve_by_newton(correlations, penalty, tol, start, pattern)
+    # Newton's steps can stall far from the minimum of an ill-conditioned problem. The sweeps are slow there, but go on.
+    if np.isinf(solution.bound) and n <= _MOST_DENSE:
+        return by_sweeps(is_brief=False)
+    return solution
 
 
 def _without_penalty(columns: Columns) -> Solution:

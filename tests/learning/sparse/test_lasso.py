@@ -80,6 +80,13 @@ def test_strong_correlations_are_solved(method):
     check(np.random.default_rng(0).standard_normal((60, 36)).cumsum(axis=1), 0.1)
 
 
+@pytest.mark.parametrize("hard", [penalised._HARD, pytest.param(np.inf, marks=pytest.mark.slow)])
+def test_a_random_walk_with_a_small_penalty_is_solved_whichever_method_starts(hard, monkeypatch):
+    monkeypatch.setattr(penalised, "_HARD", hard)
+    with dense_limit(320):
+        check(np.random.default_rng(0).standard_normal((50, 100)).cumsum(axis=1), 0.01, 1e-6)
+
+
 def test_the_sweeps_need_no_help_with_a_common_factor(monkeypatch):
     monkeypatch.delattr(penalised, "solve_by_newton")
     rng = np.random.default_rng(0)
@@ -87,7 +94,7 @@ def test_the_sweeps_need_no_help_with_a_common_factor(monkeypatch):
 
 
 def test_newtons_method_finishes_what_the_sweeps_leave(monkeypatch):
-    monkeypatch.setattr(descent, "_MOST_SWEEPS", 2)
+    monkeypatch.setattr(descent, "_BRIEF_SWEEPS", 2)
     check(lattice_draws((9, 9), 100), 0.15)
 
 
