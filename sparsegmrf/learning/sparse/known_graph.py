@@ -60,10 +60,12 @@ def fit_precision(G: GraphLike | GMRF | GraphicalLassoResult, frame: Frame | Flo
     A clique of k nodes needs more than k rows, and columns that are linearly independent. A graph without large cliques
     can lack a maximum too, which shows as a precision that grows without bound.
 
-    For a complete graph, the covariance matrix is simply inverted. Otherwise an ill-conditioned J, or rows that are
-    barely enough, can take thousands of factorisations. Once a node's neighbours explain all but about 10⁻⁷ of its
-    variance, the steps need dense QR, which is used while p² (p + edges) is below about 4 million. Larger problems then
-    raise `ConvergenceError`.
+    For a complete graph, the covariance matrix is simply inverted. Trees, bands and other decomposable graphs get their
+    closed form if, in G's order or a breadth-first one, each node's earlier neighbours are a clique of at most 100.
+
+    Otherwise an ill-conditioned J, or rows that are barely enough, can take thousands of factorisations. Once a node's
+    neighbours explain all but about 10⁻⁷ of its variance, the steps need dense QR, which is used while p² (p + edges)
+    is below about 4 million. Larger problems then raise `ConvergenceError`.
 
     Examples
     --------
@@ -80,7 +82,7 @@ def fit_precision(G: GraphLike | GMRF | GraphicalLassoResult, frame: Frame | Flo
     columns = read_columns(frame, labels)
     n = len(labels)
     with single_threaded_blas(), collect_accuracy_warnings():
-        found = maximise(columns, Pattern.of(adjacency), _TOL_PER_NODE * n, sp.eye_array(n, format="csr"))
+        found = maximise(columns, Pattern.of(adjacency), _TOL_PER_NODE * n)
     return columns.field(found.point.pattern.sparse(found.point.values))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.linalg import lapack
 
-from ..._base.arrays import EPSILON, Integers
+from ..._base.arrays import EPSILON, Floats, Integers
 from ..._base.labels import describe
 from ...errors import ConvergenceError, InvalidInputError
 from .columns import Columns
@@ -16,6 +16,7 @@ from .log_determinant import factoring
 from .newton import CEILING, RUNAWAY, Iterate, minimise
 from .optimality import Problem
 from .pattern import Pattern
+from .regressions import decomposable_maximum, exactly_related
 from .whitened import is_affordable, minimise_whitened
 
 # Where rounding stops the search short of its tolerance, the bound for each node must still be below this.
@@ -27,21 +28,26 @@ _SUSPECTS = 40
 # The nodes to blame are those whose precision is at least this power of the largest.
 _FELLOWS = 0.4
 _CLIQUES_TRIED = 50
+# The start takes a pair to leave at least this share of the variance unexplained, so that it can be factored.
+_LEAST_UNEXPLAINED = 1e-10
 
 
-def maximise(columns: Columns, pattern: Pattern, tol: float, start: sp.csr_array) -> Iterate:
+def maximise(columns: Columns, pattern: Pattern, tol: float) -> Iterate:
     """Raises InvalidInputError if there is no maximum, and ConvergenceError if it isn't reached."""
-    found = approach_maximum(columns, pattern, tol, start)
+    found = approach_maximum(columns, pattern, tol)
     if is_reached(found, tol):
         return found
     precisions = found.point.values[: pattern.n]
     node = int(precisions.argmax())
     neighbours = np.count_nonzero((pattern.rows == node) != (pattern.columns == node))
+    blamed = describe(columns.labels.at(_most_precise(precisions)))
+    limit = " in double precision" if precisions[node] > RUNAWAY else ""
     # With few rows to spare, any columns are nearly collinear.
     rows = "Add rows, leave" if columns.correlations.samples <= 2 * (neighbours + 1) else "Leave"
     raise ConvergenceError(
-        "The maximum of the likelihood was not reached, as nearly collinear columns make J too ill-conditioned: its "
-        f"neighbours explain all but {1 / precisions[node]:.0e} of the variance of node {columns.labels.name(node)}. "
+        "The maximum of the likelihood was not reached, as nearly collinear columns make J too ill-conditioned for "
+        f"Newton's method{limit}, most of all at {blamed}. Its neighbours explain all but "
+        f"{1 / precisions[node]:.0e} of the variance of node {columns.labels.name(node)}. "
         f"{rows} out some of those columns, or remove edges among them."
     )
 
@@ -50,7 +56,7 @@ def is_reached(found: Iterate, tol: float) -> bool:
     return found.bound <= max(tol, _ACCEPTED * found.point.pattern.n)
 
 
-def approach_maximum(columns: Columns, pattern: Pattern, tol: float, start: sp.csr_array) -> Iterate:
+def approach_maximum(columns: Columns, pattern: Pattern, tol: float, start: sp.csr_array | None = None) -> Iterate:
     """The best J that can be found. Raises InvalidInputError if there is no maximum."""
     samples = columns.correlations.samples
     if (clique := _large_clique(pattern, samples)) is not None:
@@ -61,7 +67,10 @@ def approach_maximum(columns: Columns, pattern: Pattern, tol: float, start: sp.c
     problem = Problem(pattern, columns.correlations.on(pattern), 0.0)
     if 2 * pattern.edges == pattern.n * (pattern.n - 1) and (inverse := _inverse(problem)):
         return inverse
-    values = pattern.values_of(start)
+    exact = decomposable_maximum(columns.correlations, pattern)
+    if exact is not None and (point := factoring(pattern)(exact)):
+        return Iterate(point, problem.objective(exact, point.logdet), 0.0)
+    values = _pairwise_start(problem) if start is None else pattern.values_of(start)
     for ceiling in (*_PAUSES, CEILING):
         found = minimise(problem, values, tol, ceiling)
         values = found.point.values
@@ -74,7 +83,25 @@ def approach_maximum(columns: Columns, pattern: Pattern, tol: float, start: sp.c
     if is_affordable(pattern):
         found = minimise_whitened(problem, columns.correlations.whole(), found, tol)
         _refuse_runaway(columns, found, np.arange(pattern.n))
-    return found
+    # Rounding has stopped the search. Its bound is linear in the residuals, but without a penalty the gap is quadratic.
+    residuals = problem.residuals(found.point.values, found.point.covariances)
+    return found._replace(bound=min(found.bound, problem.unpenalised_bound(found.point.values, residuals)))
+
+
+def _pairwise_start(problem: Problem) -> Floats:
+    """The identity, moved towards each edge's own 2 × 2 inverse by a share that keeps the sum definite.
+
+    From the identity itself, strong correlations take hundreds of damped steps.
+    """
+    pattern = problem.pattern
+    is_edge = pattern.counts - 1
+    degrees = np.maximum(pattern.node_sums(is_edge), 1)
+    shares = is_edge / np.maximum(degrees[pattern.rows], degrees[pattern.columns])
+    rho = problem.correlations
+    weights = shares / np.maximum(1 - rho**2, _LEAST_UNEXPLAINED)
+    values = -weights * rho
+    values[: pattern.n] = 1 + pattern.node_sums(weights - shares)
+    return values
 
 
 def _inverse(problem: Problem) -> Iterate | None:
@@ -101,14 +128,19 @@ def _refuse_runaway(columns: Columns, found: Iterate, nodes: Integers) -> None:
     precisions = found.point.values[: len(nodes)]
     if np.isfinite(found.bound) or precisions.max() < RUNAWAY:
         return
-    blamed = nodes[precisions >= precisions.max() ** _FELLOWS]
     samples = columns.correlations.samples
-    if len(blamed) >= samples or np.linalg.matrix_rank(columns.correlations.among(blamed).whole()) < len(blamed):
+    related = exactly_related(columns.correlations.among(nodes), found.point.pattern, _most_precise(precisions))
+    blamed = nodes[related]
+    if len(blamed):
         raise InvalidInputError(
             f"The likelihood has no maximum, to working precision: the {samples:,} rows fit exact linear relations "
             f"among the {describe(columns.labels.at(blamed))}, so their precision grows without bound. Add rows, or "
             "remove edges among them."
         )
+
+
+def _most_precise(precisions: Floats) -> Integers:
+    return np.flatnonzero(precisions >= min(precisions.max(), precisions.max() ** _FELLOWS))
 
 
 def _large_clique(pattern: Pattern, size: int) -> Integers | None:

@@ -55,10 +55,12 @@ class Problem(NamedTuple):
         return float(np.sqrt(inner(weights, residuals**2)))
 
     def gap_bound(self, values: Floats, residuals: Floats) -> float:
+        return inner(self.pattern.counts, np.abs(values * residuals)) + self.unpenalised_bound(values, residuals)
+
+    def unpenalised_bound(self, values: Floats, residuals: Floats) -> float:
+        """The bound without the gap's first sum, which is zero if λ is."""
         distance = self.distance(values, residuals)
-        if not distance < 1:
-            return np.inf
-        return inner(self.pattern.counts, np.abs(values * residuals)) + distance**2 / (2 - 2 * distance)
+        return distance**2 / (2 - 2 * distance) if distance < 1 else np.inf
 
 
 def duality_gap(objective: float, inverse: Floats, S: Floats, penalty: float) -> float:
