@@ -30,8 +30,8 @@ def fit_precision(G: GraphLike | GMRF | GraphicalLassoResult, frame: Frame | Flo
     Its means are the columns' means. Its variances, and its covariances on G's edges, are the data's own, with the
     divisor n. All other entries of J are zero. There may be far fewer rows than nodes.
 
-    Newton's method finds it, at the cost of some dozens of sparse factorisations and selected inverses, or hundreds if
-    the nodes are highly correlated. Only the covariances on G's edges are ever computed from the data.
+    Newton's method finds it, at the cost of some dozens of sparse factorisations and selected inverses. Only the
+    covariances on G's edges are computed from the data.
 
     Parameters
     ----------
@@ -50,8 +50,7 @@ def fit_precision(G: GraphLike | GMRF | GraphicalLassoResult, frame: Frame | Flo
     ------
     InvalidInputError
         If a node's column is absent, is constant, duplicates another, or has a value that is missing or no finite
-        number. Also if the likelihood has no maximum, as when a clique has as many nodes as there are rows, or
-        if the table is a symmetric matrix.
+        number. Also if the likelihood has no maximum, or if the table is a symmetric matrix.
     ConvergenceError
         If the columns are too nearly collinear for the maximum to be found.
 
