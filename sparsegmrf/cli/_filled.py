@@ -71,10 +71,7 @@ def _write_netcdf(file: BinaryIO, source: Raster, result: Floats, reports: list[
     filled = as_labelled(result, reports, source.labelled())
     filled.mean.attrs.pop("actual_range", None)
     filled.mean.attrs["ancillary_variables"] = "std noise"
-    filled.std.attrs.pop("ancillary_variables", None)
-    filled.std.attrs["long_name"] = "standard deviation of the filled surface"
-    if "standard_name" in filled.std.attrs:
-        filled.std.attrs["standard_name"] += " standard_error"
+    filled.std.attrs.setdefault("long_name", "standard deviation of the filled surface")
     filled.noise.attrs["long_name"] = "standard deviation of the noise"
     write_variables(file, source.variable.surroundings, {"mean": filled.mean, "std": filled.std, "noise": filled.noise})
 

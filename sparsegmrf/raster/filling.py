@@ -64,7 +64,8 @@ def fill(
     Returns
     -------
     Filled
-        The `mean`, `std` and `noise`, as arrays, or as DataArrays with the raster's coordinates and attributes.
+        The `mean`, `std` and `noise`, as arrays, or as DataArrays with the raster's coordinates and attributes. The
+        name of `std` ends in "std", and its `long_name` and `standard_name` say what it is.
 
     Raises
     ------
@@ -145,8 +146,8 @@ def _warn_of_slips(cells: Any, kept: Booleans | None, labelled: Labelled | None)
 
 
 def as_labelled(result: Floats, reports: list[Report], labelled: Labelled) -> Filled[Any]:
-    mean = labelled.like_cells(result[0], is_spread=False)
-    std = labelled.like_cells(result[1], is_spread=True)
+    mean = labelled.like_cells(result[0])
+    std = labelled.spread_like_cells(result[1])
     filled = _filled(mean, std, reports, labelled.like_bands)
     filled.noise.attrs = {key: value for key, value in mean.attrs.items() if key == "units"}
     return filled

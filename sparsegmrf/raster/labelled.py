@@ -10,8 +10,8 @@ from ..models.domains.axes import Axes, direction_of, is_data_array
 from .marks import VALID, decoded
 
 _NOT_IN_SPACE = frozenset(["band", "bands", "time", "channel", "variable", "wavelength"])
-# A reader would take a standard deviation outside these for a gap.
-RANGES = VALID | {"actual_range"}
+# These describe the quantity itself, and a reader would take a standard deviation outside its range for a gap.
+_NOT_OF_A_SPREAD = VALID | {"actual_range", "ancillary_variables"}
 
 
 def spatial_dimensions(array: Any) -> tuple[Hashable, ...]:
@@ -68,12 +68,21 @@ class Labelled:
         labels = [[f"{name} {label}" for label in self.array[name].values] for name in self._leading]
         return [", ".join(map(list.__getitem__, labels, index)) for index in np.ndindex(*map(len, labels))]
 
-    def like_cells(self, values: Floats, is_spread: bool) -> Any:
+    def like_cells(self, values: Floats) -> Any:
         result = self.array.copy(deep=False, data=values.reshape(self.array.shape))
-        result.attrs = {key: value for key, value in result.attrs.items() if not (is_spread and key in RANGES)}
         # The source's type and packing would round the result when it is written.
         result.encoding = {key: value for key, value in result.encoding.items() if key == "grid_mapping"}
         return result.transpose(*self._order)
+
+    def spread_like_cells(self, values: Floats) -> Any:
+        """Standard deviations, named so that a plot or a merge doesn't take them for the quantity itself."""
+        result = self.like_cells(values)
+        result.attrs = {key: value for key, value in result.attrs.items() if key not in _NOT_OF_A_SPREAD}
+        if "long_name" in result.attrs:
+            result.attrs["long_name"] = "standard deviation of the filled surface"
+        if "standard_name" in result.attrs:
+            result.attrs["standard_name"] += " standard_error"
+        return result.rename("std" if result.name is None else f"{result.name}_std")
 
     def like_bands(self, values: Floats, name: str) -> Any:
         coordinates = {key: value for key, value in self.array.coords.items() if set(value.dims) <= set(self._leading)}

@@ -91,6 +91,16 @@ def test_a_data_array_keeps_its_coordinates_and_attributes(order):
     assert filled.noise.sel(time="2020-02-01").item() == pytest.approx(expected.noise[1])
 
 
+def test_the_standard_deviation_is_not_named_as_the_quantity():
+    names = {"long_name": "Land surface temperature", "standard_name": "surface_temperature"}
+    array = scene().assign_attrs(names)
+    filled = sg.raster.fill(array)
+    both = xr.merge([filled.mean, filled.std], compat="equals")
+    assert names.items() <= both.lst.attrs.items() == array.attrs.items()
+    assert both.lst_std.long_name.startswith("standard deviation")
+    assert both.lst_std.standard_name == "surface_temperature standard_error"
+
+
 def test_a_data_array_that_is_still_packed_is_unpacked():
     stored = np.round(100 * terrain())
     attributes = {"_FillValue": -999, "scale_factor": 0.01, "units": "m"}
