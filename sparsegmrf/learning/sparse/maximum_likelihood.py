@@ -13,7 +13,7 @@ from ..._base.labels import describe
 from ...errors import ConvergenceError, InvalidInputError
 from .columns import Columns
 from .log_determinant import factoring
-from .newton import CEILING, RUNAWAY, Iterate, minimise
+from .newton import CEILING, RUNAWAY, Iterate, bound_by_step, minimise
 from .optimality import Problem
 from .pattern import Pattern
 from .regressions import decomposable_maximum, exactly_related
@@ -85,7 +85,10 @@ def approach_maximum(columns: Columns, pattern: Pattern, tol: float, start: sp.c
         _refuse_runaway(columns, found, np.arange(pattern.n))
     # Rounding has stopped the search. Its bound is linear in the residuals, but without a penalty the gap is quadratic.
     residuals = problem.residuals(found.point.values, found.point.covariances)
-    return found._replace(bound=min(found.bound, problem.unpenalised_bound(found.point.values, residuals)))
+    found = found._replace(bound=min(found.bound, problem.unpenalised_bound(found.point.values, residuals)))
+    if is_reached(found, tol) or found.point.values.max() > RUNAWAY:
+        return found
+    return found._replace(bound=min(found.bound, bound_by_step(problem, found.point)))
 
 
 def _pairwise_start(problem: Problem) -> Floats:

@@ -8,7 +8,7 @@ import numpy as np
 from ..._base.arrays import Floats, inner
 from .log_determinant import Point, factoring
 from .newton_step import Step, newton_step
-from .optimality import Problem
+from .optimality import Problem, gap_within
 
 _MOST_STEPS = 200
 _MOST_HALVINGS = 30
@@ -18,6 +18,8 @@ _SAFE = 0.01
 # Rounding has the last word once this many steps that are this short have brought no progress.
 _PATIENCE = 4
 _SHORT = 1e-9
+# A step is solved for only roughly, so a bound takes this many, each for what the last one left.
+_REFINEMENTS = 3
 # The Hessian's condition is the square of J's, so it has few digits left once a standardised Jᵢᵢ is this large.
 RUNAWAY = 1e7
 CEILING = 1e12
@@ -56,6 +58,22 @@ def minimise(problem: Problem, start: Floats, tol: float, ceiling: float = CEILI
             break
         point = moved
     return Iterate(point, problem.objective(point.values, point.logdet), bound)
+
+
+def bound_by_step(problem: Problem, point: Point) -> float:
+    """A bound on the gap without a penalty, which is sharp near the minimum even where J is ill-conditioned.
+
+    There rounding moves all of W together. That is harmless, but it is far from the dual point that differs from W on
+    the pattern alone. Moving W by −WsW, for a Newton step s, adds only √(sᵀHs) to δ, and leaves far smaller residuals.
+    """
+    counts = problem.pattern.counts
+    residuals = problem.residuals(point.values, point.covariances)
+    moved = 0.0
+    for _ in range(_REFINEMENTS):
+        step = newton_step(point, counts * residuals, np.ones(len(counts), bool), np.zeros(len(counts)))
+        moved += abs(inner(step.change, step.curvature)) ** 0.5
+        residuals = residuals + step.curvature / counts
+    return gap_within(moved + problem.distance(point.values, residuals))
 
 
 def _line_search(

@@ -59,8 +59,12 @@ class Problem(NamedTuple):
 
     def unpenalised_bound(self, values: Floats, residuals: Floats) -> float:
         """The bound without the gap's first sum, which is zero if λ is."""
-        distance = self.distance(values, residuals)
-        return distance**2 / (2 - 2 * distance) if distance < 1 else np.inf
+        return gap_within(self.distance(values, residuals))
+
+
+def gap_within(distance: float) -> float:
+    """The most that tr(JE) − ln det(I + JE) can be, given δ."""
+    return distance**2 / (2 - 2 * distance) if distance < 1 else np.inf
 
 
 def duality_gap(objective: float, inverse: Floats, S: Floats, penalty: float) -> float:

@@ -4,10 +4,15 @@ import networkx as nx
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.linalg import eigh
 
 import sparsegmrf as sg
 from sparsegmrf.learning import fit_precision, graphical_lasso
 from sparsegmrf.learning.sparse import ebic, maximum_likelihood, whitened
+from sparsegmrf.learning.sparse.log_determinant import factoring
+from sparsegmrf.learning.sparse.newton import bound_by_step
+from sparsegmrf.learning.sparse.optimality import Problem
+from sparsegmrf.learning.sparse.pattern import Pattern
 from tests.learning.sparse.cases import lattice, standardised
 
 
@@ -116,13 +121,30 @@ def test_an_exact_relation_in_a_band_has_no_maximum():
         fit_precision(band(100, 2), X)
 
 
-@pytest.mark.parametrize("noise", [1e-2, 1e-3])
+@pytest.mark.parametrize("noise", [1e-2, 1e-3, 5e-4])
 def test_a_grid_of_nearly_equal_columns_is_fitted(noise):
     G = lattice(30, 30)
     X = common_factor(900, noise)
     J = standardised(fit_precision(G, X), X)
     assert np.count_nonzero(J) == 900 + 2 * len(G.edges)
-    assert_allclose(1 - np.linalg.inv(J)[J != 0], 1 - np.corrcoef(X.T)[J != 0], atol=1e-8, rtol=0)
+    errors = (np.linalg.inv(J) - np.corrcoef(X.T))[J != 0]
+    assert np.ptp(errors) < 1e-12
+    # Rounding J's entries moves all the covariances together, by about ε times its norm.
+    assert np.abs(errors).max() < 5 * np.finfo(float).eps * np.linalg.norm(J)
+
+
+@pytest.mark.parametrize("side", [6, 20])
+@pytest.mark.parametrize("noise", [1.0, 1e-2])
+def test_newton_steps_bound_the_gap_closely(side, noise):
+    X = common_factor(side**2, noise)
+    best = standardised(fit_precision(lattice(side, side), X), X)
+    pattern = Pattern(side**2, *best.nonzero())
+    problem = Problem(pattern, pattern.values_of(np.corrcoef(X.T)), 0.0)
+    # Adding to the diagonal moves W along its leading eigenvector, as rounding does.
+    for change in (1e-6 * best, 1e-6 * np.eye(side**2)):
+        ratios = eigh(change, best, eigvals_only=True)
+        gap = (ratios - np.log1p(ratios)).sum()
+        assert 0.99 * gap < bound_by_step(problem, factoring(pattern)(pattern.values_of(best + change))) < 2 * gap
 
 
 def test_a_maximum_beyond_double_precision_is_not_said_to_be_absent():
