@@ -55,13 +55,11 @@ def solve(model: LatentModel, method: Method, settings: Settings, progress: Prog
         start |= {name: edge.inside(start[name]) for name, edge in edges.items()}
         couplings |= {**edges, **centrings(model.hyperparameters, defaulted)}
     start |= settings.start
-    posterior_under = partial(HyperPosterior, likelihood, held, ties=settings.ties, couplings=couplings)
+    posterior_of = partial(HyperPosterior, held=held, ties=settings.ties, couplings=couplings)
     rounded = _densities(model, priors, couplings, True)
-    posterior = posterior_under(rounded, progress.searching)
-    posterior_of = partial(
-        HyperPosterior, held=held, priors=rounded, report=progress.searching, ties=settings.ties, couplings=couplings
-    )
-    start = safe_start(posterior, posterior_of, start, settings.start)
+    searched = partial(posterior_of, priors=rounded, report=progress.searching)
+    posterior = searched(likelihood)
+    start = safe_start(posterior, searched, start, settings.start)
     estimate = with_best_signs(posterior, find_mode(posterior, start), start)
     kinds = model.hyperparameters
     words = {
@@ -71,12 +69,13 @@ def solve(model: LatentModel, method: Method, settings: Settings, progress: Prog
     if method.name != "inla":
         return _at_the_mode(posterior, estimate, solution)
 
-    posterior = posterior_under(unrolled(rounded, couplings, estimate.values), progress.searching)
+    posterior = searched(likelihood, priors=unrolled(rounded, couplings, estimate.values))
     # A search that an improper prior has drawn to a boundary has ended where no tail can be measured.
     inner = estimate.values | {name: start[name] for name in estimate.at_boundary}
     tails = Tails(posterior, posterior.coordinates.free(inner))
     tails.require_proper([name for name, prior in priors.items() if not isinstance(prior, PC | Density)])
-    exact = posterior_under(unrolled(_densities(model, priors, couplings, False), couplings, estimate.values))
+    unrounded = _densities(model, priors, couplings, False)
+    exact = posterior_of(likelihood, priors=unrolled(unrounded, couplings, estimate.values))
     found = _whole_posterior(posterior, estimate, exact if method.integrate else None, tails, progress, solution)
     found.doubts += tuple(about_the_centring(kinds, defaulted))
     return found

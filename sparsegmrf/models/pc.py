@@ -16,7 +16,7 @@ from .starting import node_variance
 # The probability of the tail that sets a default prior.
 SELDOM = 0.05
 # The power of each kind of hyperparameter that is a standard deviation.
-_POWERS = {"precision": -0.5, "sigma": 1.0, "variance": 0.5, "size": -0.5}
+SIGMA_POWERS = {"precision": -0.5, "sigma": 1.0, "variance": 0.5, "size": -0.5}
 _TINY = np.finfo(np.float64).tiny
 
 
@@ -175,7 +175,7 @@ def priors_of_spreads(declared: Mapping[str, Hyperparameter], spread: float) -> 
 
 def distance_of_spread(name: str, kind: Hyperparameter) -> PCDistance | None:
     """The standard deviation, for a hyperparameter whose name and range show that it sets one."""
-    if name not in _POWERS or not kind._is_positive_number():
+    if name not in SIGMA_POWERS or not kind._is_positive_number():
         return None
     tail = "1/√size >" if name == "size" else "sigma >"
-    return PCDistance(power_of(_POWERS[name]), lambda u, alpha: -np.log(alpha) / u, tail)
+    return PCDistance(power_of(SIGMA_POWERS[name]), lambda u, alpha: -np.log(alpha) / u, tail)

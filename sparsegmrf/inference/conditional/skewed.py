@@ -5,16 +5,15 @@ normal, so E exp(η) exists, and it has an inverse in closed form, so the distri
 """
 
 import numpy as np
-from numpy.polynomial.hermite_e import hermegauss
 
 from ..._base.arrays import Floats
+from .tilted import gauss_hermite
 
 _SHOULDER = 4.0
 # Nearer to 1, the short tail would end in a spike.
 _MOST_TILT = 0.85
 
-_NODES, _WEIGHTS = hermegauss(80)
-_WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+_NODES, _WEIGHTS = gauss_hermite(80)
 _MEAN = float(_WEIGHTS @ np.sqrt(_SHOULDER + _NODES**2))
 _VARIANCE = _SHOULDER + 1 - _MEAN**2
 

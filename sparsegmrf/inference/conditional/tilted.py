@@ -36,7 +36,7 @@ class Rule(NamedTuple):
     weights: Floats
 
 
-def _gauss_hermite(count: int) -> Rule:
+def gauss_hermite(count: int) -> Rule:
     nodes, weights = hermegauss(count)
     return Rule(nodes, weights / weights.sum())
 
@@ -49,7 +49,7 @@ def _stretched_trapezoid(count: int) -> Rule:
     return Rule(nodes, weights / weights.sum())
 
 
-COARSE = _gauss_hermite(9)
+COARSE = gauss_hermite(9)
 FINE = _stretched_trapezoid(43)
 _LAST_POLYNOMIALS = hermevander(COARSE.nodes, 8)[:, 7:].T / np.sqrt([[math.factorial(7)], [math.factorial(8)]])
 

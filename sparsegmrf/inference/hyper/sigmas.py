@@ -7,9 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...models.hyperparameter import Hyperparameter
-
-# The power of each kind of hyperparameter that is a standard deviation.
-_POWERS = {"precision": -0.5, "variance": 0.5}
+from ...models.pc import SIGMA_POWERS
 
 
 class Sigma(NamedTuple):
@@ -35,6 +33,6 @@ def sigmas_of(declared: Mapping[str, Hyperparameter]) -> dict[str, Sigma]:
     found = {}
     for name, kind in declared.items():
         owner, _, quantity = name.rpartition(".")
-        if quantity in _POWERS and kind._is_positive_number() and f"{owner}.sigma" not in declared:
-            found[f"{owner}.sigma"] = Sigma(name, _POWERS[quantity])
+        if quantity in ("precision", "variance") and kind._is_positive_number() and f"{owner}.sigma" not in declared:
+            found[f"{owner}.sigma"] = Sigma(name, SIGMA_POWERS[quantity])
     return found

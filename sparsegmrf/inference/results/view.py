@@ -63,9 +63,7 @@ class View:
 
     def informative(self) -> np.ndarray:
         """For each fitted row, its position among the model's informative rows, or −1."""
-        names = list(self.model.blocks)
-        before = sum(np.count_nonzero(self.model.blocks[name].seen) for name in names[: names.index(self.block_name)])
-        return np.where(self.block.seen, before + np.cumsum(self.block.seen) - 1, -1)
+        return np.where(self.model.seen, np.cumsum(self.model.seen) - 1, -1)[self._positions()]
 
     @using_pandas()
     def coefficients(self) -> tuple[Rows, pd.Index]:

@@ -17,14 +17,14 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from ...._base.arrays import Floats, Integers
-from ...conditional.tilted import _LAST_POLYNOMIALS, COARSE, _gauss_hermite
+from ...conditional.tilted import _LAST_POLYNOMIALS, COARSE, gauss_hermite
 from .collapse import intervals_of
 
 # It takes the scores, with the shape (j, 1) or (j, m), and the positions of m rows, to F with the shape (j, m).
 Curve = Callable[[Floats, Integers], Floats]
 
-_THREE = _gauss_hermite(3)
-_TURNED = _gauss_hermite(13)
+_THREE = gauss_hermite(3)
+_TURNED = gauss_hermite(13)
 # Three nodes serve if u changes by less than this from the first to the last, and is all but straight.
 _LEAST_STEEP = 0.9
 _STRAIGHT = 0.1

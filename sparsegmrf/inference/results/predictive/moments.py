@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...._base.arrays import Floats
-from ...conditional.tilted import Rule, _gauss_hermite
+from ...conditional.tilted import Rule, gauss_hermite
 from ...likelihoods.links import IDENTITY
 from .conditions import Conditions
 from .heavy_tails import rests_on_extremes
@@ -26,7 +26,7 @@ def _trapezoid(step: float, last: float) -> Rule:
 
 # Each rule serves standard deviations of η up to its limit, and the last serves the rest.
 _LIMITS = (0.25, 1.0, 3.0)
-_RULES = (_gauss_hermite(5), _gauss_hermite(12), _trapezoid(1 / 3, 14.0), _trapezoid(0.1, 30.0))
+_RULES = (gauss_hermite(5), gauss_hermite(12), _trapezoid(1 / 3, 14.0), _trapezoid(0.1, 30.0))
 
 
 class Moments(NamedTuple):
