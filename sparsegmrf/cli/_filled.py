@@ -66,12 +66,13 @@ def write_filled(file: BinaryIO, path: Path, source: Raster, result: Floats, rep
 
 def _write_netcdf(file: BinaryIO, source: Raster, result: Floats, reports: list["Report"]) -> None:
     from ..raster.filling import as_labelled
+    from ..raster.labelled import SPREAD_LONG_NAME
 
     assert source.variable is not None
     filled = as_labelled(result, reports, source.labelled())
     filled.mean.attrs.pop("actual_range", None)
     filled.mean.attrs["ancillary_variables"] = "std noise"
-    filled.std.attrs.setdefault("long_name", "standard deviation of the filled surface")
+    filled.std.attrs.setdefault("long_name", SPREAD_LONG_NAME)
     filled.noise.attrs["long_name"] = "standard deviation of the noise"
     write_variables(file, source.variable.surroundings, {"mean": filled.mean, "std": filled.std, "noise": filled.noise})
 

@@ -12,6 +12,7 @@ from .marks import VALID, decoded
 _NOT_IN_SPACE = frozenset(["band", "bands", "time", "channel", "variable", "wavelength"])
 # These describe the quantity itself, and a reader would take a standard deviation outside its range for a gap.
 _NOT_OF_A_SPREAD = VALID | {"actual_range", "ancillary_variables"}
+SPREAD_LONG_NAME = "standard deviation of the filled surface"
 
 
 def spatial_dimensions(array: Any) -> tuple[Hashable, ...]:
@@ -79,7 +80,7 @@ class Labelled:
         result = self.like_cells(values)
         result.attrs = {key: value for key, value in result.attrs.items() if key not in _NOT_OF_A_SPREAD}
         if "long_name" in result.attrs:
-            result.attrs["long_name"] = "standard deviation of the filled surface"
+            result.attrs["long_name"] = SPREAD_LONG_NAME
         if "standard_name" in result.attrs:
             result.attrs["standard_name"] += " standard_error"
         return result.rename("std" if result.name is None else f"{result.name}_std")
